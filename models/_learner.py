@@ -1,0 +1,91 @@
+"""What the run loop asks of a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from vecgame._backends import Engine
+from vecgame._checks import VecgameError
+from vecgame.chance import Stream, origin
+from vecgame.core import Game
+from vecgame.policy import Policy
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a learner is given besides its own settings."""
+
+    engine: Engine
+    make_network: Callable[[], nn.Module]  # the configured model, on the CPU
+    seed: int = 0
+    games: int | None = None  # the budget; None leaves it to the learner
+    tables: int | None = None  # how many to play at once, which never changes a result
+    rank: int = 0
+    ranks: int = 1
+
+    @property
+    def game(self) -> Game:
+        return self.engine.game
+
+    @property
+    def device(self) -> torch.device:
+        return self.engine.device
+
+    def network(self, number: int = 0) -> nn.Module:
+        """A new network on the device, with weights that depend on the seed and `number` alone."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(origin(self.seed, Stream.LEARNER) - 1 - number)
+            return self.make_network().to(self.device)
+
+    def generator(self, update: int) -> torch.Generator:
+        """A CPU generator for one update, so that a resumed run needs no generator state."""
+        return torch.Generator().manual_seed(origin(self.seed, Stream.LEARNER) + update)
+
+
+class Learner(ABC):
+    """Collects its own games and improves a policy, one update at a time.
+
+    A subclass takes a `Setup` and then its settings, whose annotations are checked against the
+    config. Its constructor must be quick, because a run is opened by building its learner and
+    loading the state. It sets `budget`, and `update` adds to `games`; the run loop counts `updates`.
+    """
+
+    distributes: ClassVar[bool] = False  # whether it can share its games among several ranks
+
+    def __init__(self, setup: Setup, default_games: int = 1_000_000) -> None:
+        self.setup = setup
+        self.budget = setup.games or default_games
+        self.games = 0
+        self.updates = 0
+
+    @abstractmethod
+    def update(self) -> Mapping[str, Tensor | float]:
+        """Play and learn for a few seconds at most. Returns scalars such as `loss/value`."""
+
+    @abstractmethod
+    def policy(self) -> Policy:
+        """The best player so far."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Tensor]:
+        """All that the next update depends on, apart from `games` and `updates`."""
+
+    @abstractmethod
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Continue from `state_dict`, whose tensors arrive on the CPU."""
+
+    def warm_start(self, policy: Policy) -> None:
+        """Start from another run's `policy()`."""
+        raise VecgameError(f"{type(self).__name__} cannot start from another run")
+
+    def generations(self) -> dict[str, Policy]:
+        """Earlier players that are worth keeping, oldest first, by name."""
+        return {}
+
+    def closing_report(self) -> dict[str, Any]:
+        """More for `result.json`, once the budget is spent. Text under `summary` is printed."""
+        return {}

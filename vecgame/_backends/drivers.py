@@ -1,0 +1,251 @@
+"""The loops that run a game's kernel. One source serves CPU threads and CUDA.
+
+A driver is given a game's kernel module and a `decide` function, and returns the body for one
+worker. The body visits tables `i, i + stride, ...` below `stop`. It copies a table into the scratch
+words `s`, which the compiler keeps in registers because every index into them is a constant.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from vecgame.chance import STRIDE, bits, branch
+from vecgame.core import COUNTER, CUT, LEGAL, SEAT, Row, jitable
+
+Decide: TypeAlias = Callable[[Any, Row, Row, int, int], int]
+"""(rules, words, parameters, player, counter) to an action, or to PAUSE."""
+Decider: TypeAlias = Callable[[Any], Decide]
+Body: TypeAlias = Callable[[int, int, int, int, Row, Any, Any], None]
+Driver: TypeAlias = Callable[[Any, Any], Body]
+
+PAUSE = -1
+LOOK, DEAL, STEP, STEP_AND_DEAL = range(4)
+SAMPLE_BITS = 24
+
+# What `play` adds up, over shoes that had n games with a total payoff of x.
+N, X, XX, XN, NN, WINS, SUMS = range(7)
+
+
+def greedy(kernel: Any) -> Decide:
+    """Decides by `table[player, index]`, which holds an action."""
+
+    @jitable
+    def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
+        action: int = table[player, _natural(kernel.index(r, s))]
+        return action
+
+    return decide
+
+
+def sampled(kernel: Any) -> Decide:
+    """Decides by `table[player, index, action]`, which holds cumulative probabilities."""
+
+    @jitable
+    def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
+        key, action = kernel.index(r, s), 0
+        chance = bits(counter) & (1 << SAMPLE_BITS) - 1
+        for column in range(table.shape[2]):
+            action += chance >= table[player, key, column]
+        return action
+
+    return decide
+
+
+@jitable
+def _natural(index: int) -> int:
+    """Tells the compiler that an index is not negative, so that it adds no wrap-around."""
+    return index & 0x7FFFFFFFFFFF
+
+
+def _load(kernel: Any) -> Callable[[Row, Row, int], None]:
+    @jitable
+    def load(s: Row, words: Row, i: int) -> None:
+        for word in range(kernel.WORDS):
+            s[word] = words[word, i]
+
+    return load
+
+
+def _store(kernel: Any) -> Callable[[Row, Row, int], None]:
+    @jitable
+    def store(s: Row, words: Row, i: int) -> None:
+        for word in range(kernel.WORDS):
+            words[word, i] = s[word]
+
+    return store
+
+
+def _open_shoe(kernel: Any) -> Callable[[Any, Row, int], None]:
+    @jitable
+    def open_shoe(r: Any, s: Row, counter: int) -> None:
+        for word in range(kernel.WORDS):
+            s[word] = 0
+        s[COUNTER] = counter
+        kernel.shuffle(r, s)
+
+    return open_shoe
+
+
+def advance(kernel: Any, _: None) -> Body:
+    """One step or deal at each table, then everything that a `State` holds."""
+    load, store, open_shoe = _load(kernel), _store(kernel), _open_shoe(kernel)
+
+    def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
+        mode, words, given, shoes, illegal, seat, seen, final, legal, done, payoff = arguments
+        while i < stop:
+            i = _natural(i)
+            load(s, words, i)
+            deals = mode == DEAL and given[i] != 0
+            if mode >= STEP and s[LEGAL]:
+                action = given[i]
+                if action >= 0 and action < legal.shape[1] and s[LEGAL] >> action & 1:
+                    kernel.step(r, s, action)
+                else:
+                    illegal[0] = 1
+            over = s[LEGAL] == 0 and not deals
+            done[i] = over
+            if over:
+                kernel.settle(r, s)
+            for player in range(min(kernel.SEATS, payoff.shape[1])):
+                payoff[i, player] = kernel.payoff(r, s, player) if over else 0
+            if mode == STEP_AND_DEAL:
+                kernel.observe(r, s, final[i])
+                deals = over
+            if deals:
+                if s[COUNTER] >= s[CUT]:
+                    open_shoe(r, s, shoes[i])
+                    shoes[i] += len(shoes) * STRIDE
+                kernel.deal(r, s)
+            seat[i] = s[SEAT]
+            kernel.observe(r, s, seen[i])
+            for action in range(legal.shape[1]):
+                legal[i, action] = s[LEGAL] >> action & 1
+            store(s, words, i)
+            i += stride
+
+    return body
+
+
+def play(kernel: Any, decide: Decide) -> Body:
+    """Whole shoes, once for each seat of the graded player, added up as `sums[worker, :]`.
+
+    The first SUMS entries are over all seats. Each seat's own follow, if there are several.
+    """
+    open_shoe = _open_shoe(kernel)
+
+    def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
+        parameters, lineups, cards, actions, sums = arguments
+        totals = (0, 0, 0, 0, 0, 0)
+        while i < stop:
+            shoe_games = shoe_payoff = shoe_wins = 0
+            for seat in range(len(lineups) if kernel.SEATS > 1 else 1):
+                open_shoe(r, s, cards + i * STRIDE)
+                counter = actions + i * STRIDE
+                games = payoff = wins = 0
+                while games == 0 or s[COUNTER] < s[CUT]:
+                    kernel.deal(r, s)
+                    while s[LEGAL]:
+                        player = _natural(lineups[seat, s[SEAT]]) if kernel.SEATS > 1 else 0
+                        kernel.step(r, s, decide(r, s, parameters, player, counter))
+                        counter += 1
+                    kernel.settle(r, s)
+                    result = kernel.payoff(r, s, seat)
+                    games, payoff, wins = games + 1, payoff + result, wins + (result > 0)
+                if kernel.SEATS > 1:
+                    own = _with_shoe((0, 0, 0, 0, 0, 0), games, payoff, wins)
+                    _add(sums, worker, (seat + 1) * SUMS, own)
+                shoe_games += games
+                shoe_payoff += payoff
+                shoe_wins += wins
+            totals = _with_shoe(totals, shoe_games, shoe_payoff, shoe_wins)
+            i += stride
+        _add(sums, worker, 0, totals)
+
+    return body
+
+
+_Sums: TypeAlias = tuple[int, int, int, int, int, int]
+
+
+@jitable
+def _with_shoe(t: _Sums, n: int, x: int, wins: int) -> _Sums:
+    return t[N] + n, t[X] + x, t[XX] + x * x, t[XN] + x * n, t[NN] + n * n, t[WINS] + wins
+
+
+@jitable
+def _add(sums: Row, worker: int, at: int, terms: _Sums) -> None:
+    for term in range(SUMS):
+        sums[worker, at + term] += terms[term]
+
+
+def finish(kernel: Any, decide: Decide) -> Body:
+    """Plays each table on, in place, until its game ends or a player pauses it."""
+    load, store = _load(kernel), _store(kernel)
+
+    def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
+        parameters, words, lineups, counters = arguments
+        while i < stop:
+            load(s, words, i)
+            counter = counters[i]
+            while s[LEGAL]:
+                action = decide(r, s, parameters, lineups[i, s[SEAT]], counter)
+                if action == PAUSE:
+                    break
+                kernel.step(r, s, action)
+                counter += 1
+            counters[i] = counter
+            store(s, words, i)
+            i += stride
+
+    return body
+
+
+def try_actions(kernel: Any, decide: Decide) -> Body:
+    """Plays out every legal action on the same redraws, adding up the actor's payoffs and wins."""
+    load = _load(kernel)
+
+    def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
+        parameters, words, lineups, counters, redraws, payoffs, wins = arguments
+        while i < stop:
+            seat, base = words[SEAT, i] if kernel.SEATS > 1 else 0, branch(counters[i])
+            for first in range(payoffs.shape[1]):
+                payoff = won = 0
+                for sample in range(max(redraws, 1) * (words[LEGAL, i] >> first & 1)):
+                    load(s, words, i)
+                    if redraws:
+                        s[COUNTER] = base + sample * STRIDE
+                        kernel.redraw(r, s)
+                    action, counter = first, base + sample * STRIDE + STRIDE // 2
+                    while True:
+                        kernel.step(r, s, action)
+                        if s[LEGAL] == 0:
+                            break
+                        action = decide(r, s, parameters, lineups[i, s[SEAT]], counter)
+                        counter += 1
+                    kernel.settle(r, s)
+                    result = kernel.payoff(r, s, seat)
+                    payoff, won = payoff + result, won + (result > 0)
+                payoffs[i, first], wins[i, first] = payoff, won
+            i += stride
+
+    return body
+
+
+def audition(kernel: Any, decide: Decide) -> Body:
+    """Plays each dealt table once for every candidate, who takes the place of one seat."""
+    load = _load(kernel)
+
+    def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
+        parameters, words, lineups, counters, seats, candidates, payoffs = arguments
+        while i < stop:
+            for c in range(len(candidates)):
+                load(s, words, i)
+                counter = counters[i]
+                while s[LEGAL]:
+                    player = candidates[c] if s[SEAT] == seats[i] else lineups[i, s[SEAT]]
+                    kernel.step(r, s, decide(r, s, parameters, player, counter))
+                    counter += 1
+                kernel.settle(r, s)
+                payoffs[i, c] = kernel.payoff(r, s, seats[i])
+            i += stride
+
+    return body

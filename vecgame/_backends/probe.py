@@ -1,0 +1,2 @@
+def verdict(game, device, backend):
+    return None

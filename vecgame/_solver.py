@@ -1,0 +1,43 @@
+"""What an exact solver offers. Solvers grade policies and never teach them."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from torch import Tensor
+
+from vecgame.policy import Policy, View
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Solver(ABC):
+    """Exact answers for one set of rules, computed on the CPU."""
+
+    metric: ClassVar[str]  # the key of `grade` that holds the distance from perfect play
+
+    @property
+    @abstractmethod
+    def assumes(self) -> str:
+        """Which game is solved, and what is approximated."""
+
+    @abstractmethod
+    def policies(self) -> dict[str, Policy]:
+        """The policies that the solver derives, by name. One is `optimal`."""
+
+    @abstractmethod
+    def grade(self, policy: Policy) -> dict[str, Any]:
+        """With `policy` in every seat: `value` by seat, the `metric`, and any more, as JSON."""
+
+    @abstractmethod
+    def action_values(self, view: View) -> Tensor:
+        """The value `[table, action]` of each action under perfect play; -inf if illegal."""
+
+    @abstractmethod
+    def picture(self, policy: Policy, title: str) -> "Figure":
+        """The policy beside the optimum, with the cost of each mistake."""
+
+    @abstractmethod
+    def export(self, policy: Policy, folder: Path) -> Path:
+        """Write the policy's choices as a file named `strategy.*`, and return it."""

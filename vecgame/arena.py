@@ -1,0 +1,161 @@
+"""Plays policies against each other: paired deals, rotated seats and honest standard errors."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vecgame._backends import Engine, KernelEngine, drivers, launch, open_engine
+from vecgame._backends.drivers import NN, SUMS, WINS, XN, XX, N, X
+from vecgame._checks import Count, Seed, VecgameError, checked
+from vecgame._playouts import finish
+from vecgame.chance import STRIDE, Stream, origin
+from vecgame.core import COUNTER, CUT, Game
+from vecgame.policy import Policies, Policy, Tables, Team
+
+__all__ = ["Match", "Score", "match"]
+
+
+@dataclass(frozen=True)
+class Score:
+    """A mean reward a game. `stderr` is NaN until two shoes have been played."""
+
+    games: int
+    mean: float
+    stderr: float
+    win_rate: float
+
+
+@dataclass(frozen=True)
+class Match(Score):
+    """A policy's score over all seats, and in each."""
+
+    seats: tuple[Score, ...]
+    games_per_second: float  # warm: without compiling kernels or tabulating policies
+
+
+def match(
+    game: Game,
+    policy: Policy,
+    opponents: Policy | Sequence[Policy] | None = None,
+    *,
+    games: int = 1_000_000,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    backend: str = "auto",
+    tables: int | None = None,
+) -> Match:
+    """Play `policy` in each seat in turn, on the same shoes, against `opponents` or itself.
+
+    `opponents` is one policy, or one for each of the other seats, starting on the left of `policy`.
+    `games` counts every rotation and is rounded up to whole shoes. The result depends on the seed
+    but not on the device, the backend or `tables`.
+    """
+    arena = Arena.of(open_engine(game, device, backend), policy, opponents, tables)
+    return arena.play(games, seed)
+
+
+class Arena:
+    """A team at a table. The player `seating[0]` is scored, and the others sit to its left."""
+
+    def __init__(
+        self, engine: Engine, team: Team, seating: Sequence[int], tables: int | None = None
+    ) -> None:
+        self._engine, self._team = engine, team
+        order = torch.tensor(seating, device=engine.device)
+        self._lineups = torch.stack([order.roll(seat) for seat in range(len(seating))])
+        self._tables = engine.tables(tables)
+        self._program = team.program if isinstance(engine, KernelEngine) else None
+        if self._program and tables is None:  # whole games take no memory, so launch more at once
+            self._tables *= 4 if engine.device.type == "cpu" else 64
+
+    @classmethod
+    def of(
+        cls,
+        engine: Engine,
+        policy: Policy,
+        opponents: Policy | Sequence[Policy] | None = None,
+        tables: int | None = None,
+    ) -> "Arena":
+        """The arena in which `policy` meets `opponents`, as `match` describes."""
+        others = engine.game.seats - 1
+        if opponents is not None and not others:
+            raise VecgameError(f"{engine.game.name} has one seat, so there are no opponents")
+        if not isinstance(opponents, Sequence):
+            opponents = [opponents or policy] * others
+        if len(opponents) != others:
+            raise VecgameError(f"give one opponent or {others}, not {len(opponents)}")
+        seated = [id(each) for each in (policy, *opponents)]
+        distinct = dict(zip(seated, (policy, *opponents), strict=True))
+        team = Policies(engine, list(distinct.values()))
+        return cls(engine, team, [list(distinct).index(each) for each in seated], tables)
+
+    def play(
+        self, games: int, seed: int = 0, progress: Callable[[int], None] | None = None
+    ) -> Match:
+        """Play the fewest shoes, counted from 0, that hold `games` games."""
+        games, seed = checked("games", games, Count), checked("seed", seed, Seed)
+        seats = len(self._lineups)
+        most = seats * self._engine.game.longest_shoe
+        self._play_shoes(seed, 0, 1)  # compiles
+        began = time.perf_counter()
+        shoes, sums = 0, [0] * SUMS * (seats + 1)
+        while sums[N] < games:
+            count = min(-((sums[N] - games) // most), self._tables)
+            more = self._play_shoes(seed, shoes, count).tolist()
+            shoes, sums = shoes + count, [a + b for a, b in zip(sums, more, strict=True)]
+            if progress:
+                progress(sums[N])
+        speed = sums[N] / (time.perf_counter() - began)
+        scale = self._engine.game.scale
+        overall = _score(sums[:SUMS], shoes, scale)
+        if seats == 1:
+            return Match(**vars(overall), seats=(overall,), games_per_second=speed)
+        each = tuple(_score(sums[SUMS * (seat + 1) :], shoes, scale) for seat in range(seats))
+        return Match(**vars(overall), seats=each, games_per_second=speed)
+
+    def _play_shoes(self, seed: int, first: int, count: int) -> Tensor:
+        """The sums that `drivers.play` describes, for `count` shoes."""
+        engine, seats = self._engine, len(self._lineups)
+        if self._program and isinstance(engine, KernelEngine):
+            workers, width = launch.workers(engine.device, count), SUMS * (seats + 1)
+            if engine.device.type == "cpu":  # padded, so that threads share no cache line
+                sums = self._lineups.new_zeros((workers, width + 16))
+            else:  # transposed, so that neighbouring threads write neighbouring words
+                sums = self._lineups.new_zeros((width, workers + 1)).T
+            starts = (
+                origin(seed, part) + first * STRIDE for part in (Stream.CARDS, Stream.ACTIONS)
+            )
+            arguments = self._program.parameters, self._lineups, *starts, sums
+            engine.launch(drivers.play, count, *arguments, decider=self._program.decider)
+            return sums.sum(0)[:width]
+        by_seat = torch.stack([self._step_shoes(seed, first, count, seat) for seat in range(seats)])
+        n, x, wins = torch.cat([by_seat.sum(0, keepdim=True), by_seat]).unbind(1)
+        return torch.stack([n, x, x * x, x * n, n * n, wins], 1).sum(2).flatten()
+
+    def _step_shoes(self, seed: int, first: int, count: int, seat: int) -> Tensor:
+        """The games, payoff and wins `[3, shoe]` of the scored player in `seat`."""
+        engine = self._engine
+        s, _ = engine.start(engine.counters(seed, Stream.CARDS, first, count))
+        tables = Tables(engine, s, engine.counters(seed, Stream.ACTIONS, first, count))
+        shoe, totals = torch.arange(count, device=engine.device), s.new_zeros((3, count))
+        while True:
+            lineups = self._lineups[seat].expand(len(shoe), -1)
+            payoff = finish(tables, self._team, lineups).payoff[:, seat]
+            totals[:, shoe] += torch.stack([torch.ones_like(payoff), payoff, payoff > 0])
+            more = tables.words[COUNTER] < tables.words[CUT]
+            shoe, tables = shoe[more], tables[more]
+            if not len(shoe):
+                return totals
+            engine.deal(tables.words, more[more], torch.zeros_like(shoe))
+
+
+def _score(sums: list[int], shoes: int, scale: int) -> Score:
+    """A ratio estimate. Games of one shoe are correlated, so the shoe is the unit of sampling."""
+    n, x = sums[N], sums[X]
+    spread = sums[XX] * n * n - 2 * sums[XN] * x * n + sums[NN] * x * x
+    stderr = math.sqrt(spread * shoes / (shoes - 1)) / (n * n * scale) if shoes > 1 else math.nan
+    return Score(n, x / (n * scale), stderr, sums[WINS] / n)

@@ -1,0 +1,66 @@
+"""Counter-based randomness: SplitMix64 (Steele, Lea and Flood, 2014), read at any position.
+
+A seed and a purpose choose where a stream starts, each shoe owns the next `STRIDE` positions, and
+each draw or decision takes one. `bits` and `below` are plain int64 arithmetic, so the same lines
+serve tensors and kernels.
+"""
+
+from enum import IntEnum
+from functools import lru_cache
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from vecgame.core import jitable
+
+__all__ = ["below", "bits"]
+
+Integers = TypeVar("Integers", int, Tensor)
+
+STRIDE = 4099  # more than the draws or decisions of any shoe; odd, so that low bits vary too
+
+_GAMMA = 0x9E3779B97F4A7C15 - 2**64
+_FIRST = 0xBF58476D1CE4E5B9 - 2**64
+_SECOND = 0x94D049BB133111EB - 2**64
+
+
+class Stream(IntEnum):
+    """Purposes that never share random numbers."""
+
+    CARDS = 0
+    ACTIONS = 1
+    LEARNER = 2
+
+
+@jitable
+def _shift(x: Integers, by: int) -> Integers:
+    """A logical right shift of signed integers."""
+    return (x >> by) & ((1 << (64 - by)) - 1)
+
+
+@jitable
+def bits(counter: Integers) -> Integers:
+    """Output number `counter` of SplitMix64 seeded with 0, as a signed 64-bit integer."""
+    z = counter * _GAMMA
+    z = (z ^ _shift(z, 30)) * _FIRST
+    z = (z ^ _shift(z, 27)) * _SECOND
+    return z ^ _shift(z, 31)
+
+
+@jitable
+def below(counter: Integers, n: Integers | int) -> Integers:
+    """A number in `[0, n)`, for n up to 1,024. Each has probability 1/n to within 2^-53."""
+    return (_shift(bits(counter), 11) * n) >> 53
+
+
+@jitable
+def branch(counter: Integers) -> Integers:
+    """The start of an unrelated stream, low enough that counting on cannot overflow."""
+    return _shift(bits(~counter), 2)
+
+
+@lru_cache(maxsize=64)
+def origin(seed: int, stream: Stream) -> int:
+    """The counter of the first draw of shoe 0."""
+    return int(branch(branch(torch.tensor(seed)) + int(stream)))

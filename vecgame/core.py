@@ -1,0 +1,160 @@
+"""What a game is, and what a batch of its tables looks like from outside.
+
+A batch is one int64 tensor `s[word, table]`. Every game starts with the four words named here and
+names the rest itself. It holds the cards that remain, never their order.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
+
+import numpy as np
+import torch
+from numba.extending import register_jitable
+from torch import Tensor
+
+from vecgame._checks import VecgameError, checked_arguments
+
+if TYPE_CHECKING:
+    from vecgame._narrator import Narrator
+    from vecgame._solver import Solver
+
+__all__ = ["COUNTER", "CUT", "LEGAL", "OWN", "SEAT", "Game", "Row", "State", "jitable"]
+
+COUNTER = 0  # position in the stream of chance; every draw moves it on by one
+CUT = 1  # another game is dealt from the same shoe while COUNTER is below this
+SEAT = 2  # the seat to act
+LEGAL = 3  # bit a is set if action a is legal; 0 once the game is over
+OWN = 4  # the first word that a game may define
+
+Row: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+"""An array as a kernel sees it, most often the words of one table."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def jitable(function: _Function) -> _Function:
+    """Let CPU and CUDA kernels call `function`, inlined so that a table stays in registers."""
+    return cast(_Function, register_jitable(forceinline=True)(function))
+
+
+@dataclass(frozen=True)
+class Game(ABC):
+    """Frozen rules, and their implementation on tensors.
+
+    The tensor methods edit `s` in place and never wait for the device. They may do anything to
+    tables that are finished or were given an illegal action: the backend restores those. No game
+    ends at the deal; one that the deal decides offers a single legal action.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int]  # goes up whenever a seed would give other games
+    actions: ClassVar[tuple[str, ...]]
+    words: ClassVar[int]
+    kernel: ClassVar[ModuleType | None] = None  # the same methods for one table, for Numba
+    private_cards: ClassVar[bool] = False  # whether seats act on cards that others cannot see
+
+    def __post_init__(self) -> None:
+        for rule, value in checked_arguments(type(self), asdict(self), "game.").items():
+            object.__setattr__(self, rule, value)
+
+    @property
+    def id(self) -> str:
+        """The name and version, such as `blackjack-v1`."""
+        return f"{self.name}-v{self.version}"
+
+    @property
+    def seats(self) -> int:
+        """How many players sit at a table."""
+        return 1
+
+    @property
+    def scale(self) -> int:
+        """Integer payoffs are divided by this to give rewards."""
+        return 1
+
+    @property
+    def longest_shoe(self) -> int:
+        """An upper bound on the games dealt from one shoe."""
+        return 1
+
+    @property
+    @abstractmethod
+    def observation_sizes(self) -> tuple[int, ...]:
+        """How many values, counted from 0, each field of the observation can take."""
+
+    @property
+    def constants(self) -> tuple[int, ...]:
+        """The rules as the kernel reads them: a named tuple of integers."""
+        return ()
+
+    def shuffle(self, s: Tensor) -> None:  # noqa: B027
+        """Fill a new shoe. All words but COUNTER start at 0."""
+
+    @abstractmethod
+    def deal(self, s: Tensor) -> None:
+        """Start a game from the shoe."""
+
+    @abstractmethod
+    def step(self, s: Tensor, action: Tensor) -> None:
+        """Take `action[table]` for the seat to act."""
+
+    def settle(self, s: Tensor) -> None:  # noqa: B027
+        """Do what follows the last decision, such as the dealer's play. Twice changes nothing."""
+
+    @abstractmethod
+    def payoffs(self, s: Tensor) -> Tensor:
+        """The integer results `[table, seat]` of settled games."""
+
+    @abstractmethod
+    def observe(self, s: Tensor) -> Tensor:
+        """What the seat in SEAT sees, as integers `[table, field]`."""
+
+    def redraw(self, s: Tensor) -> None:  # noqa: B027
+        """Deal again every card that the seat to act cannot see. COUNTER is already fresh."""
+
+    @property
+    def table_size(self) -> int:
+        """The length of a table indexed by `index`, or 0 if the observations are too many."""
+        return 0
+
+    def observations(self) -> tuple[Tensor, Tensor]:
+        """Every observation that can occur, int16 `[n, field]`, and its mask `[n, action]`."""
+        raise VecgameError(f"{self} has too many observations to list")
+
+    def index(self, observation: Tensor, legal: Tensor) -> Tensor:
+        """Where each observation and its mask stand in a table."""
+        raise VecgameError(f"{self} has too many observations to index")
+
+    def _solver(self) -> "Solver | None":
+        """The exact solver for these rules, if there is one."""
+        return None
+
+    def _narrator(self) -> "Narrator | None":
+        """What tells this game to people, if anything does."""
+        return None
+
+
+@dataclass(frozen=True)
+class State:
+    """A batch of tables after a reset or a step. Finished tables keep their last state."""
+
+    seat: Tensor  # int64 [table]: who acts next
+    observation: Tensor  # int16 [table, field]: what that seat sees
+    legal: Tensor  # bool [table, action]
+    done: Tensor  # bool [table]
+    payoff: Tensor  # int32 [table, seat]: the reward times `scale`; 0 until the game ends
+    scale: int
+    final_observation: Tensor  # like `observation`, but from before any automatic reset
+
+    @property
+    def reward(self) -> Tensor:
+        """float32 `[table, seat]`."""
+        return self.payoff / self.scale
+
+
+def legal_mask(game: Game, s: Tensor) -> Tensor:
+    """The LEGAL word as bool `[table, action]`."""
+    return torch.stack([s[LEGAL] & (1 << a) != 0 for a in range(len(game.actions))], 1)

@@ -1,0 +1,5 @@
+"""Casino blackjack."""
+
+from vecgame.games.blackjack._game import Blackjack
+
+__all__ = ["Blackjack"]

@@ -1,0 +1,5 @@
+"""Twenty-one for two to six players, with no dealer."""
+
+from vecgame.games.twenty_one._game import TwentyOne
+
+__all__ = ["TwentyOne"]
