@@ -51,7 +51,7 @@ class Learner(ABC):
 
     A subclass takes a `Setup` and then its settings, whose annotations are checked against the
     config. Its constructor must be quick, because a run is opened by building its learner and
-    loading the state. It sets `budget`, and `update` adds to `games`; the run loop counts `updates`.
+    loading the state. It sets `budget`, `update` adds to `games`, and the loop counts `updates`.
     """
 
     distributes: ClassVar[bool] = False  # whether it can share its games among several ranks

@@ -7,7 +7,6 @@ names the rest itself. It holds the cards that remain, never their order.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -53,7 +52,7 @@ class Game(ABC):
     version: ClassVar[int]  # goes up whenever a seed would give other games
     actions: ClassVar[tuple[str, ...]]
     words: ClassVar[int]
-    kernel: ClassVar[ModuleType | None] = None  # the same methods for one table, for Numba
+    kernel: ClassVar[Any] = None  # a module with the same methods for one table, for Numba
     private_cards: ClassVar[bool] = False  # whether seats act on cards that others cannot see
 
     def __post_init__(self) -> None:

@@ -132,12 +132,12 @@ def certainly(action: Tensor, view: View) -> Tensor:
 def _thresholds(p: Tensor) -> Tensor:
     """Cumulative probabilities as integers. The sums run in order, so all devices agree."""
     running = torch.stack(list(accumulate(p.unbind(1))), 1)
-    return (running[:, :-1] / running[:, -1:] * 2**drivers.SAMPLE_BITS).int()
+    return (running[:, :-1] / running[:, -1:] * (1 << drivers.SAMPLE_BITS)).int()
 
 
 def sample(p: Tensor, counters: Tensor) -> Tensor:
     """Draw actions as the `sampled` decider does. One of probability 0 is never drawn."""
-    chance = bits(counters) & 2**drivers.SAMPLE_BITS - 1
+    chance = bits(counters) & (1 << drivers.SAMPLE_BITS) - 1
     return (chance[:, None] >= _thresholds(p)).sum(1)
 
 

@@ -1,5 +1,7 @@
 """Which devices exist, and how much fits on them."""
 
+from collections.abc import Callable
+
 import psutil
 import torch
 
@@ -8,6 +10,7 @@ from vecgame._checks import VecgameError
 
 def find_device(name: str | torch.device) -> torch.device:
     """The device called `name`. `auto` is the first of CUDA, MPS and the CPU that exists."""
+    present: dict[str, Callable[[], bool]]
     present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
     if name == "auto":
         name = next((kind for kind, exists in present.items() if exists()), "cpu")

@@ -128,8 +128,9 @@ class Blackjack(Game):
         double &= (unsplit | self.double_after_split) & ~split_aces
         split = (first == second) & (hands < r.max_split_hands) & (~split_aces | self.resplit_aces)
         surrender = unsplit & self.late_surrender
-        legal = hit * 2**HIT + double * 2**DOUBLE + split * 2**SPLIT + surrender * 2**SURRENDER
-        return 2**STAND + legal * ~((points == 21) & self.player_21_wins)
+        legal = hit.long() << HIT | double.long() << DOUBLE | split.long() << SPLIT
+        legal |= surrender.long() << SURRENDER
+        return (1 << STAND) + legal * ~((points == 21) & self.player_21_wins)
 
     def _start_hand(self, s: Tensor, first: Tensor, second: Tensor, where: Tensor) -> None:
         s[k.HAND] = two_cards(first, second).where(where, s[k.HAND])
