@@ -5,6 +5,7 @@ from vecgame.arena import Match, Score, match
 from vecgame.core import Game, State
 from vecgame.env import Env
 from vecgame.games.blackjack import Blackjack
+from vecgame.games.holdem import Holdem
 from vecgame.games.twenty_one import TwentyOne
 from vecgame.policy import Policy, View
 
@@ -12,6 +13,7 @@ __all__ = [
     "Blackjack",
     "Env",
     "Game",
+    "Holdem",
     "Match",
     "Policy",
     "Score",

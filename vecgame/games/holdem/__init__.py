@@ -1,0 +1,5 @@
+"""No-limit Texas hold'em for two to six players."""
+
+from vecgame.games.holdem._game import Holdem
+
+__all__ = ["Holdem"]
