@@ -1,1 +1,27 @@
-"""Networks, policies and learners."""
+"""Networks, policies and learners. The names here are the ones that `_target_` keys use."""
+
+from vecgame.models._baselines import Random, Threshold
+from vecgame.models._league import League
+from vecgame.models._learner import Learner, Setup
+from vecgame.models._networks import MLP, NetworkPolicy
+from vecgame.models._original_league import OriginalLeague, OriginalNetwork
+from vecgame.models._planners import DrawCount, Rollout
+from vecgame.models._selfplay import SelfPlay
+from vecgame.models._tiny_backprop import TinyBackprop, TinyNetwork
+
+__all__ = [
+    "MLP",
+    "DrawCount",
+    "League",
+    "Learner",
+    "NetworkPolicy",
+    "OriginalLeague",
+    "OriginalNetwork",
+    "Random",
+    "Rollout",
+    "SelfPlay",
+    "Setup",
+    "Threshold",
+    "TinyBackprop",
+    "TinyNetwork",
+]

@@ -58,7 +58,7 @@ class Learner(ABC):
 
     def __init__(self, setup: Setup, default_games: int = 1_000_000) -> None:
         self.setup = setup
-        self.budget = setup.games or default_games
+        self.default_games, self.budget = default_games, setup.games or default_games
         self.games = 0
         self.updates = 0
 
@@ -77,6 +77,10 @@ class Learner(ABC):
     @abstractmethod
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Continue from `state_dict`, whose tensors arrive on the CPU."""
+
+    def diagnostics(self) -> Mapping[str, Tensor | float]:
+        """More scalars about the last update, worked out only when they are logged."""
+        return {}
 
     def warm_start(self, policy: Policy) -> None:
         """Start from another run's `policy()`."""

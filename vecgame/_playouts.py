@@ -6,8 +6,8 @@
 import torch
 from torch import Tensor
 
-from vecgame._backends import KernelEngine, drivers
-from vecgame.chance import STRIDE, branch
+from vecgame._backends import Engine, KernelEngine, drivers
+from vecgame.chance import STRIDE, Stream, branch
 from vecgame.core import COUNTER, SEAT, State, legal_mask
 from vecgame.policy import Tables, Team, View
 
@@ -24,6 +24,12 @@ def _fused(
     arguments = program.parameters, tables.words, lineups.contiguous(), tables.counters, *more
     engine.launch(driver, len(lineups), *arguments, decider=program.decider)
     return True
+
+
+def deal(engine: Engine, seed: int, first: int | Tensor, count: int) -> Tables:
+    """The first game of each of `count` shoes, numbered from `first`."""
+    s, _ = engine.start(engine.counters(seed, Stream.CARDS, first, count))
+    return Tables(engine, s, engine.counters(seed, Stream.ACTIONS, first, count))
 
 
 def finish(tables: Tables, team: Team, lineups: Tensor) -> State:

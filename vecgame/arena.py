@@ -11,10 +11,10 @@ from torch import Tensor
 from vecgame._backends import Engine, KernelEngine, drivers, launch, open_engine
 from vecgame._backends.drivers import NN, SUMS, WINS, XN, XX, N, X
 from vecgame._checks import Count, Seed, VecgameError, checked
-from vecgame._playouts import finish
+from vecgame._playouts import deal, finish
 from vecgame.chance import STRIDE, Stream, origin
 from vecgame.core import COUNTER, CUT, Game
-from vecgame.policy import Policies, Policy, Tables, Team
+from vecgame.policy import Policies, Policy, Team
 
 __all__ = ["Match", "Score", "match"]
 
@@ -139,9 +139,8 @@ class Arena:
     def _step_shoes(self, seed: int, first: int, count: int, seat: int) -> Tensor:
         """The games, payoff and wins `[3, shoe]` of the scored player in `seat`."""
         engine = self._engine
-        s, _ = engine.start(engine.counters(seed, Stream.CARDS, first, count))
-        tables = Tables(engine, s, engine.counters(seed, Stream.ACTIONS, first, count))
-        shoe, totals = torch.arange(count, device=engine.device), s.new_zeros((3, count))
+        tables = deal(engine, seed, first, count)
+        shoe, totals = torch.arange(count, device=engine.device), tables.words.new_zeros((3, count))
         while True:
             lineups = self._lineups[seat].expand(len(shoe), -1)
             payoff = finish(tables, self._team, lineups).payoff[:, seat]

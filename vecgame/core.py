@@ -75,6 +75,11 @@ class Game(ABC):
         return 1
 
     @property
+    def stake(self) -> float:
+        """The size of an ordinary reward, so that a learner's settings suit every game."""
+        return 1
+
+    @property
     def longest_shoe(self) -> int:
         """An upper bound on the games dealt from one shoe."""
         return 1

@@ -142,13 +142,14 @@ def sample(p: Tensor, counters: Tensor) -> Tensor:
 
 
 class Policies:
-    """A team of policies."""
+    """A team of policies. Without `tables`, for a few games, none is tabulated."""
 
-    def __init__(self, engine: Engine, policies: Sequence[Policy]) -> None:
+    def __init__(self, engine: Engine, policies: Sequence[Policy], tables: bool = True) -> None:
         for policy in policies:
             if not isinstance(policy, Policy):
                 raise VecgameError(f"expected a vecgame.Policy, not {policy!r}")
         self._game, self._device, self._policies = engine.game, engine.device, policies
+        self._tables = tables and self._game.table_size and not any(p.plans for p in policies)
 
     @cached_property
     def program(self) -> Program | None:
@@ -156,7 +157,7 @@ class Policies:
         own = [found for policy in self._policies if (found := policy._program(game, device))]
         if len(own) == len(self._policies) and len({found.decider for found in own}) == 1:
             return Program(own[0].decider, torch.cat([found.parameters for found in own]))
-        if not game.table_size or any(policy.plans for policy in self._policies):
+        if not self._tables:
             return None
         tables = [tabulate(policy, game, device) for policy in self._policies]
         if all((p.amax(1) == 1).all() for p in tables):

@@ -76,7 +76,8 @@ def discards(r: Constants, low: Integers, high: Integers) -> tuple[Integers, Int
 
 
 @jitable
-def _draw(r: Constants, s: Row) -> int:
+def draw(r: Constants, s: Row) -> int:
+    """The next card. A shoe that runs out mid-round is replaced by its discards."""
     if s[LEFT] == 0:
         s[LOW], s[HIGH], s[LEFT] = discards(r, s[LOW_AT_DEAL], s[HIGH_AT_DEAL])
     return cards.draw_one(r.decks, s)
@@ -109,10 +110,10 @@ def deal(r: Constants, s: Row) -> None:
     s[LOW_AT_DEAL], s[HIGH_AT_DEAL] = s[LOW], s[HIGH]
     s[SPLIT_CARD] = s[WAITING] = s[SCORES] = s[PAYOFF] = 0
     s[HANDS] = 1
-    first = _draw(r, s)
-    s[UPCARD] = _draw(r, s)
-    second = _draw(r, s)
-    s[HOLE] = _draw(r, s)
+    first = draw(r, s)
+    s[UPCARD] = draw(r, s)
+    second = draw(r, s)
+    s[HOLE] = draw(r, s)
     s[DEALER] = two_cards(s[UPCARD], s[HOLE])
     _start_hand(r, s, first, second)
     if (r.casino_naturals & (total(s[HAND]) == 21)) | (r.peeks & (total(s[DEALER]) == 21)):
@@ -127,7 +128,7 @@ def step(r: Constants, s: Row, action: int) -> None:
         s[WAITING] += 2
     else:
         if action == HIT or action == DOUBLE:  # noqa: SIM109
-            card = _draw(r, s)
+            card = draw(r, s)
             s[HAND] = add(s[HAND], card)
             s[CARDS] = (s[CARDS] & CARDS_MASK) << 4 | card
         points = total(s[HAND])
@@ -142,7 +143,7 @@ def step(r: Constants, s: Row, action: int) -> None:
         s[SCORES] = s[SCORES] << 6 | score | (action == DOUBLE) * DOUBLED
     if s[WAITING]:
         s[WAITING] -= 1
-        _start_hand(r, s, s[SPLIT_CARD], _draw(r, s))
+        _start_hand(r, s, s[SPLIT_CARD], draw(r, s))
     else:
         s[LEGAL] = 0
 
@@ -177,7 +178,7 @@ def settle(r: Constants, s: Row) -> None:
     for hand in range(s[HANDS]):
         needed |= _needs_dealer(r, s[SCORES] >> 6 * hand & 31)
     while needed and dealer_hits(r, s[DEALER]):
-        s[DEALER] = add(s[DEALER], _draw(r, s))
+        s[DEALER] = add(s[DEALER], draw(r, s))
     dealer = total(s[DEALER]) * (total(s[DEALER]) <= 21)
     s[PAYOFF] = 0
     for hand in range(s[HANDS]):

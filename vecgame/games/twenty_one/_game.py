@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import torch
 from torch import Tensor
@@ -12,6 +12,10 @@ from vecgame.core import LEGAL, SEAT, Game
 from vecgame.games import _cards as cards
 from vecgame.games._cards import HIGH, LEFT, LOW
 from vecgame.games.twenty_one import _kernel as k
+
+if TYPE_CHECKING:
+    from vecgame._narrator import Narrator
+    from vecgame._solver import Solver
 
 MOST_LISTED_PLAYERS = 4
 
@@ -47,6 +51,10 @@ class TwentyOne(Game):
     @property
     def scale(self) -> int:
         return k.POT if self.payoff == "share" else 1
+
+    @property
+    def stake(self) -> float:
+        return 10 if self.payoff == "rank" else 1
 
     @property
     def observation_sizes(self) -> tuple[int, ...]:
@@ -126,6 +134,16 @@ class TwentyOne(Game):
         for seat in reversed(range(self.players)):
             key = key * 32 + totals[:, seat] + 10 * soft[:, seat]
         return key.long()
+
+    def _solver(self) -> "Solver | None":
+        from vecgame.games.twenty_one._solver import TwentyOneSolver
+
+        return TwentyOneSolver(self) if self.table_size else None
+
+    def _narrator(self) -> "Narrator":
+        from vecgame.games.twenty_one._narrator import TwentyOneNarrator
+
+        return TwentyOneNarrator(self)
 
 
 def _observation(seat: Tensor, codes: Tensor) -> Tensor:

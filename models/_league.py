@@ -1,0 +1,106 @@
+"""A league: four networks compete, and the best two are copied over the others."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from vecgame._backends.devices import require_memory
+from vecgame._checks import Count, Rate, VecgameError
+from vecgame.arena import Arena
+from vecgame.chance import Stream, origin
+from vecgame.models._explorer import Explorers
+from vecgame.models._learner import Setup
+from vecgame.models._network_learner import NetworkLearner
+from vecgame.models._selfplay import Redraws, playouts
+from vecgame.models._student import Student
+
+SIZE = 4
+
+
+def reorder(members: nn.ModuleList, order: list[int]) -> None:
+    """Give member i the state that member `order[i]` had."""
+    states = [{key: t.clone() for key, t in members[i].state_dict().items()} for i in order]
+    for member, state in zip(members, states, strict=True):
+        member.load_state_dict(state)
+
+
+def by_wins(wins: list[float]) -> list[int]:
+    """The members from most wins to fewest; of equals, the earlier first."""
+    return sorted(range(len(wins)), key=lambda member: -wins[member])
+
+
+class League(NetworkLearner):
+    """One update is a generation. Between generations the members stand in order of their wins."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        lr: Rate = 3e-3,
+        generation: Count = 1_000_000,
+        batch: Count = 2048,
+        redraws: Redraws = 8,
+        focus: Rate = 0.03,
+    ) -> None:
+        if setup.game.seats == 1:
+            raise VecgameError(f"a league needs opponents, and {setup.game.name} has one seat")
+        self._students = [Student(setup, number) for number in range(SIZE)]
+        self._members = nn.ModuleList(self._students)
+        default_games = 16_000_000 if setup.game.table_size else 2_000_000
+        super().__init__(setup, default_games, members=self._members)
+        require_memory(setup.device, generation * 256, f"learner.generation={generation}")
+        generation = min(generation, self.budget)
+        # A fifth of the games rank the members, who each play every deal in every seat.
+        self._contest = setup.game.seats * math.ceil(generation / (5 * SIZE * setup.game.seats))
+        self._studied = max(generation - SIZE * self._contest, SIZE)
+        self._steps = math.ceil(self._studied / (SIZE * batch))
+        self._lr, self._redraws = lr, playouts(setup, redraws)
+        self._team = Explorers.of(setup, [student.average for student in self._students], focus)
+        self._tabulated = False
+
+    def update(self) -> Mapping[str, Tensor | float]:
+        if not self._tabulated:
+            self._team.tabulate()
+        rows = self._team.collect(self.games, self._studied, self._redraws)
+        reorder(self._members, [0, 0, 1, 1])
+        games = self._studied + SIZE * self._contest
+        total_steps = self._steps * math.ceil(self.budget / games)
+        shuffled = torch.randperm(self._studied, generator=self.setup.generator(self.updates))
+        quarters = shuffled.to(self.setup.device).tensor_split(SIZE)
+        for student, quarter in zip(self._students, quarters, strict=True):
+            for batch in quarter.tensor_split(self._steps):
+                losses = student.learn(rows.take(batch), self._lr, total_steps)
+        wins = self._rank()
+        self.games += games
+        self._keep(self.updates + 1)
+        return {**losses, "league/best_win_rate": max(wins), "league/worst_win_rate": min(wins)}
+
+    def _rank(self) -> list[float]:
+        """Let the members play the same deals, and sort them by their win rates."""
+        self._team.tabulate()
+        setup, wins = self.setup, []
+        for member in range(SIZE):
+            seating = [(member + seat) % SIZE for seat in range(setup.game.seats)]
+            arena = Arena(setup.engine, self._team, seating, setup.tables)
+            seed = origin(setup.seed, Stream.LEARNER) + self.updates
+            wins.append(arena.play(self._contest, seed).win_rate)
+        reorder(self._members, by_wins(wins))
+        if self._team.tables is not None:
+            self._team.tables.copy_(self._team.tables[by_wins(wins)])
+        self._tabulated = True
+        return wins
+
+    def diagnostics(self) -> Mapping[str, Tensor]:
+        return self._students[0].diagnostics()
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        super().load_state_dict(state)
+        self._tabulated = False
+
+    def _best(self) -> nn.Module:
+        return self._students[0].average
+
+    def _start_from(self, network: nn.Module) -> None:
+        for student in self._students:
+            student.start_from(network)

@@ -1,0 +1,32 @@
+"""Losses and scores, as pure functions. Shapes are `[row, action]` unless stated.
+
+A row with no legal action adds nothing, whatever else it holds.
+"""
+
+import torch
+from torch import Tensor
+
+
+def value_losses(value: Tensor, target: Tensor, legal: Tensor) -> tuple[Tensor, Tensor]:
+    """The squared error summed over rows, split into its two parts.
+
+    With e = value - target and m its mean over a row's legal actions, they are the sums of
+    (e - m)^2, which decides the choice of action, and of m^2, which does not.
+    """
+    error = (value - target).where(legal, 0)
+    level = error.sum(1, keepdim=True) / legal.sum(1, keepdim=True).clamp(min=1)
+    return ((error - level) * legal).square().sum(), level.square().sum()
+
+
+def win_loss(logit: Tensor, won: Tensor, live: Tensor) -> Tensor:
+    """The cross-entropy of `logit[row]` with the share `won[row]`, summed where `live[row]`."""
+    return torch.nn.functional.binary_cross_entropy_with_logits(
+        logit, won.where(live, 0), live.float(), reduction="sum"
+    )
+
+
+def calibration_error(chance: Tensor, won: Tensor, live: Tensor, bins: int = 10) -> Tensor:
+    """The mean gap between predicted and real wins `[row]`, within bins of the prediction."""
+    edges = torch.arange(bins, device=chance.device)[:, None]
+    members = ((chance * bins).floor().clamp(max=bins - 1) == edges) & live
+    return (chance - won).where(members, 0).sum(1).abs().sum() / live.sum().clamp(min=1)

@@ -1,0 +1,42 @@
+"""Plays whole games and keeps every decision, for learners that study the moves they made."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vecgame._playouts import finish
+from vecgame.core import State
+from vecgame.policy import Tables, Team, View
+
+
+class Decisions(NamedTuple):
+    """One row a decision. Those of one game stand in the order they were made."""
+
+    game: Tensor
+    observation: Tensor
+    legal: Tensor
+    action: Tensor
+
+
+class _Recorder:
+    """A team that notes what another team does."""
+
+    program = None
+
+    def __init__(self, team: Team, starts: Tensor) -> None:
+        self._team, self._starts = team, starts.clone()
+        self.parts: list[Decisions] = []
+
+    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
+        action = self._team.act(view, player, counters)
+        game = torch.searchsorted(self._starts, counters, right=True) - 1
+        self.parts.append(Decisions(game, view.observation, view.legal, action))
+        return action
+
+
+def record(tables: Tables, team: Team, lineups: Tensor) -> tuple[Decisions, State]:
+    """Finish the games at `tables`, whose shoes are in order, and return all that was decided."""
+    recorder = _Recorder(team, tables.counters)
+    state = finish(tables, recorder, lineups)
+    return Decisions(*map(torch.cat, zip(*recorder.parts, strict=True))), state

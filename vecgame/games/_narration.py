@@ -1,0 +1,28 @@
+"""What the narrators of blackjack and twenty-one share."""
+
+from collections.abc import Callable
+from functools import reduce
+
+from vecgame.core import COUNTER
+from vecgame.games import _cards as cards
+
+
+def cards_between(
+    before: list[int], after: list[int], draw: Callable[[list[int]], int]
+) -> list[int]:
+    """The cards dealt on the way from one table to the other, by drawing them again."""
+    s = before.copy()
+    return [draw(s) for _ in range(after[COUNTER] - before[COUNTER])]
+
+
+def total(held: list[int]) -> int:
+    """The best total of some cards."""
+    return cards.total(reduce(cards.add, held, 0))
+
+
+def spelled(held: list[int]) -> str:
+    """Cards and their total, as in `[A] [7]  soft 18`."""
+    hand = reduce(cards.add, held, 0)
+    kind = "bust, " if cards.total(hand) > 21 else "soft " * cards.softness(hand)
+    faces = " ".join("[A]" if card == 1 else f"[{card}]" for card in held)
+    return f"{faces}  {kind}{cards.total(hand)}"
