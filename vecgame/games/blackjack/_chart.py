@@ -56,12 +56,11 @@ class Chart(Policy):
         misfit = shown > 11 if self._columns == UPCARDS else (shown < 4) | (shown * soft == 11)
         if misfit.any():
             raise self._misfit()
-        column = column.clamp(max=len(self._columns) - 1)  # a face-up 21 allows only standing
         wishes = self._wishes.to(legal.device)
         own = wishes[_layout.own_row(observation), column]
         by_total = wishes[_layout.total_row(observation), column]
-        action = torch.full_like(column, STAND)
         by_total = by_total.where(own[:, 1:] == SPLIT, STAND)
+        action = torch.full_like(column, STAND)
         for wish in reversed(torch.cat([own, by_total], 1).unbind(1)):
             action = wish.where(legal.gather(1, wish[:, None])[:, 0], action)
         return certainly(action, view)

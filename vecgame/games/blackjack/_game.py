@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import torch
 from torch import Tensor
@@ -17,6 +17,9 @@ from vecgame.games import _cards as cards
 from vecgame.games._cards import HIGH, LEFT, LOW, add, softness, total, two_cards
 from vecgame.games.blackjack import _kernel as k
 from vecgame.games.blackjack._kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
+
+if TYPE_CHECKING:
+    from vecgame.games.blackjack._solver import BlackjackSolver
 
 _DOUBLE_TOTALS = {"any": (4, 21), "9-11": (9, 11), "10-11": (10, 11), "none": (1, 0)}
 
@@ -254,3 +257,8 @@ class Blackjack(Game):
         for action in range(HIT, len(self.actions)):
             key += legal[:, action] * (1024 << action)
         return key
+
+    def _solver(self) -> "BlackjackSolver":
+        from vecgame.games.blackjack._solver import solver
+
+        return solver(self)

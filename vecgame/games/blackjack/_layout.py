@@ -44,5 +44,13 @@ def own_row(observation: Tensor) -> Tensor:
 
 
 def column(shown: Tensor, soft: Tensor, columns: tuple[str, ...]) -> Tensor:
-    """The column for the total that the dealer shows. It is out of range if there is none."""
-    return shown.long() - 2 if columns == UPCARDS else shown.long() - 4 + 9 * soft
+    """The column for what the dealer shows. A face-up 21, which only stands, gets the last."""
+    position = shown.long() - 2 if columns == UPCARDS else shown.long() - 4 + 9 * soft
+    return position.clamp(max=len(columns) - 1)
+
+
+def shown(columns: tuple[str, ...]) -> Tensor:
+    """The total that the dealer shows in each column, and whether it is soft."""
+    if columns == UPCARDS:
+        return torch.tensor([(points, points == 11) for points in range(2, 12)])
+    return torch.tensor([(int(name.split()[1]), name in SOFT) for name in columns])
