@@ -52,7 +52,8 @@ def _follow(kernel: Any) -> drivers.Decide:
 def _explore(kernel: Any) -> drivers.Decide:
     @jitable
     def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
-        entry: int = table[player, kernel.index(r, s)]
+        # The mask makes it signed. Numba compares signed with unsigned integers in float64.
+        entry: int = table[player, kernel.index(r, s)] & 255
         chance = bits(counter)
         if chance & _LEVELS - 1 < entry >> 3:
             return drivers.PAUSE
