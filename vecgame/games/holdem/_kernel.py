@@ -262,7 +262,7 @@ def payoff(r: Constants, s: Row, seat: int) -> int:
 def betting(r: Constants, s: Row) -> tuple[int, int, int, int, int, int, int, int]:
     """The observation from `street` to `stake`."""
     seat = s[SEAT]
-    raiser = (s[RAISER] != 0) + (s[RAISER] & ~(1 << seat) != 0)
+    raiser = (s[RAISER] != 0) * 1 + (s[RAISER] & ~(1 << seat) != 0)
     return (
         s[STREET],
         position(r.players, seat),
