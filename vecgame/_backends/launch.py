@@ -2,8 +2,9 @@
 
 import hashlib
 import inspect
+import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -95,7 +96,8 @@ def compiled(kernel: ModuleType, driver: Driver, decider: Decider | None, on_cud
     if on_cuda:
         from numba import cuda
 
-        return cuda.jit(cache=True)(_specialise(_on_cuda, label, cuda=cuda, **values))
+        # Nothing is linked in, so link-time optimisation would only compile it all a second time.
+        return cuda.jit(cache=True, lto=False)(_specialise(_on_cuda, label, cuda=cuda, **values))
     thread = numba.njit(_specialise(_thread, label, **values), _nrt=False, error_model="numpy")
     return numba.njit(_specialise(_on_cpu, label, work=thread), parallel=True, cache=True)
 
@@ -133,7 +135,26 @@ def run(
         return
     from numba import cuda
 
-    with cuda.gpus[device.index]:
-        stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
-        arrays = _converted(arguments, lambda tensor: cuda.as_cuda_array(tensor, sync=False))
-        dispatcher[-(-threads // _BLOCK), _BLOCK, stream](threads, count, game.constants, arrays)
+    with torch.cuda.device(device), cuda.gpus[device.index]:
+        stream = torch.cuda.current_stream(device).cuda_stream
+        arrays = _converted(arguments, lambda tensor: _view(**tensor.__cuda_array_interface__))
+        launcher = _configured(dispatcher, -(-threads // _BLOCK), device, stream)
+        launcher(threads, count, game.constants, arrays)
+
+
+@lru_cache(maxsize=1024)
+def _view(**interface: Any) -> Any:
+    """Device memory as Numba sees it. A view owns nothing, and PyTorch reuses its addresses."""
+    from numba import cuda
+
+    return cuda.from_cuda_array_interface(interface, sync=False)
+
+
+@lru_cache(maxsize=256)
+def _configured(dispatcher: Any, blocks: int, device: torch.device, stream: int) -> Any:
+    """`dispatcher` on a grid and a stream. Numba's own cache misses on every wrapped stream."""
+    from numba import cuda
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*low occupancy")  # a small batch is the caller's choice
+        return dispatcher[blocks, _BLOCK, cuda.external_stream(stream)]
