@@ -1,6 +1,7 @@
 """Which devices exist, and how much fits on them."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 
 import psutil
 import torch
@@ -30,6 +31,18 @@ def find_device(name: str | torch.device) -> torch.device:
     if index >= torch.cuda.device_count():
         raise VecgameError(f"device={name} is not available: found {torch.cuda.device_count()}")
     return torch.device("cuda", index)
+
+
+def missing_for_kernels(device: torch.device) -> str | None:
+    """What has to be installed before a kernel can run on `device`, if anything."""
+    if device.type != "cuda":
+        return None
+    if torch.version.hip:
+        return "kernels need an NVIDIA GPU, and this PyTorch is built for ROCm"
+    if find_spec("numba_cuda"):  # `numba.cuda` exists without it, but is too old
+        return None
+    major = (torch.version.cuda or "13").partition(".")[0]
+    return f'numba-cuda is not installed: pip install "numba-cuda[cu{major}]"'
 
 
 def synchronize(device: torch.device) -> None:

@@ -1,0 +1,81 @@
+"""A new game and a new network, from outside the package. docs/extending.md explains them.
+
+python examples/higher_lower.py [key=value ...] checks the game, then trains the network on it.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from vecgame import Game
+from vecgame.chance import below
+from vecgame.core import COUNTER, LEGAL, OWN
+
+SHOWN, HIDDEN, GUESS, WORDS = range(OWN, OWN + 4)
+
+
+@dataclass(frozen=True)
+class HigherLower(Game):
+    """See a card, and guess if a hidden one is lower or higher. Right wins 1, wrong loses 1."""
+
+    ranks: int = 13
+
+    name = "higher_lower"
+    version = 1
+    actions = ("lower", "higher")
+    words = WORDS
+
+    @property
+    def observation_sizes(self) -> tuple[int, ...]:
+        return (self.ranks,)
+
+    def _draw(self, s: Tensor) -> Tensor:
+        card = below(s[COUNTER], self.ranks)
+        s[COUNTER] += 1
+        return card
+
+    def deal(self, s: Tensor) -> None:
+        s[SHOWN], s[HIDDEN] = self._draw(s), self._draw(s)
+        s[LEGAL] = 0b11
+
+    def step(self, s: Tensor, action: Tensor) -> None:
+        s[GUESS] = 2 * action - 1
+        s[LEGAL] = 0
+
+    def payoffs(self, s: Tensor) -> Tensor:
+        return (s[GUESS] * (s[HIDDEN] - s[SHOWN]).sign())[:, None]
+
+    def observe(self, s: Tensor) -> Tensor:
+        return s[SHOWN, :, None]
+
+    def redraw(self, s: Tensor) -> None:
+        s[HIDDEN] = self._draw(s)
+
+    # The rest is optional. It lets a policy be asked once about each observation.
+
+    @property
+    def table_size(self) -> int:
+        return self.ranks
+
+    def observations(self) -> tuple[Tensor, Tensor]:
+        shown = torch.arange(self.ranks, dtype=torch.int16)[:, None]
+        return shown, torch.ones(self.ranks, 2, dtype=torch.bool)
+
+    def index(self, observation: Tensor, legal: Tensor) -> Tensor:
+        return observation[:, 0].long()
+
+
+class Embeddings(nn.Module):
+    """Adds up a learned vector for each field of the observation. It fits any game."""
+
+    def __init__(self, game: Game, width: int = 16) -> None:
+        super().__init__()
+        self.fields = nn.ModuleList(nn.Embedding(size, width) for size in game.observation_sizes)
+        self.head = nn.Linear(width, len(game.actions) + 1)
+
+    def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
+        """A value for each action, then the logit of winning."""
+        vectors = [embed(observation[:, f].long()) for f, embed in enumerate(self.fields)]
+        out: Tensor = self.head(torch.stack(vectors).sum(0).relu())
+        return out

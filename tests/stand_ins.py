@@ -1,0 +1,199 @@
+"""Stand-ins for a GPU. Each replaces as little as it can, so that the real launch code runs."""
+
+import warnings
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+import vecgame
+from vecgame._backends import Engine, KernelEngine, launch
+from vecgame._rehearsal import difference, rehearse
+from vecgame.models import MLP, SelfPlay, Setup
+
+CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
+STREAM = 0x5EED
+GAMES = {
+    cls.name: cls()
+    for cls in vars(vecgame).values()
+    if isinstance(cls, type) and issubclass(cls, vecgame.Game) and cls is not vecgame.Game
+}
+
+
+class _Unguarded(TorchFunctionMode):
+    """Indexing and a few methods ask for a device guard, which a build without that device lacks.
+
+    They run with their fake tensors relabelled as CPU ones.
+    """
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        try:
+            result = func(*args, **(kwargs or {}))
+        except RuntimeError as error:
+            if "not linked with support" not in str(error):
+                raise
+            result = self._relabelled(func, args, kwargs or {})
+        if isinstance(result, torch.Tensor) and not result.is_cpu:
+            assert result.dtype != torch.float64, f"{func.__name__} gave float64"
+        return result
+
+    def _relabelled(self, func, args, kwargs):
+        fakes = [t for t in tree_leaves((args, kwargs)) if isinstance(t, FakeTensor) and t.dim()]
+        (device,) = {t.fake_device for t in fakes}
+        moved = [t for t in tree_leaves((args, kwargs)) if getattr(t, "device", None) == device]
+        for tensor in moved:
+            tensor.fake_device = CPU
+        result = func(*args, **kwargs)
+        for tensor in (*moved, *tree_leaves(result)):
+            if isinstance(tensor, FakeTensor):
+                tensor.fake_device = device
+        return result
+
+
+@contextmanager
+def fake_tensors():
+    """Tensors with a device, a shape and no values. Mixed devices, waits and float64 all raise."""
+    with FakeTensorMode(), _Unguarded():
+        yield
+
+
+class _HostAsCuda(str):
+    """A device that PyTorch reads as "cpu" and that vecgame takes for a GPU."""
+
+    type, index = "cuda", 0
+
+
+HOST_AS_CUDA = _HostAsCuda("cpu")
+
+
+def _describe_a_gpu(patch, threads):
+    """Makes PyTorch answer what `launch.run` asks about a GPU and its tensors."""
+    card = SimpleNamespace(
+        multi_processor_count=1, max_threads_per_multi_processor=threads, total_memory=1 << 36
+    )
+    interface = torch.Tensor.__cuda_array_interface__.fget
+
+    def described(tensor):
+        with pytest.MonkeyPatch.context() as during:
+            during.setattr(torch.Tensor, "is_cuda", True)
+            return interface(tensor)
+
+    patch.setattr(torch.Tensor, "__cuda_array_interface__", property(described))
+    patch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    patch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
+    patch.setattr(torch.cuda, "device", nullcontext)
+
+
+def learner(engine, kind=SelfPlay, **settings):
+    """A small learner on `engine`."""
+    return kind(Setup(engine, lambda: MLP(engine.game, [8]), games=1000), **settings)
+
+
+class Launch(NamedTuple):
+    """What numba-cuda would hand to the NVIDIA driver."""
+
+    driver: str
+    ptx: str
+    cubin: bytes
+    stream: int
+    threads: int
+    arguments: tuple[Any, ...]
+
+
+@contextmanager
+def driverless():
+    """Sends launches on HOST_AS_CUDA through numba-cuda, up to the call into NVIDIA's driver.
+
+    Typing, compiling, linking, the disk cache and the packing of arguments are all real. The CPU
+    kernel then does the work, so that the caller can go on. Yields the list of launches.
+    """
+    from numba import cuda
+    from numba.cuda import dispatcher
+    from numba.cuda.cudadrv import devices, driver
+
+    class Context:
+        device = SimpleNamespace(id=0, compute_capability=(9, 0))
+        create_external_stream = driver.Context.create_external_stream
+
+        def create_module_image(self, image, *_):
+            function = SimpleNamespace(kernel=image, module=SimpleNamespace(initialized=True))
+            return SimpleNamespace(get_function=lambda _: function)
+
+    launches, calls, context, run = [], [], Context(), launch.run
+
+    def run_on_both(game, device, body, decider, count, arguments):
+        run(game, device, body, decider, count, arguments)
+        if count:
+            kernel, stream, config, image, *packed = calls.pop()
+            threads = int(np.prod([*config.grid, *config.block]))
+            ptx = kernel.inspect_asm(None)
+            launches.append(
+                Launch(body.__name__, ptx, image.code, int(stream.handle), threads, tuple(packed))
+            )
+        # The CPU's own layout, so that its kernel is not compiled for a second one.
+        copies = [a.contiguous() if torch.is_tensor(a) else a for a in arguments]
+        run(game, CPU, body, decider, count, tuple(copies))
+        for given, copy in zip(arguments, copies, strict=True):
+            if given is not copy:
+                given.copy_(copy)
+
+    def record(kernel, *arguments, launch_kernel=dispatcher._Kernel.launch):
+        patch.setattr(dispatcher, "launch", lambda *call: calls.append((kernel, *call)))
+        launch_kernel(kernel, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        _describe_a_gpu(patch, 2048)
+        patch.setattr(devices._runtime, "get_or_create_context", lambda _: context)
+        patch.setattr(devices._runtime, "ensure_context", nullcontext)
+        patch.setattr(cuda, "gpus", [nullcontext()])
+        patch.setattr(dispatcher._Kernel, "launch", record)
+        patch.setattr(launch, "run", run_on_both)
+        try:
+            yield launches
+        finally:  # a real GPU must not meet these stand-ins
+            for remembered in (launch.compiled, launch._configured, launch._view):
+                remembered.cache_clear()
+
+
+def _host_array(interface, sync):
+    """The memory that a CUDA array interface describes, as the simulator wants it."""
+    return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
+
+
+def _learned(engine):
+    student = learner(engine, batch=24, redraws=2)
+    for student.updates in range(3):
+        student.update()
+    return student.state_dict().items()
+
+
+def simulate():
+    """Prints, for each game, where Numba's CUDA simulator first differs from the tensors."""
+    from numba import config, cuda
+
+    assert config.ENABLE_CUDASIM
+    warnings.filterwarnings("ignore", "overflow encountered")  # SplitMix64 means to
+    patch = pytest.MonkeyPatch()
+    _describe_a_gpu(patch, 5)  # few threads, so that each has to stride
+    patch.setattr(launch, "_BLOCK", 3)
+    patch.setattr(cuda, "jit", lambda jit=cuda.jit, **_: jit)  # the simulator takes fewer options
+    patch.setattr(cuda, "from_cuda_array_interface", _host_array, raising=False)
+    patch.setattr(cuda, "external_stream", int)
+    for name, game in GAMES.items():
+        simulated = rehearse(KernelEngine(game, HOST_AS_CUDA), 24)
+        print(name, difference(rehearse(Engine(game, CPU), 24), simulated))
+    game = vecgame.TwentyOne(players=2)
+    print(
+        "learner",
+        difference(_learned(Engine(game, CPU)), _learned(KernelEngine(game, HOST_AS_CUDA))),
+    )
+
+
+if __name__ == "__main__":
+    simulate()

@@ -1,0 +1,268 @@
+"""The contract that every game keeps, as a check to call from your own tests."""
+
+import pickle
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from vecgame import _rehearsal
+from vecgame._backends import Engine, KernelEngine
+from vecgame._backends.devices import find_device, missing_for_kernels
+from vecgame._checks import Count, VecgameError, checked
+from vecgame._rehearsal import any_legal, difference, random_play
+from vecgame.arena import Arena
+from vecgame.chance import STRIDE, Stream, branch
+from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State
+
+__all__ = ["check_game"]
+
+_CPU = torch.device("cpu")
+_KERNEL = ("WORDS", "SEATS", "shuffle", "deal", "step", "settle", "payoff", "observe", "redraw")
+
+
+class _Breach(Exception):
+    """What a game did wrong."""
+
+
+def check_game(game: Game, device: str | torch.device = "auto", *, tables: int = 512) -> None:
+    """Play `game` at random on `device`, and raise VecgameError at the first rule that it breaks.
+
+    The tensor methods on the CPU are the reference for the device and for the kernel, if there is
+    one. More `tables` reach rarer states. docs/extending.md lists the rules.
+    """
+    if not isinstance(game, Game):
+        raise VecgameError(f"expected a game such as vecgame.Blackjack(), not {game!r}")
+    found, tables = find_device(device), max(64, checked("tables", tables, Count))
+    if game.kernel is not None and (missing := missing_for_kernels(found)):
+        raise VecgameError(missing)
+    try:
+        _declarations(game)
+        before, reference = _generators(), Engine(game, _CPU)
+        s, state = _samples(reference, tables)
+        _require(_generators() == before, "it uses a global generator instead of vecgame.chance")
+        _states(game, s, state)
+        _redraw(game, s, state)
+        _listing(game, state)
+        _chance(reference, tables)
+        _shoes(reference)
+        _portable(game)
+        engines = [Engine(game, found)]
+        if game.kernel is not None and found.type != "mps":
+            engines.append(KernelEngine(game, found))
+        _agreement(reference, engines, tables)
+        for engine in engines:
+            _frozen(engine, tables)
+            _refusals(engine, s.to(found), state.legal.to(found))
+        _any_tables(engines[-1])
+        _require(_generators() == before, "it uses a global generator instead of vecgame.chance")
+    except _Breach as breach:
+        raise VecgameError(f"{type(game).__name__} breaks the contract: {breach}") from None
+
+
+def _require(kept: Any, otherwise: str) -> None:
+    if not (kept.all() if isinstance(kept, Tensor) else kept):
+        raise _Breach(otherwise)
+
+
+def _generators() -> bytes:
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
+    return pickle.dumps(states)
+
+
+def _steps(game: Game) -> int:
+    """Enough random steps to finish most games and to reach the end of a shoe."""
+    return 12 * min(game.seats + 1, 4) + 2 * game.longest_shoe
+
+
+def _declarations(game: Game) -> None:
+    for name in ("name", "version", "actions", "words"):
+        _require(hasattr(game, name), f"it does not declare `{name}`")
+    _require(game.words >= OWN, f"`words` must count the {OWN} that every game has")
+    _require(0 < len(game.actions) < 64, "it must have 1 to 63 `actions`")
+    _require(game.seats >= 1 and game.scale >= 1, "`seats` and `scale` must be at least 1")
+    _require(max(game.observation_sizes) <= 2**15, "`observation_sizes` must fit int16")
+    if (kernel := game.kernel) is not None:
+        for name in (*_KERNEL, *["index"] * bool(game.table_size)):
+            _require(hasattr(kernel, name), f"its kernel has no `{name}`")
+        _require(game.words == kernel.WORDS, "its kernel's WORDS is not `words`")
+        _require(game.seats <= kernel.SEATS, "its kernel's SEATS is below `seats`")
+
+
+def _samples(engine: Engine, tables: int) -> tuple[Tensor, State]:
+    """All the tables that random play passes through, side by side."""
+    game = engine.game
+    s = engine.empty(tables)
+    s[COUNTER] = engine.counters(0, Stream.CARDS, 0, tables)
+    game.shuffle(s)
+    game.deal(s)
+    _require(s[LEGAL] != 0, "a game ends at the deal; give it one legal action instead")
+    for name, width in {"observe": len(game.observation_sizes), "payoffs": game.seats}.items():
+        before, shape = s.clone(), [tables, width]
+        result = getattr(game, name)(s)
+        _require(list(result.shape) == shape, f"`{name}` gave {list(result.shape)}, not {shape}")
+        _require(not result.is_floating_point(), f"`{name}` gave {result.dtype}, not integers")
+        _require(s == before, f"`{name}` changes the words")
+    s = torch.cat([s.clone() for _, s, _ in random_play(engine, tables, _steps(game))], 1)
+    return s, engine.look(s)
+
+
+def _states(game: Game, s: Tensor, state: State) -> None:
+    _require(s[LEGAL] >> len(game.actions) == 0, "LEGAL marks an action that it does not have")
+    _require((s[SEAT] >= 0) & (s[SEAT] < game.seats), "SEAT is not one of its `seats`")
+    waiting = s.clone()  # a seat may also look while it waits, as PettingZoo's agents do
+    waiting[SEAT] = torch.arange(s.shape[1]) % game.seats
+    observation = torch.cat([game.observe(s), game.observe(waiting)])
+    for field, size in enumerate(game.observation_sizes):
+        low, high = (int(bound) for bound in observation[:, field].long().aminmax())
+        fault = f"observation field {field} runs from {low} to {high}, but its size is {size}"
+        _require(low >= 0 and high < size, fault)
+    _require(game.payoffs(s)[state.done] == state.payoff[state.done], "payoffs do not fit int32")
+
+
+def _redraw(game: Game, s: Tensor, state: State) -> None:
+    live = s[:, ~state.done]
+    again = live.clone()
+    again[COUNTER] = branch(live[COUNTER])
+    game.redraw(again)
+    _require(game.observe(again) == game.observe(live), "`redraw` changes the observation")
+    _require(again[[SEAT, LEGAL]] == live[[SEAT, LEGAL]], "`redraw` changes SEAT or LEGAL")
+
+
+def _listing(game: Game, state: State) -> None:
+    if not game.table_size:
+        return
+    observation, legal = game.observations()
+    _require(
+        (observation.dtype, legal.dtype) == (torch.int16, torch.bool),
+        "`observations` must give int16 observations and bool masks",
+    )
+    _require(legal.any(1), "`observations` lists a mask with no legal action")
+    index = game.index(observation, legal)
+    _require((index >= 0) & (index < game.table_size), "`index` runs outside `table_size`")
+    row = torch.full((game.table_size,), -1)
+    row[index] = torch.arange(len(index))
+    _require((row >= 0).sum() == len(index), "`index` gives two listed observations one place")
+    seen, masks = state.observation[~state.done], state.legal[~state.done]
+    rows = row[game.index(seen, masks).clamp(0, game.table_size - 1)]
+    listed = (observation[rows] == seen).all(1) & (legal[rows] == masks).all(1)
+    first = int(listed.byte().argmin())
+    _require(listed, f"`observations` lacks {seen[first].tolist()} with {masks[first].tolist()}")
+
+
+def _play_out(engine: Engine, s: Tensor, counters: Tensor) -> State:
+    """Play dealt games to their end, in place."""
+    state = engine.look(s)
+    for step in range(STRIDE // 2):
+        if state.done.all():
+            return state
+        state = engine.step(s, any_legal(state.legal, counters + step))
+    raise _Breach(f"a game of random play has not ended after {STRIDE // 2} steps")
+
+
+def _chance(engine: Engine, tables: int) -> None:
+    """A game depends on its own shoe and actions, and on nothing else."""
+
+    def played(shoes: Tensor, counters: Tensor) -> Tensor:
+        s, _ = engine.start(shoes)
+        _play_out(engine, s, counters)
+        s[COUNTER] -= shoes
+        return s[[COUNTER, *range(SEAT, len(s))]]
+
+    shoes, others = (engine.counters(seed, Stream.CARDS, 0, tables) for seed in (0, 1))
+    counters = engine.counters(0, Stream.ACTIONS, 0, tables)
+    s, some = played(shoes, counters), torch.arange(tables - 1, 0, -3)
+    _require(played(shoes[some], counters[some]) == s[:, some], "a table depends on the others")
+    draws, differs = s[COUNTER].any(), (played(others, counters) != s).any()
+    _require(draws or not differs, "it draws without moving COUNTER on")
+    _require(differs or not draws, "every seed and table gets the same cards")
+
+
+def _shoes(engine: Engine) -> None:
+    """Shoes end in time, and keep within their own part of the stream."""
+    game, shoes = engine.game, engine.counters(2, Stream.CARDS, 0, 32)
+    s, _ = engine.start(shoes)
+    for number in range(game.longest_shoe):
+        _play_out(engine, s, branch(shoes + number))
+        drawn = s[COUNTER] - shoes
+        _require((drawn >= 0) & (drawn < STRIDE), f"a shoe must take under {STRIDE} draws")
+        more = s[COUNTER] < s[CUT]
+        if not more.any():
+            return
+        engine.deal(s, more, shoes.clone())
+    raise _Breach("a shoe holds more games than `longest_shoe`")
+
+
+class _NoFloat64(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, Tensor) and not result.is_cpu:
+            _require(result.dtype != torch.float64, "it uses float64, which MPS lacks")
+        return result
+
+
+def _portable(game: Game) -> None:
+    """The `meta` device has shapes and no values, so it refuses whatever would wait for a GPU."""
+    engine = Engine(game, torch.device("meta"))
+    shoes = engine.counters(0, Stream.CARDS, 0, 3)
+    try:
+        with _NoFloat64():
+            s, state = engine.start(shoes)
+            engine.step(s, state.seat)
+            game.redraw(s)
+    except (RuntimeError, NotImplementedError) as error:
+        cause = str(error).splitlines()[0]
+        raise _Breach(f"it reads values on the host, or mixes devices ({cause})") from None
+
+
+def _agreement(reference: Engine, engines: list[Engine], tables: int) -> None:
+    def results(engine: Engine) -> Iterator[tuple[str, Tensor]]:
+        yield from _rehearsal.steps(engine, tables, _steps(engine.game))
+        yield from _rehearsal.playouts(engine, tables // 4)
+
+    expected = list(results(reference))
+    for engine in engines:
+        name = difference(expected, results(engine))
+        where = f"backend={engine.backend} on {engine.device}"
+        _require(name is None, f"{where} differs from the tensors on the CPU in {name}")
+
+
+def _frozen(engine: Engine, tables: int) -> None:
+    s, _ = engine.start(engine.counters(3, Stream.CARDS, 0, tables))
+    last = _play_out(engine, s, engine.counters(3, Stream.ACTIONS, 0, tables))
+    before = s.clone()
+    state = engine.step(s, torch.arange(tables, device=engine.device) % 9 - 1)
+    engine.check()
+    _require(s == before, "a finished table changes; settling twice must change nothing")
+    _require(state.payoff == last.payoff, "a finished table's payoff changes")
+
+
+def _refusals(engine: Engine, s: Tensor, legal: Tensor) -> None:
+    """Each illegal action leaves its table alone and is reported."""
+    actions = legal.shape[1]
+    for action in range(-1, actions + 1):
+        refuses = legal.any(1) & ~legal[:, action] if 0 <= action < actions else legal.any(1)
+        before = s[:, refuses][:, :256].contiguous()
+        if not before.shape[1]:
+            continue
+        after = before.clone()
+        engine.step(after, torch.full_like(after[SEAT], action))
+        _require(after == before, f"the illegal action {action} changes its table")
+        try:
+            engine.check()
+        except VecgameError:
+            continue
+        raise _Breach(f"the illegal action {action} is not reported")
+
+
+def _any_tables(engine: Engine) -> None:
+    team, seating = _rehearsal.team(engine), [0] * engine.game.seats
+    games = 24 * len(seating) * engine.game.longest_shoe
+    few, many = (Arena(engine, team, seating, tables).play(games) for tables in (7, 64))
+    _require(few.seats == many.seats, "the result of a match depends on `tables`")
