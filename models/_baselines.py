@@ -20,9 +20,14 @@ class Threshold(Policy):
     """Hits below `total`, and otherwise stands."""
 
     def __init__(self, game: Game, total: int) -> None:
-        if not isinstance(game, Blackjack | TwentyOne):
+        if not self.plays(game):
             raise VecgameError(f"a threshold policy cannot play {game.name}")
         self._field, self._total = int(isinstance(game, TwentyOne)), total
+
+    @staticmethod
+    def plays(game: Game) -> bool:
+        """Whether `game` has totals to hit on."""
+        return isinstance(game, Blackjack | TwentyOne)
 
     def __call__(self, view: View) -> Tensor:
         return certainly((view.observation[:, self._field] < self._total) & view.legal[:, 1], view)

@@ -1,25 +1,31 @@
 """Card games by the thousand as tensors. docs/python.md lists what is public."""
 
+from vecgame._app.runs import Run, load_policy
 from vecgame._checks import VecgameError
+from vecgame._solver import grade
 from vecgame.arena import Match, Score, match
 from vecgame.core import Game, State
 from vecgame.env import Env
-from vecgame.games.blackjack import Blackjack
+from vecgame.games.blackjack import Blackjack, Chart
 from vecgame.games.holdem import Holdem
 from vecgame.games.twenty_one import TwentyOne
 from vecgame.policy import Policy, View
 
 __all__ = [
     "Blackjack",
+    "Chart",
     "Env",
     "Game",
     "Holdem",
     "Match",
     "Policy",
+    "Run",
     "Score",
     "State",
     "TwentyOne",
     "VecgameError",
     "View",
+    "grade",
+    "load_policy",
     "match",
 ]

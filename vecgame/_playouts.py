@@ -3,12 +3,14 @@
 `lineups[table, seat]` names the player of a team who has that seat. Both ways give the same games.
 """
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
 from vecgame._backends import Engine, KernelEngine, drivers
 from vecgame.chance import STRIDE, Stream, branch
-from vecgame.core import COUNTER, SEAT, State, legal_mask
+from vecgame.core import COUNTER, CUT, LEGAL, SEAT, State, legal_mask
 from vecgame.policy import Tables, Team, View
 
 _MOST_COPIES = 1 << 17  # tables that the step-by-step playouts hold at once
@@ -32,12 +34,29 @@ def deal(engine: Engine, seed: int, first: int | Tensor, count: int) -> Tables:
     return Tables(engine, s, engine.counters(seed, Stream.ACTIONS, first, count))
 
 
+def rounds(
+    engine: Engine, seed: int, first: int, count: int
+) -> Iterator[tuple[Tensor, Tensor, Tables]]:
+    """Deal whole shoes, a game at a time. The caller finishes each batch before taking the next.
+
+    Yields which of the shoes are still in play, their words before the deal, and their tables.
+    """
+    shoes, tables = torch.arange(count, device=engine.device), deal(engine, seed, first, count)
+    undealt = engine.shuffled(engine.counters(seed, Stream.CARDS, first, count))
+    while len(shoes):
+        yield shoes, undealt, tables
+        more = tables.words[COUNTER] < tables.words[CUT]
+        shoes, tables = shoes[more], tables[more]
+        undealt = tables.words.clone()
+        engine.deal(tables.words, more[more], torch.zeros_like(shoes))
+
+
 def finish(tables: Tables, team: Team, lineups: Tensor) -> State:
     """Play on, in place, until each game has ended or its player has paused it."""
     engine, s, counters = tables.engine, tables.words, tables.counters
     if _fused(drivers.finish, tables, team, lineups):
         return engine.look(s)
-    observation, legal = engine.game.observe(s).short(), legal_mask(engine.game, s)
+    observation, legal = engine.game.observe(s).short(), legal_mask(engine.game, s[LEGAL])
     live = legal.any(1).nonzero()[:, 0]
     view = View(observation, legal, tables)[live]
     while len(live):
@@ -79,7 +98,7 @@ def try_actions(tables: Tables, team: Team, lineups: Tensor, redraws: int) -> tu
     payoffs = lineups.new_zeros((len(lineups), len(game.actions)))
     wins = torch.zeros_like(payoffs)
     if not _fused(drivers.try_actions, tables, team, lineups, redraws, payoffs, wins):
-        choices = legal_mask(game, tables.words).nonzero()
+        choices = legal_mask(game, tables.words[LEGAL]).nonzero()
         for rows, action in (part.T for part in choices.split(-(-_MOST_COPIES // samples))):
             copies = redrawn(tables[rows], redraws)
             seat = copies.words[SEAT, :, None].clone()

@@ -1,11 +1,14 @@
 """What an exact solver offers. Solvers grade policies and never teach them."""
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from torch import Tensor
 
+from vecgame._checks import VecgameError
+from vecgame.core import Game
 from vecgame.policy import Policy, View
 
 if TYPE_CHECKING:
@@ -41,3 +44,17 @@ class Solver(ABC):
     @abstractmethod
     def export(self, policy: Policy, folder: Path) -> Path:
         """Write the policy's choices as a file named `strategy.*`, and return it."""
+
+
+@lru_cache(maxsize=2)
+def solver_for(game: Game) -> Solver:
+    """The solver for a game, kept so that what it has worked out is used again."""
+    if solver := game._solver():
+        return solver
+    raise VecgameError(f"there is no exact solver for {game}; measure policies with a match")
+
+
+def grade(game: Game, policy: Policy) -> dict[str, Any]:
+    """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
+    solver = solver_for(game)
+    return {**solver.grade(policy), "assumes": solver.assumes}

@@ -11,9 +11,9 @@ from torch import Tensor
 from vecgame._backends import Engine, KernelEngine, drivers, launch, open_engine
 from vecgame._backends.drivers import NN, SUMS, WINS, XN, XX, N, X
 from vecgame._checks import Count, Seed, VecgameError, checked
-from vecgame._playouts import deal, finish
+from vecgame._playouts import finish, rounds
 from vecgame.chance import STRIDE, Stream, origin
-from vecgame.core import COUNTER, CUT, Game
+from vecgame.core import Game
 from vecgame.policy import Policies, Policy, Team
 
 __all__ = ["Match", "Score", "match"]
@@ -54,8 +54,24 @@ def match(
     `games` counts every rotation and is rounded up to whole shoes. The result depends on the seed
     but not on the device, the backend or `tables`.
     """
-    arena = Arena.of(open_engine(game, device, backend), policy, opponents, tables)
-    return arena.play(games, seed)
+    engine = open_engine(game, device, backend)
+    return Arena(engine, *seated(engine, policy, opponents), tables).play(games, seed)
+
+
+def seated(
+    engine: Engine, policy: Policy, opponents: Policy | Sequence[Policy] | None
+) -> tuple[Policies, list[int]]:
+    """A team in which each policy stands once, and who sits where, starting with `policy`."""
+    others = engine.game.seats - 1
+    if opponents is not None and not others:
+        raise VecgameError(f"{engine.game.name} has one seat, so there are no opponents")
+    if not isinstance(opponents, Sequence):
+        opponents = [opponents or policy] * others
+    if len(opponents) != others:
+        raise VecgameError(f"give one opponent or {others}, not {len(opponents)}")
+    distinct = {id(each): each for each in (policy, *opponents)}
+    seating = [list(distinct).index(id(each)) for each in (policy, *opponents)]
+    return Policies(engine, list(distinct.values())), seating
 
 
 class Arena:
@@ -71,27 +87,6 @@ class Arena:
         self._program = team.program if isinstance(engine, KernelEngine) else None
         if self._program and tables is None:  # whole games take no memory, so launch more at once
             self._tables *= 4 if engine.device.type == "cpu" else 64
-
-    @classmethod
-    def of(
-        cls,
-        engine: Engine,
-        policy: Policy,
-        opponents: Policy | Sequence[Policy] | None = None,
-        tables: int | None = None,
-    ) -> "Arena":
-        """The arena in which `policy` meets `opponents`, as `match` describes."""
-        others = engine.game.seats - 1
-        if opponents is not None and not others:
-            raise VecgameError(f"{engine.game.name} has one seat, so there are no opponents")
-        if not isinstance(opponents, Sequence):
-            opponents = [opponents or policy] * others
-        if len(opponents) != others:
-            raise VecgameError(f"give one opponent or {others}, not {len(opponents)}")
-        seated = [id(each) for each in (policy, *opponents)]
-        distinct = dict(zip(seated, (policy, *opponents), strict=True))
-        team = Policies(engine, list(distinct.values()))
-        return cls(engine, team, [list(distinct).index(each) for each in seated], tables)
 
     def play(
         self, games: int, seed: int = 0, progress: Callable[[int], None] | None = None
@@ -138,18 +133,12 @@ class Arena:
 
     def _step_shoes(self, seed: int, first: int, count: int, seat: int) -> Tensor:
         """The games, payoff and wins `[3, shoe]` of the scored player in `seat`."""
-        engine = self._engine
-        tables = deal(engine, seed, first, count)
-        shoe, totals = torch.arange(count, device=engine.device), tables.words.new_zeros((3, count))
-        while True:
-            lineups = self._lineups[seat].expand(len(shoe), -1)
+        totals = self._lineups.new_zeros((3, count))
+        for shoes, _, tables in rounds(self._engine, seed, first, count):
+            lineups = self._lineups[seat].expand(len(shoes), -1)
             payoff = finish(tables, self._team, lineups).payoff[:, seat]
-            totals[:, shoe] += torch.stack([torch.ones_like(payoff), payoff, payoff > 0])
-            more = tables.words[COUNTER] < tables.words[CUT]
-            shoe, tables = shoe[more], tables[more]
-            if not len(shoe):
-                return totals
-            engine.deal(tables.words, more[more], torch.zeros_like(shoe))
+            totals[:, shoes] += torch.stack([torch.ones_like(payoff), payoff, payoff > 0])
+        return totals
 
 
 def _score(sums: list[int], shoes: int, scale: int) -> Score:

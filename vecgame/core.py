@@ -132,6 +132,10 @@ class Game(ABC):
         """Where each observation and its mask stand in a table."""
         raise VecgameError(f"{self} has too many observations to index")
 
+    def _situation(self, *args: Any, **situation: Any) -> tuple[Tensor, Tensor]:
+        """The observation and mask, one row each, of a decision that a person describes."""
+        raise VecgameError(f"{self.name} cannot be asked about a situation; call the policy")
+
     def _solver(self) -> "Solver | None":
         """The exact solver for these rules, if there is one."""
         return None
@@ -159,6 +163,6 @@ class State:
         return self.payoff / self.scale
 
 
-def legal_mask(game: Game, s: Tensor) -> Tensor:
-    """The LEGAL word as bool `[table, action]`."""
-    return torch.stack([s[LEGAL] & (1 << a) != 0 for a in range(len(game.actions))], 1)
+def legal_mask(game: Game, legal: Tensor) -> Tensor:
+    """LEGAL words as bool `[table, action]`."""
+    return torch.stack([legal & (1 << a) != 0 for a in range(len(game.actions))], 1)

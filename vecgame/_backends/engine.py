@@ -43,6 +43,13 @@ class Engine:
         """The words of tables that have no shoe yet."""
         return torch.zeros(self.game.words, tables, dtype=torch.int64, device=self.device)
 
+    def shuffled(self, shoes: Tensor) -> Tensor:
+        """The words of tables with a new shoe, before any deal."""
+        s = self.empty(len(shoes))
+        s[COUNTER] = shoes
+        self.game.shuffle(s)
+        return s
+
     def start(self, shoes: Tensor) -> tuple[Tensor, State]:
         """The words and state of the first game of each shoe."""
         s = self.empty(len(shoes))
@@ -51,11 +58,8 @@ class Engine:
     def deal(self, s: Tensor, where: Tensor, shoes: Tensor) -> State:
         """Start the next game at the marked tables."""
         spent = where & (s[COUNTER] >= s[CUT])
-        fresh = torch.zeros_like(s)
-        fresh[COUNTER] = shoes
-        self.game.shuffle(fresh)
+        dealt = self.shuffled(shoes).where(spent, s)
         shoes += spent * (len(shoes) * STRIDE)
-        dealt = fresh.where(spent, s)
         self.game.deal(dealt)
         s.copy_(dealt.where(where, s))
         return self._state(s)
@@ -68,7 +72,7 @@ class Engine:
         Without `settle`, payoffs mean nothing until `look` is called.
         """
         chosen = action[:, None] == torch.arange(len(self.game.actions), device=self.device)
-        allowed = (legal_mask(self.game, s) & chosen).any(1)
+        allowed = (legal_mask(self.game, s[LEGAL]) & chosen).any(1)
         self._illegal |= ((s[LEGAL] != 0) & ~allowed).any()
         stepped = s.clone()
         self.game.step(stepped, action * allowed)
@@ -90,7 +94,7 @@ class Engine:
         game, done = self.game, s[LEGAL] == 0
         observation = game.observe(s).short()
         payoff = (game.payoffs(s) * done[:, None]).int()
-        legal = legal_mask(game, s)
+        legal = legal_mask(game, s[LEGAL])
         return State(s[SEAT].clone(), observation, legal, done, payoff, game.scale, observation)
 
     def check(self) -> None:

@@ -14,11 +14,21 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
+from vecgame._checks import VecgameError
 from vecgame.chance import Integers, below
 from vecgame.core import COUNTER, OWN, Row, jitable
 
 LOW, HIGH, LEFT, AFTER_SHOE = range(OWN, OWN + 4)
 ACE = 32
+
+
+def card_value(card: int | str) -> int:
+    """The value of a card as people write it: 2 to 10, T, J, Q, K, or for an ace A, 1 or 11."""
+    faces = {str(value): value for value in range(1, 11)} | dict.fromkeys("TJQK", 10)
+    value = (faces | {"A": 1, "11": 1}).get(str(card).strip().upper())
+    if value is None:
+        raise VecgameError(f"'{card}' is not a card; write 2 to 10, J, Q, K or A")
+    return value
 
 
 def _lanes(values: Iterable[int]) -> int:
@@ -90,6 +100,15 @@ def take(decks: int, s: Tensor, position: Tensor, where: Tensor | int = 1) -> Te
         s[HIGH] -= from_high * where
         s[LEFT] -= where * 1
     return card * where
+
+
+def hand_of(held: Iterable[int | str]) -> int:
+    """The hand of cards as people write them. A bust is any total above 21."""
+    hand = 0
+    for card in held:
+        value = card_value(card)
+        hand = add(hand, value) if total(hand) <= 21 else hand
+    return hand
 
 
 def draw(decks: int, s: Tensor, where: Tensor | int = 1) -> Tensor:

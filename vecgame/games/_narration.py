@@ -1,7 +1,6 @@
 """What the narrators of blackjack and twenty-one share."""
 
 from collections.abc import Callable
-from functools import reduce
 
 from vecgame.core import COUNTER
 from vecgame.games import _cards as cards
@@ -17,12 +16,12 @@ def cards_between(
 
 def total(held: list[int]) -> int:
     """The best total of some cards."""
-    return cards.total(reduce(cards.add, held, 0))
+    return cards.total(cards.hand_of(held))
 
 
 def spelled(held: list[int]) -> str:
     """Cards and their total, as in `[A] [7]  soft 18`."""
-    hand = reduce(cards.add, held, 0)
+    hand = cards.hand_of(held)
     kind = "bust, " if cards.total(hand) > 21 else "soft " * cards.softness(hand)
     faces = " ".join("[A]" if card == 1 else f"[{card}]" for card in held)
     return f"{faces}  {kind}{cards.total(hand)}"

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -12,13 +13,14 @@ from torch import Tensor
 
 from vecgame._checks import Range, VecgameError
 from vecgame.chance import below
-from vecgame.core import COUNTER, CUT, LEGAL, Game
+from vecgame.core import COUNTER, CUT, LEGAL, Game, legal_mask
 from vecgame.games import _cards as cards
 from vecgame.games._cards import HIGH, LEFT, LOW, add, softness, total, two_cards
 from vecgame.games.blackjack import _kernel as k
 from vecgame.games.blackjack._kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
 
 if TYPE_CHECKING:
+    from vecgame._narrator import Narrator
     from vecgame.games.blackjack._solver import BlackjackSolver
 
 _DOUBLE_TOTALS = {"any": (4, 21), "9-11": (9, 11), "10-11": (10, 11), "none": (1, 0)}
@@ -248,7 +250,7 @@ class Blackjack(Game):
         mine = torch.stack([total(hand), softness(hand), pair, legal], 1).unique(dim=0)
         shown = torch.stack([total(shown), softness(shown)], 1).unique(dim=0)
         mine, shown = mine.repeat_interleave(len(shown), 0), shown.repeat(len(mine), 1)
-        mask = mine[:, 3:] & 2 ** torch.arange(len(self.actions)) != 0
+        mask = legal_mask(self, mine[:, 3])
         return torch.cat([mine[:, :3], shown], 1).short(), mask
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
@@ -257,6 +259,24 @@ class Blackjack(Game):
         for action in range(HIT, len(self.actions)):
             key += legal[:, action] * (1024 << action)
         return key
+
+    def _situation(self, hand: Sequence[int | str], upcard: int | str) -> tuple[Tensor, Tensor]:
+        held, shown = cards.hand_of(hand), cards.hand_of([upcard])
+        if self.dealer_shows == "total":
+            raise VecgameError("with dealer_shows=total, call the policy with a View")
+        if len(hand) < 2 or total(held) > 21:
+            raise VecgameError(f"{hand} is not a live hand of two or more cards")
+        first, second = torch.tensor([[cards.card_value(card)] for card in hand[:2]])
+        opening = self._opening_actions(first, second, torch.ones_like(first))
+        legal = opening if len(hand) == 2 else torch.tensor([1 << STAND | 1 << HIT])
+        pair = len(hand) == 2 and bool(first == second)
+        observation = [total(held), softness(held), pair, total(shown), softness(shown)]
+        return torch.tensor([observation], dtype=torch.int16), legal_mask(self, legal)
+
+    def _narrator(self) -> "Narrator":
+        from vecgame.games.blackjack._narrator import BlackjackNarrator
+
+        return BlackjackNarrator(self)
 
     def _solver(self) -> "BlackjackSolver":
         from vecgame.games.blackjack._solver import solver

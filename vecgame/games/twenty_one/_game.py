@@ -1,5 +1,6 @@
 """The rules of twenty-one, and the game on tensors. `_kernel` is its twin for one table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import torch
 from torch import Tensor
 
-from vecgame._checks import Range
+from vecgame._checks import Range, VecgameError
 from vecgame.core import LEGAL, SEAT, Game
 from vecgame.games import _cards as cards
 from vecgame.games._cards import HIGH, LEFT, LOW
@@ -134,6 +135,16 @@ class TwentyOne(Game):
         for seat in reversed(range(self.players)):
             key = key * 32 + totals[:, seat] + 10 * soft[:, seat]
         return key.long()
+
+    def _situation(self, hands: Sequence[Sequence[int | str]], seat: int) -> tuple[Tensor, Tensor]:
+        codes = [k.encode(cards.hand_of(held)) for held in hands]
+        if len(codes) != self.players or seat not in range(self.players):
+            raise VecgameError(f"give the cards of {self.players} hands, and a seat counted from 0")
+        codes[:seat] = map(k.total, codes[:seat])
+        if any(code not in axis for code, axis in zip(codes, self.axes(seat), strict=True)):
+            raise VecgameError(f"seat {seat} cannot be to act with the hands {hands}")
+        observation = _observation(torch.tensor([seat]), torch.tensor(codes)[:, None])
+        return observation.short(), torch.ones(1, 2, dtype=torch.bool)
 
     def _solver(self) -> "Solver | None":
         from vecgame.games.twenty_one._solver import TwentyOneSolver

@@ -128,7 +128,8 @@ class TwentyOneSolver(Solver):
 
     def _visits(self, p_hit: list[Array]) -> list[Array]:
         """The chance that a game passes through each state."""
-        before, visits = np.ones(()), []
+        before: Array = np.ones(())
+        visits = []
         for _ in range(self.game.players):
             before = np.multiply.outer(before, _DEAL[_DEALT_AT])
         for seat, p in enumerate(p_hit):

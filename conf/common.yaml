@@ -1,0 +1,17 @@
+# Keys that both commands take.
+device: auto # auto, cpu, cuda, cuda:N or mps
+backend: auto # auto, torch or numba; auto takes the kernel where it can
+seed: 0
+games: null # how many to play in all; null leaves it to the learner or the task
+tables: null # how many to play at once; it never changes a result
+threads: null # CPU threads; null uses every core
+out: null # the folder to write; null makes a new one under outputs/ or multirun/
+
+hydra:
+  # Microseconds keep apart two runs that start together.
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  # Hydra would write its files before the job could check that its folder is free.
+  output_subdir: null

@@ -1,0 +1,18 @@
+defaults:
+  - common
+  - _self_
+  - game: null # a run folder brings its game; a chart, `basic` or `hand` means blackjack
+  - override hydra/job_logging: stdout
+
+task: match # match, exact, strategy, hand, crossplay, histories, sweep or play
+
+# A run folder, RUN:GENERATION, a chart CSV, or a name such as random, threshold:17, basic, optimal,
+# rollout or draw_count. null is the solver's policy. crossplay takes a list.
+policy: null
+opponents: null # one policy, or a list with one for each other seat; null is `policy` itself
+temperature: 0 # 0 plays networks greedily; above 0 samples the softmax of their values
+
+hand: null # task=hand: such as [8,8] or [A,7]
+upcard: null # task=hand: 2 to 10, or A
+path: null # task=sweep: a multirun folder
+hints: false # task=play: show the values before every decision, not only after `?`

@@ -1,0 +1,5 @@
+_target_: vecgame.models.SelfPlay
+lr: 3e-3 # falls to 0 over the budget
+batch: 4096 # games an update, over all ranks
+redraws: 8 # playouts of each action at a studied decision
+focus: 0.03 # decisions whose two best values are about this close are studied most

@@ -1,0 +1,3 @@
+_target_: vecgame.models.TinyBackprop
+lr: 2.0
+batch: 256 # rounds an update

@@ -1,0 +1,15 @@
+defaults:
+  - common
+  - _self_
+  - game: twenty_one
+  - model: mlp
+  - learner: selfplay
+  - experiment: null
+  - launcher: null
+  - override hydra/job_logging: stdout
+
+resume: null # a run folder to continue; needs no other key
+init_from: null # a run folder whose weights this new run starts from
+if_exists: fail # when `out` already holds a run: fail or resume
+checkpoint_seconds: 10
+grades: null # how often to grade the policy; null keeps that under a tenth of a default run

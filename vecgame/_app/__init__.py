@@ -1,0 +1,1 @@
+"""The commands: configs, run folders, checkpoints, logs and reports."""

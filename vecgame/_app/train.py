@@ -1,0 +1,162 @@
+"""The training command."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from numba.core import event
+from omegaconf import OmegaConf
+
+from vecgame._app import command, folder
+from vecgame._app.checkpoint import Checkpoint
+from vecgame._app.config import TrainConfig, build_game, build_learner, flattened, parse
+from vecgame._app.faults import Interrupted, caught_signals
+from vecgame._app.loop import Reporter, advance
+from vecgame._app.progress import progress_bar, short
+from vecgame._app.ranks import Ranks, is_writer, joined
+from vecgame._app.runs import Run, restore
+from vecgame._backends import open_engine
+from vecgame._checks import VecgameError
+from vecgame.models import Learner
+
+# What may change when a run resumes. The rest defines the run.
+_FREE = "device", "backend", "tables", "threads", "checkpoint_seconds", "grades", "games"
+_PLACES = "out", "resume", "if_exists", "launcher"
+
+
+def main() -> None:
+    """Train as the command line says."""
+    command.run("train", train)
+
+
+def train(job: command.Job) -> None:
+    """Start or resume one run."""
+    resume, out = (job.values.get(key) for key in ("resume", "out"))
+    path = Path(str(resume or out or job.folder)).expanduser()
+    if resume and out and Path(str(out)).expanduser().resolve() != path.resolve():
+        raise VecgameError("resume= continues in its own folder; to branch off, use init_from=")
+    if resume and path.is_file():
+        path = path.parent
+    continues = job.values.get("if_exists") == "resume" and (path / folder.CHECKPOINT).exists()
+    with caught_signals(patient=True) as signals, ExitStack() as stack:
+        saved = Checkpoint.load(path) if resume or continues else None
+        result: dict[str, Any] = {}
+        if is_writer():
+            stack.enter_context(folder.claim(path))
+            if not saved:
+                folder.require_unused(path)
+                result = stack.enter_context(folder.failures_recorded(path))
+                _write_config(path, job.values)
+        config = parse(TrainConfig, job.values)
+        if saved:
+            config = _resumed(config, job.typed, saved)
+        stack.enter_context(command.threads(config.threads))
+        ranks = stack.enter_context(joined(config.device))
+        learner, values = _prepare(config, ranks, saved)
+        if not is_writer():
+            stopped = advance(learner, ranks, signals, lambda _: None)
+        elif saved and learner.games >= learner.budget and _is_done(path, learner):
+            print(f"{path} has finished its {learner.games:,} games; raise `games` to train on")
+            return
+        else:
+            if saved:  # only now, so that a mistyped resume leaves the run's result alone
+                result = stack.enter_context(folder.failures_recorded(path))
+            stopped = _lead(learner, values, path, ranks, signals, saved, result)
+        if stopped:
+            raise Interrupted(stopped)
+
+
+def _is_done(path: Path, learner: Learner) -> bool:
+    result = folder.read_result(path)
+    return result.get("status") == "done" and result.get("games") == learner.games
+
+
+def _write_config(path: Path, values: dict[str, Any]) -> None:
+    folder.write_whole(path / folder.CONFIG, OmegaConf.to_yaml(values).encode())
+
+
+def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:
+    """The saved config, with what the user may change. The same command may be typed again."""
+    stored = parse(TrainConfig, {**asdict(given), **saved.config})
+    new, old = flattened(asdict(given)), flattened(asdict(stored))
+    for key in set(typed) - {*_FREE, *_PLACES}:
+        groups = ("game.", "model.", "learner.") if key == "experiment" else f"{key}."
+        for name in (name for name in new if name == key or name.startswith(groups)):
+            if name not in old or new[name] != old[name]:
+                raise VecgameError(
+                    f"resume cannot change {name} from {old.get(name)} to {new[name]}; start a new "
+                    f"run with init_from=. It can change {', '.join(_FREE)}."
+                )
+    changes = {key: getattr(given, key) for key in _FREE if key in typed}
+    return replace(replace(stored, **changes), games=changes.get("games") or stored.games)
+
+
+def _prepare(
+    config: TrainConfig, ranks: Ranks, saved: Checkpoint | None
+) -> tuple[Learner, dict[str, Any]]:
+    """The learner, ready for its next update, and the config with every default filled in."""
+    game = build_game(config.game)
+    engine = open_engine(game, ranks.device, config.backend)
+    engine.tables(config.tables)
+    learner = build_learner(asdict(config), engine, ranks.rank, ranks.count)
+    if ranks.count > 1 and not learner.distributes:
+        raise VecgameError(f"{type(learner).__name__} runs in one process; use learner=selfplay")
+    if saved:
+        restore(learner, saved)
+    elif config.init_from:
+        start = Run(config.init_from)
+        start._require(game)
+        learner.warm_start(start.policy)
+    filled = {"game": {**config.game, **asdict(game)}, "games": learner.budget}
+    return learner, {**asdict(config), **filled}
+
+
+def _lead(
+    learner: Learner,
+    config: dict[str, Any],
+    path: Path,
+    ranks: Ranks,
+    signals: list[int],
+    saved: Checkpoint | None,
+    result: dict[str, Any],
+) -> int:
+    """Train as rank 0, filling in `result`. Returns the signal that stopped the run, or 0."""
+    engine = learner.setup.engine
+    result |= {"game": engine.game.id, "device": engine.device.type, "backend": engine.backend}
+    result |= {"ranks": ranks.count, "threads": torch.get_num_threads(), "games": learner.games}
+    print(
+        f"{type(learner).__name__} on {engine.game.id}: {short(learner.budget)} games, "
+        f"device={engine.device} backend={engine.backend}, in {path}",
+        flush=True,
+    )
+    with progress_bar(learner.budget) as show:
+        reporter = Reporter(learner, config, path, saved.seconds if saved else 0, show)
+        _write_config(path, config)
+        (path / folder.RESULT).unlink(missing_ok=True)
+        try:
+            with event.install_listener("numba:compiler_lock", reporter.compiling):
+                stopped = advance(learner, ranks, signals, reporter.after_update)
+                reporter.save()
+                closing = {} if stopped else learner.closing_report()
+        finally:
+            result |= {"games": learner.games, "seconds": reporter.seconds, **reporter.grade()}
+            result["compile_seconds"] = reporter.compile_seconds
+            result["grading_seconds"] = reporter.grading_seconds
+    if stopped:
+        print(f"saved at {learner.games:,} games; continue with resume={path}", file=sys.stderr)
+        return stopped
+    lines = [
+        f"{learner.games:,} games in {result['seconds']:.1f} s, and "
+        f"{result['compile_seconds']:.1f} s to compile or load kernels",
+        reporter.grade_text(),
+    ]
+    if reporter.solver and reporter.grade():
+        result["assumes"] = reporter.solver.assumes
+        lines[1] += f" for greedy play; assumes {reporter.solver.assumes}"
+    summary = closing.pop("summary", "")
+    folder.write_result(path, "done", result | closing)
+    print("\n".join(filter(None, [*lines, summary])))
+    return 0
