@@ -1,5 +1,6 @@
 """Card games by the thousand as tensors. docs/python.md lists what is public."""
 
+from vecgame import _openmp  # noqa: F401
 from vecgame._app.runs import Run, load_policy
 from vecgame._checks import VecgameError
 from vecgame._solver import grade

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -58,7 +58,7 @@ class Blackjack(Game):
     version = 1
     actions = ("stand", "hit", "double", "split", "surrender")
     words = k.WORDS
-    kernel = k
+    kernel: ClassVar[Any] = k
 
     def __post_init__(self) -> None:
         super().__post_init__()

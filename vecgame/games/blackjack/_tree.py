@@ -116,7 +116,7 @@ class Tree:
         chance = self._chance[0]
         stand = torch.cat([self._stand_dealt, (self._stand[0] - chance)[100:]])
         values = stand, hit - chance, self._double, torch.zeros_like(hit), self._surrender
-        return torch.stack(values, 2).unflatten(0, (-1, 10, 10))
+        return torch.unflatten(torch.stack(values, 2), 0, (-1, 10, 10))
 
     def _split(self, play: Tensor, values: Tensor) -> Tensor:
         """What splitting each pair is worth `[card, column]`, given the values of single hands."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -54,7 +54,7 @@ class Holdem(Game):
     version = 1
     actions = k.ACTIONS
     words = k.WORDS
-    kernel = k
+    kernel: ClassVar[Any] = k
     private_cards = True
 
     @property
@@ -64,6 +64,10 @@ class Holdem(Game):
     @property
     def scale(self) -> int:
         return k.BIG_BLIND
+
+    @property
+    def stake(self) -> float:
+        return self.stack / (5 * k.BIG_BLIND)
 
     @property
     def observation_sizes(self) -> tuple[int, ...]:

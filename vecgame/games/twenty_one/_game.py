@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -43,7 +43,7 @@ class TwentyOne(Game):
     version = 1
     actions = ("hold", "hit")
     words = k.WORDS
-    kernel = k
+    kernel: ClassVar[Any] = k
 
     @property
     def seats(self) -> int:
