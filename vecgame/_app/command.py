@@ -15,6 +15,7 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -60,6 +61,8 @@ def _run_job(work: Callable[[Job], None], config: DictConfig) -> None:
             work(Job(values, typed, Path(os.path.relpath(context.runtime.output_dir))))
     except (*EXPECTED, OmegaConfBaseException) as error:
         print(f"error: {describe(error)}", file=sys.stderr)
+        if context.mode != RunMode.MULTIRUN:
+            sys.exit(1)
         raise _Reported(describe(error)) from None
 
 

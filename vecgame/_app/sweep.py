@@ -58,14 +58,20 @@ def _varied(jobs: list[_Job]) -> list[str]:
     values: dict[str, set[str]] = defaultdict(set)
     for job in jobs:
         for key, value in job.settings.items():
-            values[key] |= {str(value)} if value is not None or key != "games" else set()
+            if key not in _INCIDENTAL and (key, value) != ("games", None):
+                values[key].add(_text(value))
     return [key for key, seen in values.items() if len(seen) > 1]
+
+
+def _text(value: Any) -> str:
+    """A setting, the same whether or not the job lived to check its type."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _label(job: _Job, keys: list[str]) -> str:
     def setting(key: str, value: Any) -> str:
         group, target, _ = key.partition("._target_")
-        return f"{group}={str(value).rpartition('.')[2]}" if target else f"{key}={value}"
+        return f"{group}={str(value).rpartition('.')[2]}" if target else f"{key}={_text(value)}"
 
     return " ".join(setting(key, job.settings[key]) for key in keys if key in job.settings)
 
@@ -102,11 +108,11 @@ def sweep(job: Evaluation) -> Report:
         status = each.result.get("status", "unfinished")
         metric = next((name for name in _METRICS if each.curve(name)), None)
         if status == "done" and metric:
-            label = _label(each, [key for key in varied if key not in _INCIDENTAL])
+            label = _label(each, varied)
             groups[label or "all", metric].append(each)
         else:
             error = each.result.get("error", "it has no metrics" if status == "done" else "")
-            settings = _label(each, [key for key in varied if key != "out"])
+            settings = _label(each, [*varied, "seed"])
             failures.append(
                 {"job": each.name, "settings": settings, "status": status, "error": error}
             )
