@@ -9,6 +9,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from vecgame._backends import Engine, drivers
 from vecgame._checks import VecgameError
@@ -56,7 +57,10 @@ class Tables:
 
 @dataclass(frozen=True)
 class Program:
-    """Players in a form that a kernel can run: a decider and `parameters[player, ...]`."""
+    """Players in a form that a kernel can run: a decider and `parameters[player, ...]`.
+
+    When programs share a table, the shorter ones are padded with zeros along their second axis.
+    """
 
     decider: drivers.Decider
     parameters: Tensor
@@ -156,7 +160,8 @@ class Policies:
         game, device = self._game, self._device
         own = [found for policy in self._policies if (found := policy._program(game, device))]
         if len(own) == len(self._policies) and len({found.decider for found in own}) == 1:
-            return Program(own[0].decider, torch.cat([found.parameters for found in own]))
+            rows = [row for found in own for row in found.parameters]
+            return Program(own[0].decider, pad_sequence(rows, batch_first=True))
         if not self._tables:
             return None
         tables = [tabulate(policy, game, device) for policy in self._policies]
