@@ -114,7 +114,8 @@ def audition(
 ) -> Tensor:
     """The payoffs `[table, candidate]` of each candidate in `seats[table]`, on the same cards."""
     payoffs = lineups.new_empty((len(lineups), len(candidates)), dtype=torch.int32)
-    if not _fused(drivers.audition, tables, team, lineups, seats, candidates, payoffs):
+    scratch = Tables(tables.engine, tables.words.clone(), tables.counters.clone())
+    if not _fused(drivers.audition, scratch, team, lineups, seats, candidates, payoffs):
         everyone = torch.arange(len(lineups), device=lineups.device)
         for rows in everyone.split(-(-_MOST_COPIES // len(candidates))):
             copies = rows.repeat_interleave(len(candidates))

@@ -231,21 +231,42 @@ def try_actions(kernel: Any, decide: Decide) -> Body:
 
 
 def audition(kernel: Any, decide: Decide) -> Body:
-    """Plays each dealt table once for every candidate, who takes the place of one seat."""
-    load = _load(kernel)
+    """Plays each dealt table once for every candidate, who takes the place of one seat.
+
+    What candidates have in common is played once. `words` and `counters` move on to the seat's
+    first turn, and a first action that proved to be its last, such as a fold, keeps its payoff.
+    """
+    load, store = _load(kernel), _store(kernel)
 
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         parameters, words, lineups, counters, seats, candidates, payoffs = arguments
         while i < stop:
+            i = _natural(i)
+            seat, known, known_payoff = seats[i], PAUSE, 0
             for c in range(len(candidates)):
                 load(s, words, i)
-                counter = counters[i]
+                counter, first, turns = counters[i], PAUSE, 0
                 while s[LEGAL]:
-                    player = candidates[c] if s[SEAT] == seats[i] else lineups[i, s[SEAT]]
-                    kernel.step(r, s, decide(r, s, parameters, player, counter))
+                    mine = s[SEAT] == seat
+                    player = candidates[c] if mine else lineups[i, _natural(s[SEAT])]
+                    action = decide(r, s, parameters, _natural(player), counter)
+                    turns += mine
+                    if mine and turns == 1:
+                        first = action
+                        if first == known:
+                            break
+                        if c == 0:
+                            store(s, words, i)
+                            counters[i] = counter
+                    kernel.step(r, s, action)
                     counter += 1
-                kernel.settle(r, s)
-                payoffs[i, c] = kernel.payoff(r, s, seats[i])
+                if s[LEGAL]:
+                    payoffs[i, c] = known_payoff
+                else:
+                    kernel.settle(r, s)
+                    payoffs[i, c] = kernel.payoff(r, s, seat)
+                    if turns == 1:
+                        known, known_payoff = first, payoffs[i, c]
             i += stride
 
     return body
