@@ -1,6 +1,8 @@
 """Networks, policies and learners. The names here are the ones that `_target_` keys use."""
 
 from vecgame.models._baselines import Random, Threshold
+from vecgame.models._evolution import Evolution
+from vecgame.models._genome import Genome
 from vecgame.models._league import League
 from vecgame.models._learner import Learner, Setup
 from vecgame.models._networks import MLP, NetworkPolicy
@@ -12,6 +14,8 @@ from vecgame.models._tiny_backprop import TinyBackprop, TinyNetwork
 __all__ = [
     "MLP",
     "DrawCount",
+    "Evolution",
+    "Genome",
     "League",
     "Learner",
     "NetworkPolicy",

@@ -15,7 +15,8 @@ from vecgame._checks import VecgameError, suggestion
 from vecgame._solver import solver_for
 from vecgame.core import Game
 from vecgame.games.blackjack import Blackjack, Chart
-from vecgame.models import DrawCount, Learner, Random, Rollout, Threshold
+from vecgame.models import DrawCount, Genome, Learner, Random, Rollout, Threshold
+from vecgame.models._genome import always_call, tight_aggressive
 from vecgame.policy import Policy, View
 
 
@@ -84,6 +85,9 @@ _NAMED: dict[str, Callable[[Game, str], Policy]] = {
     "optimal": lambda game, _: _solved("optimal", game),
     "rollout:": _rollout,
     "draw_count:": lambda game, samples: DrawCount(game, _number("draw_count", samples or "50")),
+    "call": lambda game, _: always_call(game),
+    "tight": lambda game, _: tight_aggressive(game),
+    "genome:": Genome,
 }
 
 

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /game: holdem
+  - override /learner: evolution
