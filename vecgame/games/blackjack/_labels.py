@@ -36,7 +36,7 @@ def _plain(text: str) -> str:
     """In lower case, with single spaces, one kind of dash and no needless decimals."""
     text = re.sub("[\u2010-\u2015\u2212]", "-", text[:60].lower().replace("_", " "))
     text = re.sub(r"(?<=\d)\.0+$", "", re.sub(r"\baces?\b", "a", text))
-    return " ".join(text.strip("'\" ").split())
+    return " ".join(text.strip("'\". ").split())
 
 
 def code(text: str) -> str | None:

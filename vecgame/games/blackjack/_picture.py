@@ -18,7 +18,7 @@ from vecgame.games.blackjack._layout import ROWS, UNLISTED
 # Lengths are in inches, from the top left corner.
 _ROW, _GAP, _WIDE, _NARROW, _LABELS, _TOP, _MARGIN = 0.22, 0.1, 0.62, 0.32, 0.8, 1.45, 0.25
 _ROUNDS = 100_000  # costs are shown for this many rounds
-_NOISE = 1e-13
+_NOISE = 1e-13  # a smaller cost is a rounding error
 
 _KEY = {
     "H": ("hit", "#f4f4f1"),
@@ -65,7 +65,7 @@ class _Sheet:
 @cache
 def _glyph(character: str, bold: bool) -> tuple[Path, float]:
     """The outline of a character and its advance, in inches."""
-    font = FontProperties("DejaVu Sans", weight="bold" if bold else "normal", size=8.5)
+    font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal", size=8.5)
     advance = text_to_path.get_text_width_height_descent
     width = advance(f"|{character}|", font, False)[0] - advance("||", font, False)[0]
     if character == " ":
@@ -91,8 +91,8 @@ def draw(
     left = _MARGIN + _LABELS
     right = left + count * _WIDE + _LABELS
     width, bottom = right + count * _NARROW + _MARGIN, max(_TOPS.values()) + _ROW
-    _grid(sheet, left, _WIDE, chart, costs.tolist())
-    _grid(sheet, right, _NARROW, basic, (0 * costs).tolist())
+    _grid(sheet, left, _WIDE, chart, basic, costs.tolist())
+    _grid(sheet, right, _NARROW, basic, basic, (0 * costs).tolist())
     for place, (letter, (name, fill)) in enumerate(_KEY.items()):
         sheet.box(left + 1.24 * place, bottom + 0.15, 1.14, fill)
         sheet.label(left + 1.24 * place + 0.57, bottom + 0.15, f"{letter}  {name}")
@@ -104,8 +104,8 @@ def draw(
     sheet.put_on(axes)
     note = (
         "Columns are what the dealer shows. A small letter is the play where the first is not "
-        f"allowed.\nA framed cell differs from basic strategy. Its number is the bets that it "
-        f"alone loses in {_ROUNDS:,} rounds; a negative one is a gain."
+        f"allowed.\nA framed cell differs from basic strategy, on some hands at least. Its number "
+        f"is the bets that it alone loses in {_ROUNDS:,} rounds; a negative one is a gain."
     )
     regret = f"regret {_figures((basic_value - value) * _ROUNDS)} bets in {_ROUNDS:,} rounds"
     for x, y, text, size in (
@@ -118,7 +118,9 @@ def draw(
     return figure
 
 
-def _grid(sheet: _Sheet, left: float, width: float, chart: Chart, costs: list[list[float]]) -> None:
+def _grid(
+    sheet: _Sheet, left: float, width: float, chart: Chart, basic: Chart, costs: list[list[float]]
+) -> None:
     for column, name in enumerate(chart._columns):
         for line, word in enumerate(reversed(name.split()), 1):
             sheet.label(left + (column + 0.5) * width, _TOP - line * _ROW, word, bold=line == 1)
@@ -126,7 +128,8 @@ def _grid(sheet: _Sheet, left: float, width: float, chart: Chart, costs: list[li
         sheet.label(left - 0.35, y, ROWS[row])
         for column, (code, cost) in enumerate(zip(chart._cells[row], costs[row], strict=True)):
             x = left + column * width
-            mark = None if abs(cost) < _NOISE else _LOSS if cost > 0 else _GAIN
+            differs = abs(cost) > _NOISE or code != basic._cells[row][column]
+            mark = (_GAIN if cost < 0 else _LOSS) if differs else None
             sheet.box(x, y, width, _KEY[code[0]][1], mark)
             sheet.label(x + (0.2 if mark else 0.5) * width, y, code, bold=bool(mark))
             if mark:

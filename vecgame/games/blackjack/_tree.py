@@ -116,7 +116,7 @@ class Tree:
         chance = self._chance[0]
         stand = torch.cat([self._stand_dealt, (self._stand[0] - chance)[100:]])
         values = stand, hit - chance, self._double, torch.zeros_like(hit), self._surrender
-        return torch.unflatten(torch.stack(values, 2), 0, (-1, 10, 10))
+        return torch.stack(values, 2).view(-1, 10, 10, hit.shape[1], len(values))
 
     def _split(self, play: Tensor, values: Tensor) -> Tensor:
         """What splitting each pair is worth `[card, column]`, given the values of single hands."""
@@ -129,8 +129,8 @@ class Tree:
     def best_values(self) -> Tensor:
         """What each action is worth `[situation, column, action]` to a hand that was not split.
 
-        The best play for the exact cards follows, and a split takes every resplit. All actions get
-        a value, legal or not. Cards that cannot be dealt together get NaN.
+        The best play for the exact cards follows, and a split takes every resplit. Two cards get
+        a value even for actions that are not legal. Cards that cannot be dealt together get NaN.
         """
         hits = self._hits(lambda _, stand, hit: stand.maximum(hit))
         chance = self.dealt_chance[..., None]
@@ -140,7 +140,7 @@ class Tree:
             both = torch.stack([self._stand[level], hits[level]], 2)[unsplit]
             values[at[unsplit], :, :2] = both / self._chance[level][unsplit, :, None] - 1
         values[self._opening_at] = self._opening_values(hits[0])[0] / chance
-        values[..., SPLIT] = torch.inf
+        values[self._opening_at, :, SPLIT] = torch.inf  # so that the play below always resplits
         split = self._dealt_values(greedy(values, self.legal[:, None])) / chance
         values[self._opening_at, :, SPLIT] = split[..., SPLIT]
         return values
