@@ -94,10 +94,11 @@ def _prepared(arguments: list[str]) -> list[str]:
             raise VecgameError(f"{out[1:-1]} already holds a sweep; choose another `out`")
         return [f"hydra.sweep.dir={out}" if a.startswith("out=") else a for a in arguments]
     elsewhere = out != "null" or "resume" in given or os.environ.get("RANK", "0") != "0"
-    # Hydra makes its folder even if the job writes to another.
-    return (
-        ["hydra.run.dir=.", *arguments] if elsewhere and "hydra.run.dir" not in given else arguments
-    )
+    if elsewhere and "hydra.run.dir" not in given:
+        # Hydra makes its folder even if the job writes to another. Overrides must stand together.
+        first = next((i for i, a in enumerate(arguments) if "=" in a and a[0] != "-"), 0)
+        arguments.insert(first, "hydra.run.dir=.")
+    return arguments
 
 
 def run(name: str, work: Callable[[Job], None]) -> None:
