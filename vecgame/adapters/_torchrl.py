@@ -76,7 +76,7 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
 
     def rand_action(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
         """A random legal action for each table."""
-        legal = legal_mask(self.game, self._words)
+        legal = legal_mask(self.game, self._words[LEGAL])
         action = (torch.rand(legal.shape, device=self.device) + 2 * legal).argmax(1)
         if tensordict is None:
             tensordict = TensorDict(batch_size=self.batch_size, device=self.device)
