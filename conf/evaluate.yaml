@@ -13,6 +13,6 @@ opponents: null # one policy, or a list with one for each other seat; null is `p
 temperature: 0 # 0 plays networks greedily; above 0 samples the softmax of their values
 
 hand: null # task=hand: such as [8,8] or [A,7]
-upcard: null # task=hand: 2 to 10, or A
+upcard: null # task=hand: 2 to 10, or A; both cards, as a list, if the dealer shows a total
 path: null # task=sweep: a multirun folder
 hints: false # task=play: show the values before every decision, not only after `?`

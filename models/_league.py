@@ -37,10 +37,10 @@ class League(NetworkLearner):
     def __init__(
         self,
         setup: Setup,
-        lr: Rate = 3e-3,
+        lr: Rate = 5e-3,
         generation: Count = 1_000_000,
         batch: Count = 2048,
-        redraws: Redraws = 8,
+        redraws: Redraws | None = None,
         focus: Rate = 0.03,
     ) -> None:
         if setup.game.seats == 1:

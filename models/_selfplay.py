@@ -21,9 +21,12 @@ Redraws = Annotated[int, Range(1, 100_000)]
 _BYTES_A_ROW = 4096  # activations of the default network, generously
 
 
-def playouts(setup: Setup, redraws: int) -> int:
-    """The redraws to use. Redrawing private cards would ignore what their holders' bets reveal."""
-    return 0 if setup.game.private_cards else redraws
+def playouts(setup: Setup, redraws: int | None) -> int:
+    """The redraws to use: by default fewer where more seats make each one longer.
+
+    Private cards are never redrawn, as that would ignore what their holders' bets reveal.
+    """
+    return 0 if setup.game.private_cards else redraws or max(32 // setup.game.seats, 1)
 
 
 class SelfPlay(NetworkLearner):
@@ -38,9 +41,9 @@ class SelfPlay(NetworkLearner):
     def __init__(
         self,
         setup: Setup,
-        lr: Rate = 3e-3,
+        lr: Rate = 5e-3,
         batch: Count = 4096,
-        redraws: Redraws = 8,
+        redraws: Redraws | None = None,
         focus: Rate = 0.03,
     ) -> None:
         self._student = Student(setup)

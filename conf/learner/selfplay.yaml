@@ -1,5 +1,5 @@
 _target_: vecgame.models.SelfPlay
-lr: 3e-3 # falls to 0 over the budget
+lr: 5e-3 # falls to 0 over the budget
 batch: 4096 # games an update, over all ranks
-redraws: 8 # playouts of each action at a studied decision
+redraws: null # playouts of each action at a studied decision; null is 32 divided by the seats
 focus: 0.03 # decisions whose two best values are about this close are studied most

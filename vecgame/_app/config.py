@@ -52,7 +52,7 @@ class EvaluateConfig(Common):
     opponents: Any
     temperature: Annotated[float, Range(0)]
     hand: list[str] | None
-    upcard: str | None
+    upcard: str | list[str] | None
     path: str | None
     hints: bool
     game: dict[str, Any] | None = None

@@ -65,9 +65,10 @@ def hand(job: Evaluation) -> Report:
         raise VecgameError(f"task=hand is for blackjack, not {job.game.name}")
     if config.hand is None or config.upcard is None:
         raise VecgameError("task=hand needs a hand and an upcard, as in hand=[8,8] upcard=10")
-    actions = solver.hand([card_value(card) for card in config.hand], card_value(config.upcard))
+    shown = config.upcard if isinstance(config.upcard, list) else [config.upcard]
+    actions = solver.hand([*map(card_value, config.hand)], [*map(card_value, shown)])
     ranked = sorted(actions.items(), key=lambda item: -item[1])
-    lines = [f"{','.join(config.hand)} against {config.upcard} on {job.game_text()}"]
+    lines = [f"{','.join(config.hand)} against {','.join(map(str, shown))} on {job.game_text()}"]
     lines += [f"{action:10}{value:+.6f}" for action, value in ranked]
     fields = {"hand": config.hand, "upcard": config.upcard, "actions": actions}
     return fields | {"best": ranked[0][0], "assumes": solver.assumes}, "\n".join(lines)

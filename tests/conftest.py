@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import vecgame  # noqa: F401  (before PyTorch, so that its OpenMP setting applies)
+from vecgame._app import evaluate, train
+
+ROOT = Path(__file__).parents[1]
+
+
+class Commands:
+    """Runs the two commands in a scratch folder, in this process unless told to start one."""
+
+    def __init__(self, monkeypatch, capsys):
+        self._monkeypatch, self._capsys = monkeypatch, capsys
+        self._count = 0
+        self.printed = ""
+
+    def _run(self, module, arguments):
+        self._monkeypatch.setattr(sys, "argv", [module.__name__, *arguments])
+        self._capsys.readouterr()
+        try:
+            module.main()
+        finally:
+            self.printed = "".join(self._capsys.readouterr())
+
+    def _result(self, module, arguments):
+        keys = dict(each.split("=", 1) for each in arguments if "=" in each)
+        self._count += 1
+        out = keys.get("resume") or keys.get("out")
+        self._run(module, arguments if out else [*arguments, f"out=job{self._count}"])
+        self.folder = Path(out or f"job{self._count}")
+        return None if "-m" in arguments else json.loads((self.folder / "result.json").read_text())
+
+    def train(self, *arguments):
+        return self._result(train, arguments)
+
+    def evaluate(self, *arguments):
+        return self._result(evaluate, arguments)
+
+    def refusal(self, command, *arguments):
+        """What the command says as it exits with a failure."""
+        with pytest.raises(SystemExit) as stop:
+            getattr(self, command)(*arguments)
+        assert stop.value.code
+        said = f"{self.printed}{stop.value.code}"
+        assert "Traceback" not in said
+        return said
+
+    def start(self, *arguments, python=(), **options):
+        """train.py in a process of its own."""
+        line = [sys.executable, *python, ROOT / "train.py", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(line, text=True, **pipes, **options)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
+    return Commands(monkeypatch, capsys)

@@ -1,0 +1,105 @@
+"""Matches: what a seed fixes, how seats rotate, and whether the standard errors are honest."""
+
+import statistics
+from dataclasses import replace
+
+import pytest
+import torch
+
+from vecgame import Blackjack, Env, Holdem, Policy, TwentyOne, VecgameError, load_policy, match
+from vecgame._app.command import threads
+from vecgame.models import Random, Threshold
+
+SHOE, THREE = Blackjack(decks=2, cut_card=70), TwentyOne(players=3)
+
+
+def played(*arguments, **options):
+    return replace(match(*arguments, **options), games_per_second=0)
+
+
+@pytest.mark.parametrize("game", [SHOE, THREE], ids=["blackjack", "twenty_one"])
+@pytest.mark.parametrize("name", ["random", "threshold:15"])
+def test_only_the_seed_decides_a_match(game, name):
+    policy = load_policy(name, game)
+    usual = played(game, policy, games=9000)
+    with threads(1):
+        assert played(game, policy, games=9000) == usual
+    assert played(game, policy, games=9000, tables=37) == usual
+    assert played(game, policy, games=9000, backend="torch") == usual
+    assert played(game, policy, games=9000, seed=1) != usual
+    assert 9000 <= usual.games < 9000 + game.seats * game.longest_shoe
+
+
+# Game id: the games, total payoff and wins of random play from the seed 0. A change here is a new
+# version of the game.
+GOLDEN = {
+    "blackjack-v1": (6003, -5765, 1744),
+    "twenty_one-v1": (2000, 39800, 718),
+    "holdem-v1": (1000, 7535, 190),
+}
+
+
+@pytest.mark.parametrize("game", [SHOE, THREE, Holdem()], ids=lambda game: game.id)
+def test_golden_games(game):
+    result = match(game, Random(), games=6000, backend="torch").seats[0]
+    totals = result.mean * result.games * game.scale, result.win_rate * result.games
+    assert (result.games, *map(round, totals)) == GOLDEN[game.id]
+
+
+class Watched(Policy):
+    """Holds, and notes the seats that it is asked about."""
+
+    plans = True
+
+    def __init__(self):
+        self.seats = []
+
+    def __call__(self, view):
+        self.seats += view.observation[:, 0].tolist()
+        return torch.tensor([1.0, 0.0], device=view.legal.device).expand(len(view.legal), 2)
+
+
+def test_seats_rotate_evenly_and_opponents_keep_their_order():
+    hero, left, right = Watched(), Watched(), Watched()
+    result = match(THREE, hero, [left, right], games=300)
+    assert [seat.games for seat in result.seats] == [100] * 3
+    assert hero.seats[-300:] == [0] * 100 + [1] * 100 + [2] * 100
+    assert left.seats == [(seat + 1) % 3 for seat in hero.seats]
+    assert right.seats == [(seat + 2) % 3 for seat in hero.seats]
+
+
+def test_paired_deals_cancel_the_luck_of_the_cards():
+    result = match(THREE, Watched(), games=3000)  # nobody busts, so each deal pays exactly 1
+    assert (result.mean, result.stderr) == (1 / 3, 0)
+    assert all(seat.stderr > 0.01 for seat in result.seats)
+
+
+@pytest.mark.parametrize("game", [SHOE, THREE], ids=["blackjack", "twenty_one"])
+def test_standard_errors_match_the_spread_over_seeds(game):
+    opponents = Threshold(game, 18) if game.seats > 1 else None
+    results = [match(game, Threshold(game, 16), opponents, games=3000, seed=s) for s in range(200)]
+    for scores in (results, [result.seats[-1] for result in results]):
+        spread = statistics.stdev(score.mean for score in scores)
+        assert spread == pytest.approx(statistics.fmean(s.stderr for s in scores), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (lambda legal: torch.full(legal.shape, 0.2), "illegal action"),
+        (lambda legal: legal * torch.nan, "NaN"),
+        (lambda legal: legal[:, :2].float(), "shape"),
+    ],
+)
+def test_a_broken_policy_is_named(answer, cause):
+    class Broken(Policy):
+        def __call__(self, view):
+            return answer(view.legal)
+
+    with pytest.raises(VecgameError, match=f"Broken gave .*{cause}"):
+        match(Blackjack(), Broken(), games=10, device="cpu")
+
+
+def test_an_impossible_size_is_refused_before_it_is_allocated():
+    with pytest.raises(VecgameError, match=r"tables=1000000000000 needs about .* GB"):
+        Env(Blackjack(), 10**12)
