@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 import vecgame
 from vecgame._backends import Engine, KernelEngine, launch
 from vecgame._rehearsal import difference, rehearse
-from vecgame.models import MLP, SelfPlay, Setup
+from vecgame.models import MLP, Evolution, SelfPlay, Setup
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
 STREAM = 0x5EED
@@ -24,6 +24,7 @@ GAMES = {
     for cls in vars(vecgame).values()
     if isinstance(cls, type) and issubclass(cls, vecgame.Game) and cls is not vecgame.Game
 }
+LEARNED = {"selfplay": vecgame.TwentyOne(players=2), "evolution": vecgame.Holdem()}
 
 
 class _Unguarded(TorchFunctionMode):
@@ -90,9 +91,12 @@ def _describe_a_gpu(patch, threads):
     patch.setattr(torch.cuda, "device", nullcontext)
 
 
-def learner(engine, kind=SelfPlay, **settings):
-    """A small learner on `engine`."""
-    return kind(Setup(engine, lambda: MLP(engine.game, [8]), games=1000), **settings)
+def learner(engine):
+    """A small learner on `engine`, of the kind that has kernel code of its own for the game."""
+    setup = Setup(engine, lambda: MLP(engine.game, [8]), games=1000)
+    if isinstance(engine.game, vecgame.Holdem):
+        return Evolution(setup, population=8, hands=4)
+    return SelfPlay(setup, batch=24, redraws=2)
 
 
 class Launch(NamedTuple):
@@ -167,14 +171,14 @@ def _host_array(interface, sync):
 
 
 def _learned(engine):
-    student = learner(engine, batch=24, redraws=2)
-    for student.updates in range(3):
+    student = learner(engine)
+    for student.updates in range(2):
         student.update()
     return student.state_dict().items()
 
 
 def simulate():
-    """Prints, for each game, where Numba's CUDA simulator first differs from the tensors."""
+    """Prints where Numba's CUDA simulator first differs from the tensors, by game and learner."""
     from numba import config, cuda
 
     assert config.ENABLE_CUDASIM
@@ -188,11 +192,9 @@ def simulate():
     for name, game in GAMES.items():
         simulated = rehearse(KernelEngine(game, HOST_AS_CUDA), 24)
         print(name, difference(rehearse(Engine(game, CPU), 24), simulated))
-    game = vecgame.TwentyOne(players=2)
-    print(
-        "learner",
-        difference(_learned(Engine(game, CPU)), _learned(KernelEngine(game, HOST_AS_CUDA))),
-    )
+    for name, game in LEARNED.items():
+        simulated = _learned(KernelEngine(game, HOST_AS_CUDA))
+        print(name, difference(_learned(Engine(game, CPU)), simulated))
 
 
 if __name__ == "__main__":

@@ -128,6 +128,7 @@ BREACHES = {
     "more games than `longest_shoe`": _after("shuffle", lambda s: s[CUT].add_(s[COUNTER] + 5)),
     "reads values on the host": _after("step", lambda s: bool(s[GUESS].any())),
     "float64": _after("step", lambda s: s[GUESS].double()),
+    "integer matrices": _after("step", lambda s: s @ s.T),
     "settling twice": _after("settle", lambda s: s[GUESS].neg_()),
 }
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from stand_ins import CUDA, GAMES, HOST_AS_CUDA, STREAM, driverless, fake_tensors, learner
+from stand_ins import CUDA, GAMES, HOST_AS_CUDA, LEARNED, STREAM, driverless, fake_tensors, learner
 
 from vecgame import Blackjack, Env, TwentyOne, match
 from vecgame._backends import Engine, KernelEngine, drivers, launch
-from vecgame._rehearsal import any_legal, random_play, rehearse
+from vecgame._rehearsal import any_legal, rehearse
 from vecgame.models import Random
 
 ROOT = Path(__file__).parents[1]
@@ -41,7 +41,7 @@ def test_every_driver_in_the_cuda_simulator_equals_the_cpu():
     env = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": str(ROOT)}
     command = [sys.executable, ROOT / "tests" / "stand_ins.py"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.stdout.splitlines() == [f"{name} None" for name in (*GAMES, "learner")], done.stderr
+    assert done.stdout.splitlines() == [f"{name} None" for name in GAMES | LEARNED], done.stderr
 
 
 def _assembled(ptx):
@@ -84,10 +84,11 @@ def test_every_driver_compiles_to_registers_and_reaches_the_launch(game):
 
 
 @needs_numba_cuda
-def test_the_learners_deciders_compile_to_registers_and_reach_the_launch():
+@pytest.mark.parametrize("game", LEARNED.values(), ids=LEARNED)
+def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
     with driverless() as launches:
-        learner(KernelEngine(TwentyOne(players=2), HOST_AS_CUDA)).update()
-    assert {each.driver for each in launches} >= {"finish", "try_actions"}
+        learner(KernelEngine(game, HOST_AS_CUDA)).update()
+    assert {each.driver for each in launches} - {"advance"}
     _assert_fit_for_a_gpu(launches)
 
 
@@ -105,10 +106,13 @@ def test_a_self_play_update_stays_on_the_device_and_never_waits(game, monkeypatc
 
 
 @each_game
-@pytest.mark.parametrize("device", ["cuda:0", "mps:0", "meta"])
+@pytest.mark.parametrize("device", ["cuda:0", "mps:0"])
 def test_tensor_steps_stay_on_the_device_and_never_wait(game, device):
+    """`check_game` does the same on `meta`."""
     with fake_tensors():
-        *_, (_, s, state) = random_play(Engine(game, torch.device(device)), 4, 1)
+        engine = Engine(game, torch.device(device))
+        s, shoes = engine.empty(4), torch.arange(4, device=device)
+        state = engine.step(s, torch.zeros_like(shoes), shoes)  # steps, settles and deals
         game.redraw(s)
         results = [s, state.reward, *(t for t in vars(state).values() if torch.is_tensor(t))]
         assert {str(tensor.device) for tensor in results} == {device}

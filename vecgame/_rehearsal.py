@@ -11,7 +11,7 @@ from vecgame._backends import Engine, drivers
 from vecgame.arena import Arena
 from vecgame.chance import Stream, below
 from vecgame.core import LEGAL, Row, State, jitable
-from vecgame.policy import Policies, Policy, Program, Tables, Team, View, certainly
+from vecgame.policy import Policies, Policy, Program, Team, View, certainly
 
 Results: TypeAlias = Iterable[tuple[str, Tensor]]
 """What an engine computed, each with words that tell a person which result it is."""
@@ -106,8 +106,7 @@ def playouts(engine: Engine, tables: int) -> Results:
     scores = [(score.games, score.mean, score.win_rate) for score in (match, *match.seats)]
     yield "the scores of whole shoes", torch.tensor(scores, dtype=torch.float64)
 
-    s, _ = engine.start(engine.counters(1, Stream.CARDS, 0, tables))
-    dealt = Tables(engine, s, engine.counters(1, Stream.ACTIONS, 0, tables))
+    dealt = _playouts.deal(engine, 1, 0, tables)
     numbers = torch.arange(tables * game.seats, device=engine.device)
     lineups = below(numbers, _PLAYERS).view(tables, game.seats)
     seats, candidates = numbers[:tables] % game.seats, torch.arange(_PLAYERS, device=engine.device)
@@ -117,7 +116,7 @@ def playouts(engine: Engine, tables: int) -> Results:
         sums = torch.stack([rewards * game.scale, wins]) * max(redraws, 1)
         yield f"the payoffs of each action on {redraws} redraws", sums.round()
     yield "the payoffs of games played out", _playouts.finish(dealt, mixed, lineups).payoff
-    yield "the words of games played out", s
+    yield "the words of games played out", dealt.words
 
 
 def rehearse(engine: Engine, tables: int) -> Results:

@@ -96,9 +96,7 @@ def _declarations(game: Game) -> None:
 def _samples(engine: Engine, tables: int) -> tuple[Tensor, State]:
     """All the tables that random play passes through, side by side."""
     game = engine.game
-    s = engine.empty(tables)
-    s[COUNTER] = engine.counters(0, Stream.CARDS, 0, tables)
-    game.shuffle(s)
+    s = engine.shuffled(engine.counters(0, Stream.CARDS, 0, tables))
     game.deal(s)
     _require(s[LEGAL] != 0, "a game ends at the deal; give it one legal action instead")
     for name, width in {"observe": len(game.observation_sizes), "payoffs": game.seats}.items():
@@ -197,13 +195,17 @@ def _shoes(engine: Engine) -> None:
     raise _Breach("a shoe holds more games than `longest_shoe`")
 
 
-class _NoFloat64(TorchFunctionMode):
+class _OnEveryGpu(TorchFunctionMode):
+    """Refuses what the CPU can do and some GPU cannot."""
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         if isinstance(result, Tensor) and not result.is_cpu:
             _require(result.dtype != torch.float64, "it uses float64, which MPS lacks")
+            if func.__name__.strip("_") in ("matmul", "mm", "bmm", "mv", "dot"):
+                _require(result.is_floating_point(), "it multiplies integer matrices; CUDA cannot")
         return result
 
 
@@ -212,7 +214,7 @@ def _portable(game: Game) -> None:
     engine = Engine(game, torch.device("meta"))
     shoes = engine.counters(0, Stream.CARDS, 0, 3)
     try:
-        with _NoFloat64():
+        with _OnEveryGpu():
             s, state = engine.start(shoes)
             engine.step(s, state.seat)
             game.redraw(s)
