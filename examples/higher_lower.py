@@ -1,8 +1,11 @@
 """A new game and a new network, from outside the package. docs/extending.md explains them.
 
-python examples/higher_lower.py [key=value ...] checks the game, then trains the network on it.
+From the top of the repository, `python examples/higher_lower.py [key=value ...]` checks the game,
+then trains the network on it. The two files under examples/conf name the classes.
 """
 
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +14,7 @@ from torch import Tensor, nn
 from vecgame import Game
 from vecgame.chance import below
 from vecgame.core import COUNTER, LEGAL, OWN
+from vecgame.testing import check_game
 
 SHOWN, HIDDEN, GUESS, WORDS = range(OWN, OWN + 4)
 
@@ -79,3 +83,11 @@ class Embeddings(nn.Module):
         vectors = [embed(observation[:, f].long()) for f, embed in enumerate(self.fields)]
         out: Tensor = self.head(torch.stack(vectors).sum(0).relu())
         return out
+
+
+if __name__ == "__main__":
+    check_game(HigherLower())
+    print("HigherLower keeps the contract", flush=True)
+    train = [sys.executable, "train.py", "--config-dir", "examples/conf"]
+    keys = ["game=higher_lower", "model=embeddings", "games=400000", "learner.lr=0.03"]
+    sys.exit(subprocess.call([*train, *keys, *sys.argv[1:]]))

@@ -1,0 +1,2 @@
+_target_: examples.higher_lower.HigherLower
+ranks: 13

@@ -1,0 +1,2 @@
+_target_: examples.higher_lower.Embeddings
+width: 16
