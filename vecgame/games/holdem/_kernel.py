@@ -164,16 +164,15 @@ def _lay_out(r: Constants, s: Row, first: int, second: int, board: int) -> None:
         s[LOW_CARD] |= min(one, two) << 8 * seat
         s[HANDS + PREFLOP] |= hands.points(max(one, two), min(one, two)) << 8 * seat
     s[BOARD] = board
-    flop = as_set(byte(board, 0)) | as_set(byte(board, 1)) | as_set(byte(board, 2))
-    turn = flop | as_set(byte(board, 3))
-    river = turn | as_set(byte(board, 4))
-    s[HANDS + FLOP] = _describe(r, s, flop, True)
-    s[HANDS + TURN] = _describe(r, s, turn, True)
-    s[HANDS + RIVER] = _describe(r, s, river, False)
+    shown = as_set(byte(board, 0)) | as_set(byte(board, 1))
+    for street in range(FLOP, RIVER + 1):  # each street's word moves up to its place
+        shown |= as_set(byte(board, street + 1))
+        s[HANDS + FLOP], s[HANDS + TURN] = s[HANDS + TURN], s[HANDS + RIVER]
+        s[HANDS + RIVER] = _describe(r, s, shown, street < RIVER)
 
     earlier = (0, 0, 0, 0, 0)  # the strengths of the seats before, nearest first
     for seat in range(r.players):
-        mine = hands.strength(_hole(s, seat) | river)
+        mine = hands.strength(_hole(s, seat) | shown)
         for back in range(SEATS - 1):
             other = seat - 1 - back
             if other >= 0:
