@@ -154,12 +154,12 @@ def test_pokerkit_replays_random_hands_to_the_same_stacks(players, stack, tmp_pa
     assert not state.payoff.sum(1).any()
     narrator = game._narrator()
     records = [
-        narrator.record(undealt(game, table, players), row[row >= 0].tolist())
+        narrator.record(undealt(game, table, players), row[row >= 0].tolist()) | {"shoe": table}
         for table, row in enumerate(actions)
     ]
     with narrator.write(records, tmp_path).open("rb") as file:
         histories = list(HandHistory.load_all(file))
-    assert len(histories) == tables
+    assert [history.user_defined_fields["_shoe"] for history in histories] == list(range(tables))
     for history, payoff in zip(histories, state.payoff, strict=True):
         steps = list(history.state_actions)
         last = steps[-1][0]

@@ -11,6 +11,15 @@ from vecgame.core import LEGAL, SEAT
 from vecgame.games.holdem import _hands as hands
 from vecgame.games.holdem import _kernel as k
 
+_FIELDS = (
+    "variant",
+    "antes",
+    "blinds_or_straddles",
+    "min_bet",
+    "starting_stacks",
+    "actions",
+    "finishing_stacks",
+)
 _STREETS = "Preflop", "Flop", "Turn", "River"
 _POSITIONS = "button", "cutoff", "hijack", "under the gun", "big blind", "small blind"
 _CATEGORIES = (
@@ -86,9 +95,11 @@ class HoldemNarrator(Narrator):
         path = folder / "hands.phhs"
         with path.open("w", encoding="utf-8") as file:
             for number, record in enumerate(records, 1):
-                # Numbers, text and lists of them read the same in JSON and in TOML.
-                fields = "".join(f"{key} = {json.dumps(value)}\n" for key, value in record.items())
-                file.write(f"[{number}]\n{fields}\n")
+                file.write(f"[{number}]\n")
+                for key, value in record.items():
+                    # PHH wants an underscore before keys of one's own. This JSON is also TOML.
+                    file.write(f"{'_' * (key not in _FIELDS)}{key} = {json.dumps(value)}\n")
+                file.write("\n")
         return path
 
     def show(self, words: list[int], actions: list[int], seat: int) -> str:
@@ -100,7 +111,8 @@ class HoldemNarrator(Narrator):
         for street in range((k.RIVER if showdown else s[k.STREET]) + 1):
             told = [f"{names[m.seat]} {_told(m)}" for m in moves if m.street == street]
             title = f"{_STREETS[street]} {_text(_board(s, street), ' ')}".strip()
-            lines.append(f"{title}: {', '.join(told)}" if told else title)
+            if told or street > k.PREFLOP:
+                lines.append(f"{title}: {', '.join(told)}" if told else title)
         for other in showdown:
             cards = sum(k.as_set(card) for card in _hole(s, other) + _board(s, k.RIVER))
             category = _CATEGORIES[hands.strength(cards) >> hands.CATEGORY_SHIFT]
@@ -120,7 +132,7 @@ class HoldemNarrator(Narrator):
             if s[SEAT] == seat and action != k.FOLD and s[LEGAL] >> action & 1:
                 after: Any = list(s)
                 k.step(self._rules, after, action)
-                costs.append(f"{name} {after[k.POT] - s[k.POT]}")
+                costs.append(f"{name} {after[k.POT] - s[k.POT] or '0 (check)'}")
         return f"{line} Costs: {', '.join(costs)}" if costs else line
 
 
