@@ -33,7 +33,7 @@ LARGEST_POOL = 1024  # as far as `below` goes
 _PHASES = [*BETTING, *STARTING_HAND], [*BETTING, *MADE_HAND]
 _BETTING, _FIELDS = len(BETTING), len(_PHASES[0])
 _VOTES, _MEMBERS = _FIELDS, _FIELDS + 1  # the latter holds the size of the player's pool
-_VALUES, _COLUMNS = max(SUMMARY.values()), 16
+_VALUES, _COLUMNS = max(SUMMARY.values()), _MEMBERS + 1
 
 
 @cache

@@ -135,7 +135,8 @@ OVER_5 = Fact("at a stake of over 5 big blinds", "stake", [2, 3, 4])
 OVER_15 = Fact("at a stake of over 15 big blinds", "stake", [3, 4])
 OVER_40 = Fact("at a stake of over 40 big blinds", "stake", [4])
 
-# Bit i of a genome switches on rule i. Saved genomes depend on this order.
+# Bit i of a genome switches on rule i, so saved genomes depend on this order. A word holds up to
+# 63 rules for before the flop, and another as many for after it.
 RULES = (
     before(FOLD, under(4)),
     before(FOLD, under(6)),
