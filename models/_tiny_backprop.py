@@ -1,5 +1,6 @@
 """The 38-5-1 blackjack network, kept as a baseline. docs/agents.md describes it."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,15 +9,17 @@ from torch import Tensor, nn
 
 from vecgame._backends.devices import require_memory
 from vecgame._checks import Count, Rate, VecgameError
-from vecgame._playouts import deal, finish
-from vecgame.core import Game
+from vecgame._playouts import deal
+from vecgame.core import Game, State
 from vecgame.games.blackjack import Blackjack
 from vecgame.models._learner import Setup
 from vecgame.models._network_learner import NetworkLearner
-from vecgame.models._recorder import record
+from vecgame.models._networks import NetworkPolicy
+from vecgame.models._recorder import Decisions, record
 from vecgame.policy import Policies
 
 _SCORES = 19  # 2 to 20
+_AVERAGING = 0.01
 
 
 class TinyNetwork(nn.Module):
@@ -26,9 +29,10 @@ class TinyNetwork(nn.Module):
         super().__init__()
         if not isinstance(game, Blackjack):
             raise VecgameError("the 38-5-1 network plays blackjack")
-        self.layers = nn.Sequential(
-            nn.Linear(2 * _SCORES, 5), nn.Sigmoid(), nn.Linear(5, 1), nn.Sigmoid()
-        )
+        hidden, output = nn.Linear(2 * _SCORES, 5), nn.Linear(5, 1)
+        self.layers = nn.Sequential(hidden, nn.Sigmoid(), output, nn.Sigmoid())
+        for layer in (hidden, output):  # with smaller weights, all hands swing to one action
+            nn.init.uniform_(layer.weight, -1, 1)
 
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
         """The output as the value of hitting, beside 0.5 for standing and less for all else."""
@@ -38,21 +42,23 @@ class TinyNetwork(nn.Module):
 
 
 class TinyBackprop(NetworkLearner):
-    """Repeats the decisions of won rounds and reverses those of lost ones."""
+    """Repeats the decisions of won rounds and reverses those of lost ones.
 
-    def __init__(self, setup: Setup, lr: Rate = 2.0, batch: Count = 256) -> None:
+    Where both actions mostly lose, each teaches the other and the output hovers about 0.5, so the
+    weights of any one moment choose there by chance. The result is their running average.
+    """
+
+    def __init__(self, setup: Setup, lr: Rate = 4.0, batch: Count = 256) -> None:
         self._network = setup.network()
         if not isinstance(self._network, TinyNetwork):
             raise VecgameError("learner=tiny_backprop needs model=tiny")
-        super().__init__(setup, 1_000_000, network=self._network)
+        self._average = copy.deepcopy(self._network)
+        super().__init__(setup, 500_000, network=self._network, average=self._average)
         require_memory(setup.device, batch * 4096, f"learner.batch={batch}")
         self._lr, self._batch = lr, batch
 
     def update(self) -> Mapping[str, Tensor | float]:
-        engine = self.setup.engine
-        tables = deal(engine, self.setup.seed, self.games, self._batch)
-        lineups = torch.zeros_like(tables.counters)[:, None]
-        moves, end = record(tables, Policies(engine, [self.policy()]), lineups)
+        moves, end = self._play(self._network, self._batch)
         chosen = moves.legal[:, 1]  # a forced stand is no decision
         game, hit = moves.game[chosen], moves.action[chosen] == 1
 
@@ -68,25 +74,28 @@ class TinyBackprop(NetworkLearner):
         with torch.no_grad():
             for part, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
                 part.sub_(gradient, alpha=self._lr)
+            for mean, part in zip(self._average.parameters(), weights, strict=True):
+                mean.lerp_(part, _AVERAGING)
         self.games += self._batch
         self._keep(self.updates + 1, ratio=4)
         return {"loss/choice": loss.detach()}
 
+    def _play(self, network: nn.Module, rounds: int) -> tuple[Decisions, State]:
+        tables = deal(self.setup.engine, self.setup.seed, self.games, rounds)
+        team = Policies(self.setup.engine, [NetworkPolicy(network)])
+        return record(tables, team, torch.zeros_like(tables.counters)[:, None])
+
     def closing_report(self) -> dict[str, Any]:
         """The win rate on fresh rounds: of all of them, and of those that were not pushes."""
-        engine, games = self.setup.engine, 200_000
-        tables = deal(engine, self.setup.seed, self.games, games)
-        lineups = torch.zeros_like(tables.counters)[:, None]
-        payoff = finish(tables, Policies(engine, [self.policy()]), lineups).payoff
-        wins, decided = int((payoff > 0).sum()), int((payoff != 0).sum())
-        rates = {"win_rate": wins / games, "win_rate_decided": wins / decided}
-        summary = (
-            f"wins {wins / games:.1%} of {games:,} rounds, {wins / decided:.1%} of decided ones"
-        )
-        return {**rates, "summary": summary}
+        payoff = self._play(self._average, 200_000)[1].payoff
+        wins = int((payoff > 0).sum())
+        of_all, of_decided = wins / len(payoff), wins / int(payoff.count_nonzero())
+        summary = f"wins {of_all:.1%} of {len(payoff):,} rounds, {of_decided:.1%} of decided ones"
+        return {"win_rate": of_all, "win_rate_decided": of_decided, "summary": summary}
 
     def _best(self) -> nn.Module:
-        return self._network
+        return self._average
 
     def _start_from(self, network: nn.Module) -> None:
-        self._network.load_state_dict(network.state_dict())
+        for mine in (self._network, self._average):
+            mine.load_state_dict(network.state_dict())

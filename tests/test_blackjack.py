@@ -109,7 +109,7 @@ def _published_rows():
             yield pytest.param(chart, row, id=f"{chart.stem}-cut{row['cut_card']}")
 
 
-@pytest.mark.parametrize(("chart", "row"), _published_rows())
+@pytest.mark.parametrize(("chart", "row"), list(_published_rows()))
 def test_reference_charts_give_their_house_edges(chart, row):
     rules = {k: v if k == "double_on" else json.loads(v) for k, v in row.items()}
     edge, doubt = rules.pop("house_edge_percent") / 100, rules.pop("uncertainty") / 100

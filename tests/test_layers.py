@@ -11,10 +11,10 @@ import vecgame.models
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"_checks", "_openmp", "core", "chance"},
-    {"_backends", "policy", "_playouts", "_solver", "_narrator", "_rehearsal"},
+    {"_backends", "policy", "_playouts", "_solver", "_narrator"},
     {"games"},
     {"arena", "env"},
-    {"models", "adapters", "testing"},
+    {"models", "adapters", "testing", "_rehearsal"},
     {"_app", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

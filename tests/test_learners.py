@@ -153,7 +153,7 @@ def test_the_original_league_copies_every_move_and_marks_busts_as_holds():
 def test_the_tiny_network_wins_44_percent():
     rules = {"double_on": "none", "player_21_wins": True, "dealer_shows": "total"}
     game = Blackjack(decks=0, max_split_hands=1, naturals="none", **rules)
-    learner = trained(TinyBackprop(setup_for(game, 300_000, TinyNetwork)))
+    learner = trained(TinyBackprop(setup_for(game, network=TinyNetwork)))
     assert sum(p.numel() for p in learner._network.parameters()) == 38 * 5 + 5 + 5 + 1
     assert match(game, learner.policy(), games=2_000_000).win_rate >= 0.44
 

@@ -1,3 +1,3 @@
 _target_: vecgame.models.TinyBackprop
-lr: 2.0
+lr: 4.0
 batch: 256 # rounds an update

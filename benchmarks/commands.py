@@ -1,0 +1,91 @@
+"""What a user waits for: start-up, and default training runs, each in a process of its own."""
+
+import math
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from benchmarks.timing import Figure, summed_up
+from vecgame._app.folder import read_result
+from vecgame._app.logs import read_metrics
+
+ROOT = Path(__file__).parents[1]
+
+# The keys of a run, its grade, and the grade whose time is reported.
+RUNS = {
+    "twenty_one": ("game.decks=0", "nash_conv", 0.001),
+    "blackjack": ("game=blackjack", "regret", 0.0002),
+}
+
+# Runs a statement and prints how long it took to finish a game, once PyTorch was imported.
+_START = """
+import os, sys, time, torch
+began = time.perf_counter()
+import vecgame
+
+def stop(self):
+    print("first game", time.perf_counter() - began, flush=True)
+    os._exit(0)
+
+{}
+"""
+_STARTS = {
+    "Env": "env = vecgame.Env(vecgame.Blackjack(), device='{device}'); "
+    "env.step(env.reset().seat).done.all().item(); stop(None)",
+    "train.py": "from vecgame._app import loop, train; "
+    "loop.Reporter.after_update = lambda self, _: stop(self); "
+    "sys.argv[1:] = ['device={device}', 'out={out}']; train.main()",
+}
+
+
+def _python(*arguments: str) -> str:
+    done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def start_up(device: torch.device, samples: int) -> Iterator[Figure]:
+    """Seconds to the first finished game. An untimed first start fills the kernel cache."""
+    for name, statement in _STARTS.items():
+        seconds = []
+        for _ in range(samples + 1):
+            with TemporaryDirectory() as out:
+                said = _python("-c", _START.format(statement.format(device=device, out=out)))
+            seconds.append(float(said.split()[-1]))
+        game = "blackjack" if name == "Env" else "twenty_one"
+        yield Figure("first game", game, name, None, "s", *summed_up(seconds[1:]))
+
+
+def train(out: Path, *keys: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The result and the metrics of a run."""
+    _python("train.py", *keys, f"out={out}")
+    return read_result(out), read_metrics(out)
+
+
+def training(device: torch.device, seeds: int) -> Iterator[Figure]:
+    """Default runs: the time to a stated grade, the last grade within 10 s, and the end."""
+    for game, (keys, metric, goal) in RUNS.items():
+        samples: dict[tuple[str, str], list[float]] = {}
+        for seed in range(seeds):
+            with TemporaryDirectory() as out:
+                result, rows = train(Path(out), keys, f"seed={seed}", f"device={device}")
+            curve = [(row["seconds"], row[metric]) for row in rows if metric in row]
+            early = [grade for seconds, grade in curve if seconds <= 10] or [math.inf]
+            reached = [seconds for seconds, grade in curve if grade <= goal] or [math.inf]
+            for label, value in {
+                (f"{metric} <= {goal}", "s"): reached[0],
+                ("grade by 10 s", metric): early[-1],
+                ("final grade", metric): result[metric],
+                ("whole run", "s"): result["seconds"],
+                ("whole run", "games/s"): result["games"] / result["seconds"],
+                ("exact grading", "% of run"): 100 * result["grading_seconds"] / result["seconds"],
+            }.items():
+                samples.setdefault(label, []).append(value)
+        for (work, unit), values in samples.items():
+            yield Figure(work, game, result["backend"], None, unit, *summed_up(values))

@@ -1,0 +1,35 @@
+"""Trains both default runs, and draws the README's learning curves and learned chart."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from matplotlib.figure import Figure
+
+from benchmarks.commands import ROOT, RUNS, train
+from vecgame import Run
+from vecgame._solver import solver_for
+
+_TITLES = {"twenty_one": "four-player 21, infinite deck", "blackjack": "six-deck blackjack"}
+
+
+def main() -> None:
+    images, figure = ROOT / "docs" / "images", Figure(figsize=(9, 3.2), layout="constrained")
+    images.mkdir(exist_ok=True)
+    for axis, (game, (keys, metric, _)) in zip(figure.subplots(1, 2), RUNS.items(), strict=True):
+        with TemporaryDirectory() as out:
+            _, rows = train(Path(out), keys)
+            run = Run(out)
+        axis.plot(
+            *zip(*((r["seconds"], r[metric]) for r in rows if metric in r), strict=True), ".-"
+        )
+        axis.set_yscale("symlog", linthresh=1e-5, linscale=0.3)  # regret can fall below 0
+        axis.set(title=_TITLES[game], xlabel="seconds of training", ylabel=f"exact {metric}")
+        axis.grid(alpha=0.3)
+        if game == "blackjack":
+            picture = solver_for(run.game).picture(run.policy, "Learned from self-play alone")
+            picture.savefig(images / "learned-chart.png", dpi=75)
+    figure.savefig(images / "learning-curve.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""The throughput of whole games, of single steps and of training updates."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count, product
+
+import torch
+
+from benchmarks.timing import Figure, measure
+from vecgame import Blackjack, Env, Game, Holdem, State, TwentyOne, load_policy
+from vecgame._app.command import threads
+from vecgame._backends import Engine, open_engine
+from vecgame.arena import Arena, seated
+from vecgame.models import MLP, SelfPlay, Setup
+
+# Each game with the policy that plays its whole games.
+GAMES: dict[str, tuple[Game, str]] = {
+    "blackjack": (Blackjack(), "basic"),
+    "blackjack_gymnasium": (
+        Blackjack(decks=0, double_on="none", max_split_hands=1, naturals="gymnasium"),
+        "basic",
+    ),
+    "twenty_one": (TwentyOne(), "optimal"),
+    "holdem": (Holdem(), "tight"),
+}
+CASINO = Blackjack(hit_soft17=True, late_surrender=True, cut_card=234)
+_LONGEST_CALL = 10  # seconds; a size whose single call would take longer is left out
+
+
+def whole_games(engine: Engine, policy: str, tables: int | None) -> Callable[[], int]:
+    """What `task=match` runs."""
+    arena = Arena(engine, *seated(engine, load_policy(policy, engine.game), None), tables)
+    games = (tables or 32 * engine.tables(None)) * engine.game.seats
+    seeds = count()
+    return lambda: arena.play(games, next(seeds)).games
+
+
+def steps(engine: Engine, _: str, tables: int) -> Callable[[], int]:
+    """`Env.step` with automatic resets, and a policy in PyTorch that reads the observation."""
+    env = Env(engine.game, tables, device=engine.device, backend=engine.backend, autoreset=True)
+    state, field = env.reset(), int(isinstance(env.game, TwentyOne))
+
+    def choose(state: State) -> torch.Tensor:
+        if isinstance(env.game, Holdem):
+            return ~state.legal[:, 0] | (state.observation[:, 0] > 0)  # fold before the flop
+        return (state.observation[:, field] < 17) & state.legal[:, 1]
+
+    def work() -> int:
+        nonlocal state
+        finished = torch.zeros((), dtype=torch.int64, device=env.device)
+        for _ in range(16):
+            state = env.step(choose(state))
+            finished += state.done.count_nonzero()
+        return int(finished)
+
+    return work
+
+
+def updates(engine: Engine, _: str, tables: int) -> Callable[[], int]:
+    """Self-play updates of `tables` games each, from the start of a run."""
+    setup = Setup(engine, partial(MLP, engine.game, [64, 64]), tables=tables)
+    learner = SelfPlay(setup, batch=tables)
+
+    def work() -> int:
+        learner.update()
+        learner.updates += 1
+        return tables
+
+    return work
+
+
+def grid(device: torch.device, sizes: list[int], samples: int) -> Iterator[Figure]:
+    """Every kind of work on every game, backend and size."""
+    backends = ["torch"] if device.type == "mps" else ["numba", "torch"]
+    works = {"whole games": whole_games, "steps": steps, "training": updates}
+    for (work, prepare), (name, (game, policy)), backend in product(
+        works.items(), GAMES.items(), backends
+    ):
+        engine, speed = open_engine(game, device, backend), float("inf")
+        for tables in sizes:
+            if tables * game.seats / speed > _LONGEST_CALL:
+                break
+            ready = partial(prepare, engine, policy, tables)
+            figure = measure((work, name, backend, tables), ready, device, samples)
+            speed = figure.median
+            yield figure
+
+
+def casino(device: torch.device, samples: int) -> Iterator[Figure]:
+    """A six-deck shoe with a cut card and full rules; on the CPU also with one thread."""
+    engine, most = open_engine(CASINO, device), torch.get_num_threads()
+    for number in sorted({1, most}) if device.type == "cpu" else [most]:
+        name = engine.backend + f", {number} threads" * (device.type == "cpu")
+        with threads(number):
+            label = "cut card", "blackjack", name, None
+            yield measure(label, partial(whole_games, engine, "basic", None), device, samples)
