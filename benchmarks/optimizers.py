@@ -46,10 +46,21 @@ def interval(values: list[float]) -> str:
     return f"{statistics.fmean(values):+.2f} ± {half:.2f}"
 
 
+def print_table(results: dict[str, list[dict[str, float]]]) -> None:
+    """The runs of each optimiser, summed up in Markdown."""
+    columns = list(results["mutation"][0])
+    print(f"\n| optimizer | {' | '.join(columns)} | fitness less mutation's |")
+    print("|---" * (len(columns) + 2) + "|")
+    for name, runs in results.items():
+        gaps = [a["fitness"] - b["fitness"] for a, b in zip(runs, results["mutation"], strict=True)]
+        cells = [*([run[column] for run in runs] for column in columns), gaps]
+        print(f"| {name} | {' | '.join(map(interval, cells))} |")
+
+
 def main() -> None:
-    """Print a Markdown table."""
+    """Run the comparison."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5, choices=range(2, 101), metavar="2..100")
+    parser.add_argument("--seeds", type=int, default=3, choices=range(2, 101), metavar="2..100")
     parser.add_argument("--games", type=float, default=1.5e8, help="of a whole three-stage run")
     arguments = parser.parse_args()
     results: dict[str, list[dict[str, float]]] = defaultdict(list)
@@ -60,13 +71,7 @@ def main() -> None:
         for name in OPTIMIZERS:
             results[name].append(stage_three(trunk, name))
             print(f"seed {seed}, {name}: {results[name][-1]}", flush=True)
-    columns = list(results["mutation"][0])
-    print(f"\n| optimizer | {' | '.join(columns)} | fitness less mutation's |")
-    print("|---" * (len(columns) + 2) + "|")
-    for name, runs in results.items():
-        gaps = [a["fitness"] - b["fitness"] for a, b in zip(runs, results["mutation"], strict=True)]
-        cells = [*([run[column] for run in runs] for column in columns), gaps]
-        print(f"| {name} | {' | '.join(map(interval, cells))} |")
+    print_table(results)
 
 
 if __name__ == "__main__":
