@@ -30,7 +30,7 @@ _LONGEST_CALL = 10  # seconds; a size whose single call would take longer is lef
 def whole_games(engine: Engine, policy: str, tables: int | None) -> Callable[[], int]:
     """What `task=match` runs."""
     arena = Arena(engine, *seated(engine, load_policy(policy, engine.game), None), tables)
-    games = (tables or 32 * engine.tables(None)) * engine.game.seats
+    games = tables * engine.game.seats if tables else 1000 * engine.tables(None)
     seeds = count()
     return lambda: arena.play(games, next(seeds)).games
 

@@ -131,8 +131,8 @@ def driverless():
 
     launches, calls, context, run = [], [], Context(), launch.run
 
-    def run_on_both(game, device, body, decider, count, arguments):
-        run(game, device, body, decider, count, arguments)
+    def run_on_both(game, device, body, decider, count, arguments, fixed):
+        run(game, device, body, decider, count, arguments, fixed)
         if count:
             kernel, stream, config, image, *packed = calls.pop()
             threads = int(np.prod([*config.grid, *config.block]))

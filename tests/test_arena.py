@@ -30,6 +30,13 @@ def test_only_the_seed_decides_a_match(game, name):
     assert 9000 <= usual.games < 9000 + game.seats * game.longest_shoe
 
 
+@pytest.mark.parametrize("game", [SHOE, THREE], ids=["blackjack", "twenty_one"])
+def test_a_kernel_with_its_rules_compiled_in_plays_the_same(game, monkeypatch):
+    usual = played(game, Threshold(game, 15), games=90_000)
+    monkeypatch.setattr("vecgame.arena._LONG_MATCH", 0)
+    assert played(game, Threshold(game, 15), games=90_000) == usual
+
+
 # Game id: the games, total payoff and wins of random play from the seed 0. A change here is a new
 # version of the game.
 GOLDEN = {

@@ -36,11 +36,11 @@ def test_streams_start_far_apart():
 @given(st.integers(1, 8), st.randoms(use_true_random=False))
 def test_the_packed_shoe_deals_as_a_sorted_list_does(decks, random):
     plain = sorted([min(rank, 10) for rank in range(1, 14)] * 4 * decks, reverse=True)
-    s = [0] * cards.LOW + list(cards.full_shoe(decks))
+    s = [0] * cards.LOW + [*cards.full_shoe(decks), 0]
     while plain:
         position = random.randrange(len(plain))
         assert cards.take_one(decks, s, position) == plain.pop(position)
-    assert s[cards.LOW :] == [cards.EMPTY, cards.EMPTY, 0]
+    assert s[cards.LOW : cards.NEXT] == [cards.EMPTY, cards.EMPTY, 0]
 
 
 def test_every_hand_totals_as_brute_force_does():

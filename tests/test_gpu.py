@@ -94,7 +94,7 @@ def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
 
 @pytest.mark.parametrize("game", [Blackjack(), TwentyOne(players=2)], ids=lambda game: game.name)
 def test_a_self_play_update_stays_on_the_device_and_never_waits(game, monkeypatch):
-    def run(game, device, driver, decider, count, arguments):
+    def run(game, device, driver, decider, count, arguments, fixed):
         assert all(a.is_meta for a in arguments if torch.is_tensor(a))
 
     monkeypatch.setattr(launch, "run", run)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -33,10 +34,11 @@ def test_the_slurm_config_asks_for_a_gpu_and_resumes_when_requeued(cli):
     """Stand-ins for Slurm's commands run the script that Submitit writes, then run it again."""
     pytest.importorskip("submitit")
     scripts = {
-        "sbatch": 'export SLURM_JOB_ID=7; bash "$1" >&2; bash "$1" >&2; echo Submitted batch job 7',
+        "sbatch": "export SLURM_JOB_ID=7; echo Submitted batch job 7\n"
+        '(bash "$1"; bash "$1"; touch over) &>/dev/null &',
         "srun": "while [[ $1 == --* ]]; do [[ $1 == --unbuffered ]] || shift; shift; done\n"
         '"$@" >>srun.log 2>&1',
-        "sacct": "echo 'JobID|State|NodeList'; echo '7|COMPLETED|here'",
+        "sacct": "echo 'JobID|State|NodeList'; echo '7|RUNNING|here'",
         "scontrol": "",
     }
     Path("bin").mkdir()
@@ -45,6 +47,8 @@ def test_the_slurm_config_asks_for_a_gpu_and_resumes_when_requeued(cli):
         Path("bin", name).chmod(0o755)
     env = os.environ | {"PATH": f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}"}
     assert finished(cli.start("-m", *SMALL, "launcher=slurm", "out=sweep", env=env)) == 0
+    while not Path("over").exists():
+        time.sleep(0.1)
     assert "#SBATCH --gpus-per-node=1" in next(Path("sweep").rglob("*submission.sh")).read_text()
     assert read_result(Path("sweep/0"))["status"] == "done"
     assert "has finished its 40,960 games" in Path("srun.log").read_text()

@@ -23,7 +23,7 @@ def _fused(
     engine = tables.engine
     if not isinstance(engine, KernelEngine) or (program := team.program) is None:
         return False
-    arguments = program.parameters, tables.words, lineups.contiguous(), tables.counters, *more
+    arguments = program.parameters, tables.words.T, lineups.contiguous(), tables.counters, *more
     engine.launch(driver, len(lineups), *arguments, decider=program.decider)
     return True
 
@@ -64,7 +64,7 @@ def finish(tables: Tables, team: Team, lineups: Tensor) -> State:
         words = view._tables.words
         action = team.act(view, lineups[live, words[SEAT]], counters[live])
         if (acts := action != drivers.PAUSE).logical_not().any():
-            live, action, words = live[acts], action[acts], words[:, acts].contiguous()
+            live, action, words = live[acts], action[acts], engine.select(words, acts)
         state = engine.step(words, action, settle=False)
         engine.check()
         s[:, live] = words
@@ -82,7 +82,8 @@ def redrawn(tables: Tables, redraws: int) -> Tables:
     """
     samples = torch.arange(max(redraws, 1), device=tables.engine.device)
     starts = (branch(tables.counters)[:, None] + samples * STRIDE).flatten()
-    s = tables.words.repeat_interleave(len(samples), 1)
+    rows = torch.arange(len(starts), device=starts.device) // len(samples)
+    s = tables.engine.select(tables.words, rows)
     if redraws:
         s[COUNTER] = starts
         tables.engine.game.redraw(s)

@@ -18,6 +18,8 @@ from vecgame.policy import Policies, Policy, Team
 
 __all__ = ["Match", "Score", "match"]
 
+_LONG_MATCH = 50_000_000  # games, from which a CPU kernel is compiled for the rules at hand
+
 
 @dataclass(frozen=True)
 class Score:
@@ -86,7 +88,7 @@ class Arena:
         self._tables = engine.tables(tables)
         self._program = team.program if isinstance(engine, KernelEngine) else None
         if self._program and tables is None:  # whole games take no memory, so launch more at once
-            self._tables *= 4 if engine.device.type == "cpu" else 64
+            self._tables *= 16 if engine.device.type == "cpu" else 64
 
     def play(
         self, games: int, seed: int = 0, progress: Callable[[int], None] | None = None
@@ -95,6 +97,7 @@ class Arena:
         games, seed = checked("games", games, Count), checked("seed", seed, Seed)
         seats = len(self._lineups)
         most = seats * self._engine.game.longest_shoe
+        self._fixed = games >= _LONG_MATCH or self._engine.device.type == "cuda"
         self._play_shoes(seed, 0, 1)  # compiles
         began = time.perf_counter()
         shoes, sums = 0, [0] * SUMS * (seats + 1)
@@ -116,7 +119,7 @@ class Arena:
         """The sums that `drivers.play` describes, for `count` shoes."""
         engine, seats = self._engine, len(self._lineups)
         if self._program and isinstance(engine, KernelEngine):
-            workers, width = launch.workers(engine.device, count), SUMS * (seats + 1)
+            workers, width = launch.workers(engine.device, drivers.play, count), SUMS * (seats + 1)
             if engine.device.type == "cpu":  # padded, so that threads share no cache line
                 sums = self._lineups.new_zeros((workers, width + 16))
             else:  # transposed, so that neighbouring threads write neighbouring words
@@ -125,7 +128,8 @@ class Arena:
                 origin(seed, part) + first * STRIDE for part in (Stream.CARDS, Stream.ACTIONS)
             )
             arguments = self._program.parameters, self._lineups, *starts, sums
-            engine.launch(drivers.play, count, *arguments, decider=self._program.decider)
+            decider = self._program.decider
+            engine.launch(drivers.play, count, *arguments, decider=decider, fixed=self._fixed)
             return sums.sum(0)[:width]
         by_seat = torch.stack([self._step_shoes(seed, first, count, seat) for seat in range(seats)])
         n, x, wins = torch.cat([by_seat.sum(0, keepdim=True), by_seat]).unbind(1)

@@ -49,9 +49,21 @@ def bits(counter: Integers) -> Integers:
 
 
 @jitable
+def fraction(counter: Integers) -> Integers:
+    """A number in `[0, 1)`, times 2^53."""
+    return _shift(bits(counter), 11)
+
+
+@jitable
+def scaled(part: Integers, n: Integers | int) -> Integers:
+    """That `fraction` of n, rounded down."""
+    return (part * n) >> 53
+
+
+@jitable
 def below(counter: Integers, n: Integers | int) -> Integers:
     """A number in `[0, n)`, for n up to 1,024. Each has probability 1/n to within 2^-53."""
-    return (_shift(bits(counter), 11) * n) >> 53
+    return scaled(fraction(counter), n)
 
 
 @jitable

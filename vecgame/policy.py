@@ -52,7 +52,7 @@ class Tables:
     counters: Tensor
 
     def __getitem__(self, rows: Tensor | slice) -> "Tables":
-        return Tables(self.engine, self.words[:, rows].contiguous(), self.counters[rows])
+        return Tables(self.engine, self.engine.select(self.words, rows), self.counters[rows])
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def _load(kernel: Any) -> Callable[[Row, Row, int], None]:
     @jitable
     def load(s: Row, words: Row, i: int) -> None:
         for word in range(kernel.WORDS):
-            s[word] = words[word, i]
+            s[word] = words[i, word]
 
     return load
 
@@ -69,7 +69,7 @@ def _store(kernel: Any) -> Callable[[Row, Row, int], None]:
     @jitable
     def store(s: Row, words: Row, i: int) -> None:
         for word in range(kernel.WORDS):
-            words[word, i] = s[word]
+            words[i, word] = s[word]
 
     return store
 
@@ -206,10 +206,10 @@ def try_actions(kernel: Any, decide: Decide) -> Body:
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         parameters, words, lineups, counters, redraws, payoffs, wins = arguments
         while i < stop:
-            seat, base = words[SEAT, i] if kernel.SEATS > 1 else 0, branch(counters[i])
+            seat, base = words[i, SEAT] if kernel.SEATS > 1 else 0, branch(counters[i])
             for first in range(payoffs.shape[1]):
                 payoff = won = 0
-                for sample in range(max(redraws, 1) * (words[LEGAL, i] >> first & 1)):
+                for sample in range(max(redraws, 1) * (words[i, LEGAL] >> first & 1)):
                     load(s, words, i)
                     if redraws:
                         s[COUNTER] = base + sample * STRIDE
@@ -270,3 +270,7 @@ def audition(kernel: Any, decide: Decide) -> Body:
             i += stride
 
     return body
+
+
+WORTH_A_THREAD: dict[Driver, int] = {advance: 4096, finish: 4096}
+"""For the drivers that do little at a table: how many tables repay waking a CPU thread."""

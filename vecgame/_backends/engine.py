@@ -43,6 +43,10 @@ class Engine:
         """The words of tables that have no shoe yet."""
         return torch.zeros(self.game.words, tables, dtype=torch.int64, device=self.device)
 
+    def select(self, s: Tensor, rows: Tensor | slice) -> Tensor:
+        """The words of some tables, laid out as `empty` does."""
+        return s[:, rows].contiguous()
+
     def shuffled(self, shoes: Tensor) -> Tensor:
         """The words of tables with a new shoe, before any deal."""
         s = self.empty(len(shoes))
@@ -108,10 +112,22 @@ class Engine:
 
 
 class KernelEngine(Engine):
-    """Runs a game's kernel on CPU threads or CUDA."""
+    """Runs a game's kernel on CPU threads or CUDA.
+
+    On CUDA the same word of neighbouring tables lies together, so that reads coalesce. On the CPU
+    the words of one table do, so that they fill few cache lines. Drivers get `s.T` either way.
+    """
 
     backend = "numba"
     _copies = 3
+
+    def empty(self, tables: int) -> Tensor:
+        if self.device.type == "cpu":
+            return torch.zeros(tables, self.game.words, dtype=torch.int64).T
+        return super().empty(tables)
+
+    def select(self, s: Tensor, rows: Tensor | slice) -> Tensor:
+        return s.T[rows].contiguous().T if self.device.type == "cpu" else super().select(s, rows)
 
     def launch(
         self,
@@ -119,9 +135,10 @@ class KernelEngine(Engine):
         count: int,
         *arguments: Any,
         decider: drivers.Decider | None = None,
+        fixed: bool = False,
     ) -> None:
         """Run a driver over `count` tables or shoes."""
-        launch.run(self.game, self.device, driver, decider, count, arguments)
+        launch.run(self.game, self.device, driver, decider, count, arguments, fixed)
 
     def deal(self, s: Tensor, where: Tensor, shoes: Tensor) -> State:
         return self._advance(drivers.DEAL, s, where.long(), shoes)
@@ -145,5 +162,7 @@ class KernelEngine(Engine):
         done = s.new_empty(n, dtype=torch.bool)
         payoff = s.new_empty((n, game.seats), dtype=torch.int32)
         outputs = seat, seen, final, legal, done, payoff
-        self.launch(drivers.advance, n, mode, s, given.contiguous(), shoes, self._illegal, *outputs)
+        self.launch(
+            drivers.advance, n, mode, s.T, given.contiguous(), shoes, self._illegal, *outputs
+        )
         return State(seat, seen, legal, done, payoff, game.scale, final)

@@ -12,21 +12,22 @@ from typing import Any
 import numba
 import torch
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 from torch import Tensor
 
-from vecgame._backends.drivers import Decider, Driver
-from vecgame.core import Game
+from vecgame._backends.drivers import WORTH_A_THREAD, Decider, Driver
+from vecgame._backends.threads import share_out
+from vecgame.core import Game, jitable
 
 _BLOCK = 128  # CUDA threads
 _PACKAGE = Path(__file__).parents[1]
 
-# The three functions below are templates: `_specialise` copies one and fills in these globals.
-# A closure would do the same, but Numba's disk cache can miss on closures.
+# `_on_cpu` and `_on_cuda` are templates: `_specialise` copies one and fills in these globals. A
+# closure would do the same, but Numba's disk cache can miss on closures.
 body: Any = None
-work: Any = None
 cuda: Any = None
 WORDS = 0
+RULES: Any = None  # if set, they are compiled in and the argument is ignored
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -48,23 +49,16 @@ def _stack(_: Any, words: Any) -> Any:
     return (kind(words), generate) if isinstance(words, numba.types.IntegerLiteral) else None
 
 
-def _thread(worker: int, workers: int, count: int, rules: Any, arguments: Any) -> None:
+def _on_cpu(worker: int, workers: int, count: int, rules: Any, arguments: Any) -> None:
     first, stop = count * worker // workers, count * (worker + 1) // workers
-    body(worker, first, stop, 1, _stack(WORDS), rules, arguments)
-
-
-def _on_cpu(workers: int, count: int, rules: Any, arguments: Any) -> None:
-    if workers == 1:  # stays clear of OpenMP, which does not survive a fork
-        work(numba.int64(0), workers, count, rules, arguments)
-    else:
-        for worker in numba.prange(workers):
-            work(numba.int64(worker), workers, count, rules, arguments)
+    body(worker, first, stop, 1, _stack(WORDS), rules if RULES is None else RULES, arguments)
 
 
 def _on_cuda(workers: int, count: int, rules: Any, arguments: Any) -> None:
     worker = cuda.grid(1)
     if worker < workers:
-        body(worker, worker, count, workers, cuda.local.array(WORDS, numba.int64), rules, arguments)
+        s = cuda.local.array(WORDS, numba.int64)
+        body(worker, worker, count, workers, s, rules if RULES is None else RULES, arguments)
 
 
 def _specialise(template: Any, label: str, **values: Any) -> FunctionType:
@@ -87,27 +81,31 @@ def source_digest(*parts: Any) -> str:
 
 
 @cache
-def compiled(kernel: ModuleType, driver: Driver, decider: Decider | None, on_cuda: bool) -> Any:
-    """The Numba dispatcher that runs `driver` on `kernel`."""
+def compiled(
+    kernel: ModuleType, driver: Driver, decider: Decider | None, on_cuda: bool, rules: Any = None
+) -> Any:
+    """The Numba dispatcher that runs `driver` on `kernel`: for any rules, or for `rules` alone."""
     names = [part.__name__ for part in (kernel, driver, decider) if part is not None]
-    label = "_".join([*names, source_digest(kernel, decider)]).replace(".", "_")
+    digest = hashlib.sha256(f"{source_digest(kernel, decider)}{rules}".encode()).hexdigest()
+    label = "_".join([*names, digest[:16]]).replace(".", "_")
     inner = _specialise(driver(kernel, decider and decider(kernel)), label)
-    values = {"body": register_jitable(forceinline=True)(inner), "WORDS": kernel.WORDS}
+    values = {"body": jitable(inner), "WORDS": kernel.WORDS, "RULES": rules}
     if on_cuda:
         from numba import cuda
 
         # Nothing is linked in, so link-time optimisation would only compile it all a second time.
         return cuda.jit(cache=True, lto=False)(_specialise(_on_cuda, label, cuda=cuda, **values))
-    thread = numba.njit(_specialise(_thread, label, **values), _nrt=False, error_model="numpy")
-    return numba.njit(_specialise(_on_cpu, label, work=thread), parallel=True, cache=True)
+    options = {"nogil": True, "cache": True, "_nrt": False, "no_cfunc_wrapper": True}
+    return numba.njit(_specialise(_on_cpu, label, **values), error_model="numpy", **options)
 
 
-def workers(device: torch.device, count: int) -> int:
-    """How many threads share `count` items. On the CPU, `torch.set_num_threads` decides."""
+def workers(device: torch.device, driver: Driver, count: int) -> int:
+    """Into how many shares `count` items go: one a CUDA thread, or a few a CPU thread."""
     if device.type == "cuda":
         card = torch.cuda.get_device_properties(device)
         return int(min(count, card.multi_processor_count * card.max_threads_per_multi_processor))
-    return int(max(1, min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, count // 128)))
+    threads, worth = torch.get_num_threads(), max(count // WORTH_A_THREAD.get(driver, 128), 1)
+    return min(threads, worth) * min(max(worth // (8 * threads), 1), 16)
 
 
 def _converted(arguments: tuple[Any, ...], convert: Callable[[Tensor], Any]) -> tuple[Any, ...]:
@@ -121,17 +119,22 @@ def run(
     decider: Decider | None,
     count: int,
     arguments: tuple[Any, ...],
+    fixed: bool = False,
 ) -> None:
-    """Launch a driver on tensors in place. On CUDA it joins PyTorch's current stream."""
+    """Launch a driver on tensors in place. On CUDA it joins PyTorch's current stream.
+
+    `fixed` compiles the game's rules in, which runs faster but serves no other rules.
+    """
     if count == 0:
         return
-    dispatcher = compiled(game.kernel, driver, decider, device.type == "cuda")
-    threads = workers(device, count)
+    rules = game.constants
+    dispatcher = compiled(
+        game.kernel, driver, decider, device.type == "cuda", rules if fixed else None
+    )
+    threads = workers(device, driver, count)
     if device.type == "cpu":
-        wanted = torch.get_num_threads()
-        dispatcher(threads, count, game.constants, _converted(arguments, Tensor.numpy))
-        if torch.get_num_threads() != wanted:  # Numba and PyTorch may share one OpenMP runtime
-            torch.set_num_threads(wanted)
+        arrays = _converted(arguments, Tensor.numpy)
+        share_out(lambda worker: dispatcher(worker, threads, count, rules, arrays), threads)
         return
     from numba import cuda
 
@@ -139,7 +142,7 @@ def run(
         stream = torch.cuda.current_stream(device).cuda_stream
         arrays = _converted(arguments, lambda tensor: _view(**tensor.__cuda_array_interface__))
         launcher = _configured(dispatcher, -(-threads // _BLOCK), device, stream)
-        launcher(threads, count, game.constants, arrays)
+        launcher(threads, count, rules, arrays)
 
 
 @lru_cache(maxsize=1024)

@@ -11,14 +11,17 @@ A hand is its total with aces as 1, plus `ACE` if it holds one.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 from torch import Tensor
 
 from vecgame._checks import VecgameError
-from vecgame.chance import Integers, below
+from vecgame.chance import Integers, fraction, scaled
 from vecgame.core import COUNTER, OWN, Row, jitable
 
-LOW, HIGH, LEFT, AFTER_SHOE = range(OWN, OWN + 4)
+# NEXT is `fraction(COUNTER)`, worked out a draw early. The CPU then has it at hand when it finds
+# that it guessed wrong about drawing another card.
+LOW, HIGH, LEFT, NEXT, AFTER_SHOE = range(OWN, OWN + 5)
 ACE = 32
 
 
@@ -46,6 +49,13 @@ def full_shoe(decks: int) -> tuple[int, int, int]:
     """LOW, HIGH and LEFT of a new shoe. The infinite deck is one deck that never shrinks."""
     decks = max(decks, 1)
     return EMPTY + decks * _LOW_DECK, EMPTY + decks * _HIGH_DECK, 52 * decks
+
+
+@jitable
+def shuffle(decks: int, s: Any) -> None:
+    """Fill a new shoe, at one table or at a tensor of them."""
+    s[LOW], s[HIGH], s[LEFT] = full_shoe(decks)
+    s[NEXT] = fraction(s[COUNTER])
 
 
 @jitable
@@ -78,6 +88,7 @@ def take_one(decks: int, s: Row, position: int) -> int:
     card: int
     card, from_low, from_high = find(s[LOW], s[HIGH], position)
     s[COUNTER] += 1
+    s[NEXT] = fraction(s[COUNTER])
     if decks:
         s[LOW] -= from_low
         s[HIGH] -= from_high
@@ -88,13 +99,14 @@ def take_one(decks: int, s: Row, position: int) -> int:
 @jitable
 def draw_one(decks: int, s: Row) -> int:
     """Deal a random card at one table."""
-    return take_one(decks, s, below(s[COUNTER], s[LEFT]))
+    return take_one(decks, s, scaled(s[NEXT], s[LEFT]))
 
 
 def take(decks: int, s: Tensor, position: Tensor, where: Tensor | int = 1) -> Tensor:
     """Deal the card at `position` of the shoes that `where` marks; the others get 0."""
     card, from_low, from_high = find(s[LOW], s[HIGH], position)
     s[COUNTER] += where
+    s[NEXT] = fraction(s[COUNTER])
     if decks:
         s[LOW] -= from_low * where
         s[HIGH] -= from_high * where
@@ -113,7 +125,7 @@ def hand_of(held: Iterable[int | str]) -> int:
 
 def draw(decks: int, s: Tensor, where: Tensor | int = 1) -> Tensor:
     """Deal a random card at the tables that `where` marks; the others get 0."""
-    return take(decks, s, below(s[COUNTER], s[LEFT]), where)
+    return take(decks, s, scaled(s[NEXT], s[LEFT]), where)
 
 
 @jitable

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from vecgame._checks import Range, VecgameError
-from vecgame.chance import below
+from vecgame.chance import below, fraction
 from vecgame.core import COUNTER, CUT, LEGAL, Game, legal_mask
 from vecgame.games import _cards as cards
 from vecgame.games._cards import HIGH, LEFT, LOW, add, softness, total, two_cards
@@ -79,6 +79,13 @@ class Blackjack(Game):
     def _payout(self) -> Fraction:
         return Fraction(self.blackjack_payout).limit_denominator(1000)
 
+    @property
+    def _may_run_out(self) -> bool:
+        """Whether the cards behind the cut could hold fewer points than a round can take."""
+        shoe = sorted([min(rank, 10) for rank in range(1, 14)] * 4 * self.decks)
+        behind = shoe[: len(shoe) - self.cut_card + 1]
+        return self.cut_card > 0 and sum(behind) < 31 * self.max_split_hands + 26
+
     @cached_property
     def scale(self) -> int:
         return math.lcm(2, self._payout.denominator)
@@ -96,10 +103,11 @@ class Blackjack(Game):
         casino, gymnasium = self.naturals == "casino", self.naturals == "gymnasium"
         bonus = casino or (gymnasium and self.natural and not self.sab)
         shows_total = self.dealer_shows == "total"
+        natural_beats_21 = casino or (gymnasium and self.sab)
+        highest = 20 if self.player_21_wins else 21 if natural_beats_21 else k.NATURAL
         return k.Constants(
             decks=self.decks,
             cut_card=self.cut_card,
-            hit_soft17=int(self.hit_soft17),
             double_from=_DOUBLE_TOTALS[self.double_on][0],
             double_to=_DOUBLE_TOTALS[self.double_on][1],
             double_after_split=int(self.double_after_split),
@@ -111,13 +119,18 @@ class Blackjack(Game):
             shows_total=int(shows_total),
             peeks=int(shows_total or (casino and self.dealer_peek)),
             casino_naturals=int(casino),
-            natural_beats_21=int(casino or (gymnasium and self.sab)),
+            natural_beats_21=int(natural_beats_21),
             natural_pays=int(self._payout * self.scale) if bonus else self.scale,
             bet=self.scale,
+            dealer_hits=sum(
+                (total(hand) < 17 + softness(hand) * self.hit_soft17) << hand for hand in range(63)
+            ),
+            contested=sum(1 << score for score in range(k.SURRENDERED + 1, highest + 1)),
+            may_run_out=int(self._may_run_out),
         )
 
     def _draw(self, s: Tensor, where: Tensor | int = 1) -> Tensor:
-        if self.cut_card:
+        if self.constants.may_run_out:
             discards = torch.stack(k.discards(self.constants, s[k.LOW_AT_DEAL], s[k.HIGH_AT_DEAL]))
             s[LOW : LEFT + 1] = discards.where((s[LEFT] == 0) * where != 0, s[LOW : LEFT + 1])
         return cards.draw(self.decks, s, where)
@@ -143,7 +156,7 @@ class Blackjack(Game):
         s[LEGAL] = self._opening_actions(first, second, s[k.HANDS]).where(where, s[LEGAL])
 
     def shuffle(self, s: Tensor) -> None:
-        s[LOW], s[HIGH], s[LEFT] = cards.full_shoe(self.decks)
+        cards.shuffle(self.decks, s)
         s[CUT] = s[COUNTER] + self.cut_card
 
     def deal(self, s: Tensor) -> None:
@@ -192,7 +205,7 @@ class Blackjack(Game):
         needed = (score > k.SURRENDERED) & ~sure_win & ~(natural & bool(r.natural_beats_21))
         needed = needed.any(0)
         for _ in range(_MOST_DEALER_DRAWS):
-            hits = needed * k.dealer_hits(r, s[k.DEALER])
+            hits = needed & (total(s[k.DEALER]) < 17 + softness(s[k.DEALER]) * self.hit_soft17)
             s[k.DEALER] = add(s[k.DEALER], self._draw(s, hits))
 
         dealer = total(s[k.DEALER])
@@ -217,6 +230,7 @@ class Blackjack(Game):
 
     def redraw(self, s: Tensor) -> None:
         if self.dealer_shows == "total":
+            s[cards.NEXT] = fraction(s[COUNTER])
             return
         peeks = bool(self.constants.peeks)
         hidden = ~((total(s[k.DEALER]) == 21) & peeks)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vecgame.chance import Integers, below
+from vecgame.chance import Integers, below, fraction
 from vecgame.core import COUNTER, CUT, LEGAL, Row, jitable
 from vecgame.games import _cards as cards
 from vecgame.games._cards import AFTER_SHOE, HIGH, LEFT, LOW, add, softness, total, two_cards
@@ -38,7 +38,6 @@ class Constants(NamedTuple):
 
     decks: int
     cut_card: int
-    hit_soft17: int
     double_from: int
     double_to: int
     double_after_split: int
@@ -53,18 +52,15 @@ class Constants(NamedTuple):
     natural_beats_21: int
     natural_pays: int
     bet: int
+    dealer_hits: int  # a bit for each hand that the dealer draws to
+    contested: int  # a bit for each score whose pay depends on the dealer's total
+    may_run_out: int
 
 
 @jitable
 def is_pair(held: Integers) -> Integers:
     """1 if CARDS holds two equal cards and no more."""
     return (held == (held & 15) * 17) * 1
-
-
-@jitable
-def dealer_hits(r: Constants, hand: Integers) -> Integers:
-    """1 if the dealer draws to `hand`."""
-    return (total(hand) < softness(hand) * r.hit_soft17 + 17) * 1
 
 
 @jitable
@@ -78,7 +74,7 @@ def discards(r: Constants, low: Integers, high: Integers) -> tuple[Integers, Int
 @jitable
 def draw(r: Constants, s: Row) -> int:
     """The next card. A shoe that runs out mid-round is replaced by its discards."""
-    if s[LEFT] == 0:
+    if r.may_run_out and s[LEFT] == 0:
         s[LOW], s[HIGH], s[LEFT] = discards(r, s[LOW_AT_DEAL], s[HIGH_AT_DEAL])
     return cards.draw_one(r.decks, s)
 
@@ -101,7 +97,7 @@ def _start_hand(r: Constants, s: Row, first: int, second: int) -> None:
 
 @jitable
 def shuffle(r: Constants, s: Row) -> None:
-    s[LOW], s[HIGH], s[LEFT] = cards.full_shoe(r.decks)
+    cards.shuffle(r.decks, s)
     s[CUT] = s[COUNTER] + r.cut_card
 
 
@@ -149,41 +145,34 @@ def step(r: Constants, s: Row, action: int) -> None:
 
 
 @jitable
-def _needs_dealer(r: Constants, score: int) -> bool:
-    """Whether the cards that the dealer draws can change what this hand is paid."""
-    if score == NATURAL:
-        return not (r.natural_beats_21 or r.player_21_wins)
-    return score > SURRENDERED and not (r.player_21_wins and score == 21)
-
-
-@jitable
-def _pay(r: Constants, score: int, dealer: int, dealer_natural: bool) -> int:
-    """What one undoubled hand wins against the dealer's total, which is 0 for a bust."""
+def _pay(r: Constants, entry: int, dealer: int, dealer_natural: bool) -> int:
+    """What a hand of SCORES wins against the dealer's total. The usual case takes no branch."""
+    score, bet = entry & 31, r.bet << (entry & DOUBLED != 0)
     if score == NATURAL:
         pushes = dealer_natural if r.natural_beats_21 else dealer == 21
         return 0 if pushes and not r.player_21_wins else r.natural_pays
     if r.player_21_wins and score == 21:
-        return r.bet
-    if score == BUST or (r.casino_naturals and dealer_natural):
-        return -r.bet
+        return bet
+    if r.casino_naturals and dealer_natural:
+        return -bet
     if score == SURRENDERED:
-        return -(r.bet >> 1)
-    return r.bet * ((score > dealer) * 1 - (score < dealer) * 1)
+        return -(bet >> 1)
+    return bet * ((score > dealer) * 1 - (score < dealer) * 1)
 
 
 @jitable
 def settle(r: Constants, s: Row) -> None:
-    dealer_natural = total(two_cards(s[UPCARD], s[HOLE])) == 21
-    needed = False
-    for hand in range(s[HANDS]):
-        needed |= _needs_dealer(r, s[SCORES] >> 6 * hand & 31)
-    while needed and dealer_hits(r, s[DEALER]):
+    contested, scores = r.contested >> (s[SCORES] & 31), s[SCORES] >> 6
+    while scores:
+        contested, scores = contested | r.contested >> (scores & 31), scores >> 6
+    while contested & r.dealer_hits >> s[DEALER] & 1:
         s[DEALER] = add(s[DEALER], draw(r, s))
-    dealer = total(s[DEALER]) * (total(s[DEALER]) <= 21)
-    s[PAYOFF] = 0
-    for hand in range(s[HANDS]):
-        entry = s[SCORES] >> 6 * hand
-        s[PAYOFF] += _pay(r, entry & 31, dealer, dealer_natural) * (2 if entry & DOUBLED else 1)
+    dealer = total(s[DEALER]) if total(s[DEALER]) <= 21 else BUST + 1  # a player's bust came first
+    dealer_natural = total(two_cards(s[UPCARD], s[HOLE])) == 21
+    s[PAYOFF], hands = _pay(r, s[SCORES], dealer, dealer_natural), s[HANDS]
+    while hands > 1:
+        hands -= 1
+        s[PAYOFF] += _pay(r, s[SCORES] >> 6 * hands, dealer, dealer_natural)
 
 
 @jitable
@@ -216,6 +205,7 @@ def index(r: Constants, s: Row) -> int:
 @jitable
 def redraw(r: Constants, s: Row) -> None:
     if r.shows_total or (r.peeks and total(s[DEALER]) == 21):
+        s[cards.NEXT] = fraction(s[COUNTER])
         return
     if r.decks:
         to_low, to_high = cards.lanes_of(s[HOLE])

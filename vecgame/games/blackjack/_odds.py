@@ -14,7 +14,6 @@ from vecgame.core import Row
 from vecgame.games._cards import add, softness, total, two_cards
 from vecgame.games.blackjack import _layout
 from vecgame.games.blackjack._game import Blackjack
-from vecgame.games.blackjack._kernel import dealer_hits
 
 CARDS = torch.arange(1, 11)
 KEY_BITS = 50
@@ -78,7 +77,7 @@ def _dealer_hands(game: Blackjack) -> list[tuple[Tensor, Tensor]]:
     while drawing:
         hands, drawing = drawing, defaultdict(lambda: np.zeros(len(columns)))
         for (key, hand), orders in hands.items():
-            if dealer_hits(rules, hand):
+            if rules.dealer_hits >> hand & 1:
                 for card in keys:
                     drawing[key + keys[card], add(hand, card)] += orders
             elif key == keys[1] + keys[10]:

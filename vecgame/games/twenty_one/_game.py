@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from vecgame._checks import Range, VecgameError
-from vecgame.core import LEGAL, SEAT, Game
+from vecgame.chance import fraction
+from vecgame.core import COUNTER, LEGAL, SEAT, Game
 from vecgame.games import _cards as cards
-from vecgame.games._cards import HIGH, LEFT, LOW
 from vecgame.games.twenty_one import _kernel as k
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class TwentyOne(Game):
         return torch.stack([(s[k.CODES] >> 5 * seat) & 31 for seat in range(self.players)])
 
     def shuffle(self, s: Tensor) -> None:
-        s[LOW], s[HIGH], s[LEFT] = cards.full_shoe(self.decks)
+        cards.shuffle(self.decks, s)
 
     def deal(self, s: Tensor) -> None:
         for seat in range(self.players):
@@ -103,6 +103,9 @@ class TwentyOne(Game):
 
     def observe(self, s: Tensor) -> Tensor:
         return _observation(s[SEAT], self._codes(s))
+
+    def redraw(self, s: Tensor) -> None:
+        s[cards.NEXT] = fraction(s[COUNTER])
 
     @property
     def table_size(self) -> int:

@@ -6,10 +6,10 @@ codes of all seats, side by side, are also the index into a policy's table.
 
 from typing import NamedTuple
 
-from vecgame.chance import Integers
-from vecgame.core import LEGAL, SEAT, Row, jitable
+from vecgame.chance import Integers, fraction
+from vecgame.core import COUNTER, LEGAL, SEAT, Row, jitable
 from vecgame.games import _cards as cards
-from vecgame.games._cards import ACE, AFTER_SHOE, HIGH, LEFT, LOW
+from vecgame.games._cards import ACE, AFTER_SHOE
 
 HOLD, HIT = range(2)
 SHARE, WIN, RANK = range(3)
@@ -60,7 +60,7 @@ def _code(s: Row, seat: int) -> int:
 
 @jitable
 def shuffle(r: Constants, s: Row) -> None:
-    s[LOW], s[HIGH], s[LEFT] = cards.full_shoe(r.decks)
+    cards.shuffle(r.decks, s)
 
 
 @jitable
@@ -133,4 +133,4 @@ def index(r: Constants, s: Row) -> int:
 
 @jitable
 def redraw(r: Constants, s: Row) -> None:
-    pass
+    s[cards.NEXT] = fraction(s[COUNTER])
