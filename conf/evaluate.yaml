@@ -6,8 +6,8 @@ defaults:
 
 task: match # match, exact, strategy, hand, crossplay, histories, sweep or play
 
-# A run folder, RUN:GENERATION, a chart CSV, or a name such as random, threshold:17, basic, optimal,
-# rollout or draw_count. null is the solver's policy. crossplay takes a list.
+# A run folder, RUN:GENERATION, a chart CSV, or a name: random, threshold:17, basic, optimal, rollout,
+# draw_count, call, tight or genome:BITS. null is the solver's policy. crossplay takes a list.
 policy: null
 opponents: null # one policy, or a list with one for each other seat; null is `policy` itself
 temperature: 0 # 0 plays networks greedily; above 0 samples the softmax of their values

@@ -14,7 +14,7 @@ from vecgame._app.sweep import t_quantile
 
 CHART = Path(__file__).parent / "reference" / "chart_6d_s17_das.csv"
 SMALL = "game.players=2", "games=4e4"
-BLACKJACK = "game=blackjack", "game.decks=0", "games=4e4"
+SWEPT = *SMALL, "learner.batch=512", "grades=1"
 
 
 def test_a_run_and_its_evaluation(cli):
@@ -126,9 +126,9 @@ def test_bad_input_names_its_cause(cli, line, cause):
 
 
 def test_a_sweep_survives_a_failed_job_and_is_ranked(cli):
-    cli.refusal("train", "-m", *BLACKJACK, "learner.lr=1e-5,-1,1e-2", "seed=0,1", "out=sweep")
-    alone = cli.train(*BLACKJACK, "learner.lr=1e-2", "seed=1")
-    assert json.loads(Path("sweep/5/result.json").read_text())["regret"] == alone["regret"]
+    cli.refusal("train", "-m", *SWEPT, "learner.lr=1e-5,-1,1e-2", "seed=0,1", "out=sweep")
+    alone = cli.train(*SWEPT, "learner.lr=1e-2", "seed=1")
+    assert json.loads(Path("sweep/5/result.json").read_text())["nash_conv"] == alone["nash_conv"]
     assert "already holds a sweep" in cli.refusal("train", "-m", "seed=0,1", "out=sweep")
 
     Path("sweep/0/result.json").unlink()  # as after a kill

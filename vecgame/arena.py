@@ -97,13 +97,13 @@ class Arena:
         games, seed = checked("games", games, Count), checked("seed", seed, Seed)
         seats = len(self._lineups)
         most = seats * self._engine.game.longest_shoe
-        self._fixed = games >= _LONG_MATCH or self._engine.device.type == "cuda"
-        self._play_shoes(seed, 0, 1)  # compiles
+        fixed = games >= _LONG_MATCH or self._engine.device.type == "cuda"
+        self._play_shoes(seed, 0, 1, fixed)  # compiles
         began = time.perf_counter()
         shoes, sums = 0, [0] * SUMS * (seats + 1)
         while sums[N] < games:
             count = min(-((sums[N] - games) // most), self._tables)
-            more = self._play_shoes(seed, shoes, count).tolist()
+            more = self._play_shoes(seed, shoes, count, fixed).tolist()
             shoes, sums = shoes + count, [a + b for a, b in zip(sums, more, strict=True)]
             if progress:
                 progress(sums[N])
@@ -115,7 +115,7 @@ class Arena:
         each = tuple(_score(sums[SUMS * (seat + 1) :], shoes, scale) for seat in range(seats))
         return Match(**vars(overall), seats=each, games_per_second=speed)
 
-    def _play_shoes(self, seed: int, first: int, count: int) -> Tensor:
+    def _play_shoes(self, seed: int, first: int, count: int, fixed: bool) -> Tensor:
         """The sums that `drivers.play` describes, for `count` shoes."""
         engine, seats = self._engine, len(self._lineups)
         if self._program and isinstance(engine, KernelEngine):
@@ -129,7 +129,7 @@ class Arena:
             )
             arguments = self._program.parameters, self._lineups, *starts, sums
             decider = self._program.decider
-            engine.launch(drivers.play, count, *arguments, decider=decider, fixed=self._fixed)
+            engine.launch(drivers.play, count, *arguments, decider=decider, fixed=fixed)
             return sums.sum(0)[:width]
         by_seat = torch.stack([self._step_shoes(seed, first, count, seat) for seat in range(seats)])
         n, x, wins = torch.cat([by_seat.sum(0, keepdim=True), by_seat]).unbind(1)
