@@ -23,6 +23,7 @@ class Threshold(Policy):
         if not self.plays(game):
             raise VecgameError(f"a threshold policy cannot play {game.name}")
         self._field, self._total = int(isinstance(game, TwentyOne)), total
+        self._made_for = game
 
     @staticmethod
     def plays(game: Game) -> bool:

@@ -10,7 +10,7 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from vecgame._checks import Range, VecgameError
+from vecgame._checks import Range, VecgameError, checked
 from vecgame.core import Game
 from vecgame.policy import Policy, View, certainly
 
@@ -76,7 +76,8 @@ class NetworkPolicy(Policy):
     """Takes the legal action of highest value or, with a temperature, samples their softmax."""
 
     def __init__(self, network: nn.Module, temperature: float = 0) -> None:
-        self.network, self.temperature = network, temperature
+        self.network = network
+        self.temperature = checked("temperature", temperature, Annotated[float, Range(0)])
 
     @torch.no_grad()
     def values(self, view: View) -> tuple[Tensor, Tensor]:
@@ -89,5 +90,5 @@ class NetworkPolicy(Policy):
     def __call__(self, view: View) -> Tensor:
         values, _ = self.values(view)
         if self.temperature:
-            return (values / self.temperature).softmax(1)
+            return (values / max(self.temperature, 1e-20)).softmax(1)
         return certainly(values.argmax(1), view)

@@ -40,6 +40,7 @@ class DrawCount(Policy):
     def __init__(self, game: Game, samples: int = 50) -> None:
         if not isinstance(game, Blackjack):
             raise VecgameError(f"draw_count plays blackjack, not {game.name}")
+        self._made_for = game
         self._samples = checked("the samples of draw_count", samples, Redraws)
 
     def __call__(self, view: View) -> Tensor:

@@ -1,12 +1,17 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 
-import vecgame  # noqa: F401  (before PyTorch, so that its OpenMP setting applies)
 from vecgame._app import evaluate, train
+
+# The tests run side by side, so each takes one core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+torch.set_num_threads(1)
 
 ROOT = Path(__file__).parents[1]
 

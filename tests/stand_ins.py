@@ -182,7 +182,9 @@ def simulate():
     from numba import config, cuda
 
     assert config.ENABLE_CUDASIM
-    warnings.filterwarnings("ignore", "overflow encountered")  # SplitMix64 means to
+    # In a compiled kernel an overflow is undefined, except in `chance.wrapped`.
+    warnings.filterwarnings("error", "overflow encountered")
+    warnings.filterwarnings("ignore", "overflow encountered", module="vecgame.chance")
     patch = pytest.MonkeyPatch()
     _describe_a_gpu(patch, 5)  # few threads, so that each has to stride
     patch.setattr(launch, "_BLOCK", 3)

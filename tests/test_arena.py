@@ -21,7 +21,8 @@ def played(*arguments, **options):
 @pytest.mark.parametrize("name", ["random", "threshold:15"])
 def test_only_the_seed_decides_a_match(game, name):
     policy = load_policy(name, game)
-    usual = played(game, policy, games=9000)
+    with threads(2):
+        usual = played(game, policy, games=9000)
     with threads(1):
         assert played(game, policy, games=9000) == usual
     assert played(game, policy, games=9000, tables=37) == usual

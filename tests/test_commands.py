@@ -41,6 +41,11 @@ def test_a_run_and_its_evaluation(cli):
     assert opened.ask(hands=[["K", 9], [10, 4]], seat=1) == "hit"
     assert opened.ask(hands=[["K", 7], [10, 10]], seat=1) == "hold"
 
+    with pytest.raises(vecgame.VecgameError, match="takes hands and seat"):
+        opened.ask(hand=[10, 6])
+    with pytest.raises(vecgame.VecgameError, match="was made for TwentyOne"):
+        vecgame.match(vecgame.Blackjack(), opened.policy)
+
     events = EventAccumulator(str(run)).Reload()
     curves = {"nash_conv", "value/seat_1", "win_rate/seat_0", "loss/action", "baseline/random"}
     assert curves | {"calibration/win_error", "speed/games_per_second"} < {
@@ -103,6 +108,11 @@ def test_a_users_own_network_and_learner(cli):
         ("train model._target_=no.such.Thing", "cannot import"),
         ("train game=blackjack learner=league", "needs opponents"),
         ("train learner=tiny_backprop", "needs model=tiny"),
+        ("train out=", "out= is empty"),
+        ("train out=[a,b]", "expected one path"),
+        ("train game=null experiment=null seed=x", "seed must be"),
+        ("evaluate policy=~nobody-at-all/x", "is not a run folder"),
+        ("evaluate policy=random temperature=1", "is for networks"),
         ("train resume=nowhere", "does not exist"),
         ("train resume=.", "holds no checkpoint"),
         ("evaluate policy=radnom", "Did you mean 'random'"),
@@ -130,6 +140,8 @@ def test_a_sweep_survives_a_failed_job_and_is_ranked(cli):
     alone = cli.train(*SWEPT, "learner.lr=1e-2", "seed=1")
     assert json.loads(Path("sweep/5/result.json").read_text())["nash_conv"] == alone["nash_conv"]
     assert "already holds a sweep" in cli.refusal("train", "-m", "seed=0,1", "out=sweep")
+    cli.train("-m", *SWEPT, "learner.lr=1e-5", "seed=0,1", "out=sweep", "if_exists=resume")
+    assert cli.printed.count("has finished") == 2
 
     Path("sweep/0/result.json").unlink()  # as after a kill
     result = cli.evaluate("task=sweep", "path=sweep")

@@ -123,6 +123,8 @@ def test_nothing_is_overwritten(cli):
     assert "already holds a run" in cli.refusal("train", *SMALL, "out=run")
     assert "already holds a run" in cli.refusal("evaluate", "policy=run", "out=run")
     assert "cannot change seed" in cli.refusal("train", "resume=run", "seed=1")
+    assert "the whole budget" in cli.refusal("train", "resume=run", "games=10")
+    assert "takes a run folder" in cli.refusal("train", "resume=run/config.yaml")
     assert "cannot change game" in cli.refusal("train", "resume=run", "game=blackjack")
     assert "not for blackjack" in cli.refusal("evaluate", "policy=run", "game=blackjack")
     assert "observation differs" in cli.refusal("evaluate", "policy=run", "game.players=3")

@@ -57,4 +57,5 @@ def solver_for(game: Game) -> Solver:
 def grade(game: Game, policy: Policy) -> dict[str, Any]:
     """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
     solver = solver_for(game)
+    policy._require(game)
     return {**solver.grade(policy), "assumes": solver.assumes}

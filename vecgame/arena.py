@@ -67,7 +67,7 @@ def seated(
     others = engine.game.seats - 1
     if opponents is not None and not others:
         raise VecgameError(f"{engine.game.name} has one seat, so there are no opponents")
-    if not isinstance(opponents, Sequence):
+    if isinstance(opponents, str) or not isinstance(opponents, Sequence):
         opponents = [opponents or policy] * others
     if len(opponents) != others:
         raise VecgameError(f"give one opponent or {others}, not {len(opponents)}")

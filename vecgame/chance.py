@@ -7,9 +7,11 @@ serve tensors and kernels.
 
 from enum import IntEnum
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
+from numba import int64, uint64
+from numba.extending import overload
 from torch import Tensor
 
 from vecgame.core import jitable
@@ -33,6 +35,21 @@ class Stream(IntEnum):
     LEARNER = 2
 
 
+def wrapped(x: Integers, factor: int) -> Integers:
+    """The low 64 bits of a product. Python's integers keep more, which no caller looks at."""
+    return x * factor
+
+
+@overload(wrapped, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+def _wrapped_in_a_kernel(x: Any, factor: Any) -> Any:
+    """Numba lets the compiler assume that signed integers never overflow, and it does assume so."""
+
+    def product(x: Any, factor: Any) -> Any:
+        return int64(uint64(x) * uint64(factor))
+
+    return product
+
+
 @jitable
 def _shift(x: Integers, by: int) -> Integers:
     """A logical right shift of signed integers."""
@@ -42,9 +59,9 @@ def _shift(x: Integers, by: int) -> Integers:
 @jitable
 def bits(counter: Integers) -> Integers:
     """Output number `counter` of SplitMix64 seeded with 0, as a signed 64-bit integer."""
-    z = counter * _GAMMA
-    z = (z ^ _shift(z, 30)) * _FIRST
-    z = (z ^ _shift(z, 27)) * _SECOND
+    z = wrapped(counter, _GAMMA)
+    z = wrapped(z ^ _shift(z, 30), _FIRST)
+    z = wrapped(z ^ _shift(z, 27), _SECOND)
     return z ^ _shift(z, 31)
 
 

@@ -72,6 +72,7 @@ class Env:
     def act(self, policy: Policy) -> Tensor:
         """Sample an action from `policy` for each table, reproducibly."""
         state = self._started()
+        policy._require(self.game)
         live = state.legal.any(1).nonzero()[:, 0]
         action = torch.zeros_like(state.seat)
         if len(live):

@@ -74,10 +74,17 @@ class Policy(ABC):
     """
 
     plans: bool = False
+    _made_for: Game | None = None
 
     @abstractmethod
     def __call__(self, view: View) -> Tensor:
         """Probabilities `[table, action]`, with 0 for illegal actions."""
+
+    def _require(self, game: Game) -> None:
+        """Refuse a game whose observations this policy would misread."""
+        mine = self._made_for
+        if mine and (mine.name, mine.observation_sizes) != (game.name, game.observation_sizes):
+            raise VecgameError(f"this {type(self).__name__} was made for {mine}, not for {game}")
 
     def _program(self, game: Game, device: torch.device) -> Program | None:
         """This policy for a kernel, if it has a better form than a table."""
@@ -152,6 +159,7 @@ class Policies:
         for policy in policies:
             if not isinstance(policy, Policy):
                 raise VecgameError(f"expected a vecgame.Policy, not {policy!r}")
+            policy._require(engine.game)
         self._game, self._device, self._policies = engine.game, engine.device, policies
         self._tables = tables and self._game.table_size and not any(p.plans for p in policies)
 

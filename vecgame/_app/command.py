@@ -13,16 +13,13 @@ from typing import Any
 import hydra
 import torch
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from vecgame._app.arguments import prepared
 from vecgame._app.faults import EXPECTED, Interrupted, describe
-from vecgame._checks import VecgameError
-
-_PATH_KEYS = "out", "resume", "init_from", "path", "policy", "opponents"
 
 
 @dataclass(frozen=True)
@@ -66,41 +63,6 @@ def _run_job(work: Callable[[Job], None], config: DictConfig) -> None:
         raise _Reported(describe(error)) from None
 
 
-def _quoted(argument: str) -> str:
-    """Quote a path that Hydra's grammar would refuse or misread, such as `my runs/café (1)`."""
-    key, _, value = argument.partition("=")
-    if key not in _PATH_KEYS or value in ("", "null") or value[0] in "'\"[" or "${" in value:
-        return argument
-    try:
-        is_sweep = OverridesParser.create().parse_override(argument).is_sweep_override()
-        if is_sweep and not Path(value).exists():
-            return argument
-    except HydraException:
-        pass
-    return key + "='" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + (m[2] and "\\'"), value) + "'"
-
-
-def _prepared(arguments: list[str]) -> list[str]:
-    """The command line as Hydra needs it."""
-    arguments = [_quoted(argument) for argument in arguments]
-    # The game may come from a run folder, so Hydra cannot know its rules. We check them later.
-    arguments = [f"++{each}" if each.startswith("game.") else each for each in arguments]
-    given = dict(each.split("=", 1) for each in arguments if "=" in each)
-    out = given.get("out", "null")
-    if {"-m", "--multirun"} & set(arguments):
-        if not out.startswith("'"):
-            return arguments
-        if (Path(out[1:-1]) / "multirun.yaml").exists():
-            raise VecgameError(f"{out[1:-1]} already holds a sweep; choose another `out`")
-        return [f"hydra.sweep.dir={out}" if a.startswith("out=") else a for a in arguments]
-    elsewhere = out != "null" or "resume" in given or os.environ.get("RANK", "0") != "0"
-    if elsewhere and "hydra.run.dir" not in given:
-        # Hydra makes its folder even if the job writes to another. Overrides must stand together.
-        first = next((i for i, a in enumerate(arguments) if "=" in a and a[0] != "-"), 0)
-        arguments.insert(first, "hydra.run.dir=.")
-    return arguments
-
-
 def run(name: str, work: Callable[[Job], None]) -> None:
     """Run `work` for each job that the command line asks for, with the config `name`."""
 
@@ -109,7 +71,7 @@ def run(name: str, work: Callable[[Job], None]) -> None:
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # have Hydra raise, instead of printing a traceback
     try:
-        sys.argv[1:] = _prepared(sys.argv[1:])
+        sys.argv[1:] = prepared(sys.argv[1:])
         hydra.main("pkg://vecgame.conf", name, version_base="1.3")(task)()
     except _Reported:
         sys.exit(1)

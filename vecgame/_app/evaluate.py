@@ -1,7 +1,6 @@
 """The evaluation command."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 from vecgame._app import command, folder, tasks
 from vecgame._app.config import EvaluateConfig, parse
@@ -34,8 +33,8 @@ def main() -> None:
 
 def evaluate(job: command.Job) -> None:
     """Run one task."""
-    path = Path(str(job.values.get("out") or job.folder)).expanduser()
-    with caught_signals(patient=False), folder.claim(path):
+    path = folder.user_path(job.values.get("out") or job.folder)
+    with caught_signals(), folder.claim(path):
         folder.require_unused(path)
         with folder.failures_recorded(path) as result:
             config = parse(EvaluateConfig, job.values)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import EvaluateConfig, build_game
+from vecgame._app.folder import user_path
 from vecgame._app.runs import find_run, load_policy
 from vecgame._backends import Engine, open_engine
 from vecgame._checks import VecgameError, checked
@@ -49,7 +50,7 @@ class Evaluation:
         for folder, _ in filter(None, map(find_run, names)):
             return dict(Checkpoint.load(folder).config["game"])
         blackjack = self.config.task == "hand" or any(
-            name.partition(":")[0] in ("basic", "draw_count") or Path(name).expanduser().is_file()
+            name.partition(":")[0] in ("basic", "draw_count") or user_path(name).is_file()
             for name in names
         )
         return {"_target_": "vecgame.Blackjack" if blackjack else "vecgame.TwentyOne"}
@@ -95,6 +96,8 @@ class Evaluation:
         if isinstance(policy, NetworkPolicy):
             record["acting"] = "sampled" if policy.temperature else "greedy"
             text += f" ({record['acting']})"
+        elif self.config.temperature and not self.opponent_names:
+            raise VecgameError(f"temperature= is for networks, and {self.name} is not one")
         return record, f"{text} on {self.game_text()}"
 
     def game_text(self) -> str:

@@ -1,7 +1,9 @@
 """The ways in which a job ends early."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,19 +31,23 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, VecgameError) else f"{type(error).__name__}: {error}"
 
 
-@contextmanager
-def caught_signals(patient: bool) -> Iterator[list[int]]:
-    """Turn Ctrl-C and SIGTERM into `Interrupted` or, if `patient`, note them in the list.
+class Signals:
+    """Raises `Interrupted`. Once `patient`, it only notes the signal, unless that is repeated."""
 
-    A handler that a launcher has installed stays: Submitit's requeues the job.
-    """
-    received: list[int] = []
+    def __init__(self) -> None:
+        self.patient, self.number, self._first = False, 0, math.inf
 
-    def note(number: int, _: Any) -> None:
-        received.append(number)
-        if not patient:
+    def note(self, number: int, _: Any) -> None:
+        # A repeat within moments is the same Ctrl-C, passed on by torchrun or make.
+        if not self.patient or time.monotonic() - self._first > 2:
             raise Interrupted(number)
+        self.number, self._first = number, min(self._first, time.monotonic())
 
+
+@contextmanager
+def caught_signals() -> Iterator[Signals]:
+    """Handle Ctrl-C and SIGTERM, unless a launcher does: Submitit's handler requeues the job."""
+    signals = Signals()
     before = {}
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -50,9 +56,9 @@ def caught_signals(patient: bool) -> Iterator[list[int]]:
                 signal.SIG_IGN,
                 signal.default_int_handler,
             ):
-                before[number] = signal.signal(number, note)
+                before[number] = signal.signal(number, signals.note)
     try:
-        yield received
+        yield signals
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

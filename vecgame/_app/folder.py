@@ -20,7 +20,15 @@ CHECKPOINT, CONFIG, METRICS, RESULT = (
     "result.json",
 )
 _OUTPUTS = CHECKPOINT, METRICS, "strategy.*", "crossplay.*", "sweep.*", "histories.jsonl", "*.phhs"
+_RESULT_FORMAT = 1
 _LOCK = ".vecgame.lock"
+
+
+def user_path(given: Any) -> Path:
+    """A path as a user gave it, with `~` for a home folder that exists."""
+    if not isinstance(given, str | int | os.PathLike):
+        raise VecgameError(f"expected one path, not {given!r}")
+    return Path(os.path.expanduser(str(given)))  # noqa: PTH111
 
 
 @contextmanager
@@ -56,7 +64,7 @@ def plain(value: Any) -> Any:
 
 def write_result(folder: Path, status: str, fields: Mapping[str, Any]) -> None:
     """Write result.json."""
-    text = json.dumps(plain({"status": status, **fields}), indent=2)
+    text = json.dumps(plain({"status": status, **fields, "vecgame": _RESULT_FORMAT}), indent=2)
     write_whole(folder / RESULT, text.encode() + b"\n")
 
 
@@ -70,9 +78,9 @@ def read_result(folder: Path) -> dict[str, Any]:
 
 def require_unused(folder: Path) -> None:
     """Refuse a folder with files that a job would overwrite. A failed start leaves none to keep."""
-    names = (
-        _OUTPUTS if read_result(folder).get("status") == "failed" else (*_OUTPUTS, RESULT, CONFIG)
-    )
+    result = read_result(folder)
+    spent = "vecgame" in result and result.get("status") != "done"
+    names = _OUTPUTS if spent else (*_OUTPUTS, RESULT, CONFIG)
     for found in (path for name in names for path in folder.glob(name)):
         if found.name == CHECKPOINT:
             raise VecgameError(

@@ -90,7 +90,7 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
         for line in (folder / METRICS).read_bytes().splitlines():
             with suppress(ValueError):
                 rows.append(json.loads(line))
-    return rows
+    return [row for row in rows if isinstance(row, dict) and "step" in row]
 
 
 def _layout() -> Any:

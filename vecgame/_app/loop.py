@@ -14,6 +14,7 @@ from torch import Tensor
 from vecgame._app import monitor
 from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import flattened
+from vecgame._app.faults import Signals
 from vecgame._app.logs import Logs
 from vecgame._app.progress import short
 from vecgame._app.ranks import Ranks
@@ -29,14 +30,15 @@ _UNLISTED = "out", "resume", "if_exists", "checkpoint_seconds", "grades"  # as h
 def advance(
     learner: Learner,
     ranks: Ranks,
-    signals: list[int],
+    signals: Signals,
     after_update: Callable[[Mapping[str, Tensor | float]], None],
 ) -> int:
     """Update until the budget is spent, and return 0; or until a signal, and return its number."""
+    signals.patient = True
     while learner.games < learner.budget:
         # Ranks must stop at the same update, and asking them makes a GPU wait.
         asks = ranks.count == 1 or learner.updates % 16 == 0
-        if asks and (number := ranks.highest(max(signals, default=0))):
+        if asks and (number := ranks.highest(signals.number)):
             return number
         # For networks that use the global generator, as dropout does.
         torch.default_generator.manual_seed(

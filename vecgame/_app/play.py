@@ -1,5 +1,7 @@
 """task=play: a person at the table."""
 
+import signal
+import sys
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -59,12 +61,16 @@ class _Sitting:
         print(f"\n{self.table()}")
         if self.job.config.hints:
             print(self._hint(view, legal))
+        if sys.stdin is None:
+            raise _Leaves
         while True:
             try:
                 answer = input(f"{menu}  [?] hint  [q] quit > ").strip().lower()
             except UnicodeDecodeError:
                 answer = ""
-            except (EOFError, Interrupted):
+            except (EOFError, Interrupted) as end:
+                if isinstance(end, Interrupted) and end.exit_code != 128 + signal.SIGINT:
+                    raise
                 print()
                 raise _Leaves from None
             if answer in keys:
@@ -144,9 +150,7 @@ def play(job: Evaluation) -> Report:
         f"On the same deals, {job.name} has {policys:+.4g}.",
         f"{right} of your {sitting.decisions} decisions were "
         + (
-            f"the best; the rest cost {cost:.3f} on average."
-            if sitting.solver
-            else "the policy's too."
+            f"the best; the rest cost {cost:.3f} in all." if sitting.solver else "the policy's too."
         ),
         *(f"  {text}" for _, text in sorted(sitting.mistakes, reverse=True)[:_SHOWN_MISTAKES]),
     ]

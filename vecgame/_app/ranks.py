@@ -38,6 +38,8 @@ def is_writer() -> bool:
 def joined(device_name: str) -> Iterator[Ranks]:
     """Join the other ranks, if there are any: over NCCL with a GPU each, or else over Gloo."""
     device, count = find_device(device_name), int(os.environ.get("WORLD_SIZE", 1))
+    if count > 1 and "LOCAL_RANK" not in os.environ:
+        raise VecgameError(f"WORLD_SIZE is {count}: start the ranks with torchrun, or unset it")
     if count > 1 and device.type == "cuda":
         device = find_device(f"cuda:{os.environ['LOCAL_RANK']}")
     if device.type == "cuda":

@@ -1,5 +1,6 @@
 """Opens saved runs, and finds a policy from what a user calls it."""
 
+import inspect
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -9,13 +10,14 @@ import torch
 
 from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import build_game, build_learner
+from vecgame._app.folder import user_path
 from vecgame._backends import Engine
 from vecgame._backends.devices import find_device
 from vecgame._checks import VecgameError, suggestion
 from vecgame._solver import solver_for
 from vecgame.core import Game
 from vecgame.games.blackjack import Blackjack, Chart
-from vecgame.models import DrawCount, Genome, Learner, Random, Rollout, Threshold
+from vecgame.models import DrawCount, Genome, Learner, NetworkPolicy, Random, Rollout, Threshold
 from vecgame.models._genome import always_call, tight_aggressive
 from vecgame.policy import Policy, View
 
@@ -33,15 +35,21 @@ class Run:
     """A saved run: its `game`, its final `policy`, and its earlier `generations` by name."""
 
     def __init__(self, folder: str | PathLike[str], device: str | torch.device = "cpu") -> None:
-        self._folder = Path(folder).expanduser()
+        self._folder = user_path(folder)
         checkpoint = Checkpoint.load(self._folder)
         self.game = build_game(checkpoint.config["game"])
         learner = build_learner(checkpoint.config, Engine(self.game, find_device(device)))
         restore(learner, checkpoint)
         self.policy, self.generations = learner.policy(), learner.generations()
+        for policy in (self.policy, *self.generations.values()):
+            if isinstance(policy, NetworkPolicy):
+                policy._made_for = self.game
 
     def ask(self, **situation: Any) -> str:
         """The action taken in a situation, such as `hand=[10, 6], upcard="A"` in blackjack."""
+        wanted = inspect.signature(self.game._situation).parameters
+        if "situation" not in wanted and set(situation) != set(wanted):
+            raise VecgameError(f"in {self.game.name}, ask takes {' and '.join(wanted)}")
         view = View(*self.game._situation(**situation))
         return self.game.actions[int(self.policy(view).argmax())]
 
@@ -98,13 +106,13 @@ def _named(name: str) -> Callable[[Game, str], Policy] | None:
 def find_run(name: str) -> tuple[Path, str] | None:
     """The run folder and the generation, if any, that `name` stands for."""
     folder, _, generation = name.rpartition(":")
-    path = Path(name).expanduser()
+    path = user_path(name)
     if _named(name) or not name:
         return None
     if path.is_dir() or path.suffix == ".safetensors":
         return path, ""
-    if folder and Path(folder).expanduser().is_dir():
-        return Path(folder).expanduser(), generation
+    if folder and user_path(folder).is_dir():
+        return user_path(folder), generation
     return None
 
 
@@ -122,10 +130,10 @@ def load_policy(
             known = ", ".join(run.generations) or "none"
             raise VecgameError(f"{found[0]} has no generation '{generation}'; it has {known}")
         return run.generations[generation] if generation else run.policy
-    if Path(name).expanduser().is_file():
+    if user_path(name).is_file():
         if not isinstance(game, Blackjack):
             raise VecgameError(f"{name} is read as a blackjack chart, but the game is {game.name}")
-        chart = Chart.read(Path(name).expanduser())
+        chart = Chart.read(user_path(name))
         chart.check(game)
         return chart
     names = suggestion(name, (known.rstrip(":") for known in _NAMED))

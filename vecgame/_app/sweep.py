@@ -13,7 +13,7 @@ import yaml
 
 from vecgame._app.config import flattened
 from vecgame._app.evaluation import Evaluation, Report
-from vecgame._app.folder import CONFIG, read_result
+from vecgame._app.folder import CONFIG, read_result, user_path
 from vecgame._app.logs import read_metrics
 from vecgame._app.tables import aligned, write_csv
 from vecgame._checks import VecgameError
@@ -101,7 +101,7 @@ def sweep(job: Evaluation) -> Report:
     """Rank the settings by their final grade, averaged over seeds. Metrics are never mixed."""
     if job.config.path is None:
         raise VecgameError("task=sweep needs path=, the folder of a multirun")
-    jobs = _read(Path(job.config.path).expanduser())
+    jobs = _read(user_path(job.config.path))
     varied = _varied(jobs)
     groups, failures = defaultdict(list), []
     for each in jobs:

@@ -17,11 +17,10 @@ def _line(label: str, score: Score) -> str:
 
 def match(job: Evaluation) -> Report:
     """Play the policy in each seat against its opponents."""
-    games = job.config.games or 1_000_000
+    games, (fields, heading) = job.config.games or 1_000_000, job.heading()
     arena = Arena(job.engine, *job.seated(), job.config.tables)
     with progress_bar(games) as show:
         result = arena.play(games, job.config.seed, lambda n: show(n, f"{short(n)} games"))
-    fields, heading = job.heading()
     lines = [heading, _line("mean", result) + "   (+- is one standard error)"]
     if job.game.seats > 1:
         fields["opponents"] = job.opponent_names or [job.name]
@@ -65,6 +64,8 @@ def hand(job: Evaluation) -> Report:
         raise VecgameError(f"task=hand is for blackjack, not {job.game.name}")
     if config.hand is None or config.upcard is None:
         raise VecgameError("task=hand needs a hand and an upcard, as in hand=[8,8] upcard=10")
+    for name in job.names:  # it only brings its game, but must exist
+        job.load(name)
     shown = config.upcard if isinstance(config.upcard, list) else [config.upcard]
     actions = solver.hand([*map(card_value, config.hand)], [*map(card_value, shown)])
     ranked = sorted(actions.items(), key=lambda item: -item[1])

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 from vecgame._app import command, folder
 from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import TrainConfig, build_game, build_learner, flattened, parse
-from vecgame._app.faults import Interrupted, caught_signals
+from vecgame._app.faults import Interrupted, Signals, caught_signals
 from vecgame._app.loop import Reporter, advance
 from vecgame._app.progress import progress_bar, short
 from vecgame._app.ranks import Ranks, is_writer, joined
@@ -35,13 +35,15 @@ def main() -> None:
 def train(job: command.Job) -> None:
     """Start or resume one run."""
     resume, out = (job.values.get(key) for key in ("resume", "out"))
-    path = Path(str(resume or out or job.folder)).expanduser()
-    if resume and out and Path(str(out)).expanduser().resolve() != path.resolve():
+    path = folder.user_path(resume or out or job.folder)
+    if resume and out and folder.user_path(out).resolve() != path.resolve():
         raise VecgameError("resume= continues in its own folder; to branch off, use init_from=")
     if resume and path.is_file():
+        if path.name != folder.CHECKPOINT:
+            raise VecgameError(f"resume= takes a run folder; to start from {path}, use init_from=")
         path = path.parent
     continues = job.values.get("if_exists") == "resume" and (path / folder.CHECKPOINT).exists()
-    with caught_signals(patient=True) as signals, ExitStack() as stack:
+    with caught_signals() as signals, ExitStack() as stack:
         saved = Checkpoint.load(path) if resume or continues else None
         result: dict[str, Any] = {}
         if is_writer():
@@ -49,6 +51,8 @@ def train(job: command.Job) -> None:
             if not saved:
                 folder.require_unused(path)
                 result = stack.enter_context(folder.failures_recorded(path))
+                # In case of a kill, so that the folder shows why it is empty and stays free.
+                folder.write_result(path, "failed", {"error": "it stopped before its first game"})
                 _write_config(path, job.values)
         config = parse(TrainConfig, job.values)
         if saved:
@@ -57,7 +61,7 @@ def train(job: command.Job) -> None:
         ranks = stack.enter_context(joined(config.device))
         learner, values = _prepare(config, ranks, saved)
         if not is_writer():
-            stopped = advance(learner, ranks, signals, lambda _: None)
+            stopped = _follow(learner, ranks, signals)
         elif saved and learner.games >= learner.budget and _is_done(path, learner):
             print(f"{path} has finished its {learner.games:,} games; raise `games` to train on")
             return
@@ -91,7 +95,10 @@ def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainCo
                     f"run with init_from=. It can change {', '.join(_FREE)}."
                 )
     changes = {key: getattr(given, key) for key in _FREE if key in typed}
-    return replace(replace(stored, **changes), games=changes.get("games") or stored.games)
+    games = changes.get("games") or stored.games
+    if games != stored.games and (games or 0) < saved.games:
+        raise VecgameError(f"games={games} is the whole budget, and {saved.games:,} are played")
+    return replace(replace(stored, **changes), games=games)
 
 
 def _prepare(
@@ -114,12 +121,22 @@ def _prepare(
     return learner, {**asdict(config), **filled}
 
 
+def _follow(learner: Learner, ranks: Ranks, signals: Signals) -> int:
+    """Train as a rank that does not write. If another rank stops, that one says why."""
+    try:
+        return advance(learner, ranks, signals, lambda _: None)
+    except RuntimeError as error:
+        if "by peer" in str(error):
+            sys.exit(1)
+        raise
+
+
 def _lead(
     learner: Learner,
     config: dict[str, Any],
     path: Path,
     ranks: Ranks,
-    signals: list[int],
+    signals: Signals,
     saved: Checkpoint | None,
     result: dict[str, Any],
 ) -> int:

@@ -16,7 +16,7 @@ from typing import Any
 from torch import Tensor
 
 from vecgame._checks import VecgameError
-from vecgame.chance import Integers, fraction, scaled
+from vecgame.chance import Integers, fraction, scaled, wrapped
 from vecgame.core import COUNTER, OWN, Row, jitable
 
 # NEXT is `fraction(COUNTER)`, worked out a draw early. The CPU then has it at hand when it finds
@@ -67,7 +67,7 @@ def _tops(word: Integers) -> Integers:
 def find(low: Integers, high: Integers, position: Integers) -> tuple[Integers, Integers, Integers]:
     """The card at `position` of the sorted shoe, and what dealing it takes from each word."""
     from_low, from_high = _tops(low - position * _ONES), _tops(high - position * _ONES)
-    return (((from_low + from_high) * _ONES) >> 48) & 15, from_low, from_high
+    return (wrapped(from_low + from_high, _ONES) >> 48) & 15, from_low, from_high
 
 
 @jitable

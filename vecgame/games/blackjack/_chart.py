@@ -47,6 +47,9 @@ class Chart(Policy):
         if _layout.columns_of(game) != self._columns:
             raise self._misfit()
 
+    def _require(self, game: Game) -> None:
+        self.check(game)
+
     def __call__(self, view: View) -> Tensor:
         observation, legal = view.observation, view.legal
         if observation.shape[1] != 5 or legal.shape[1] != len(Blackjack.actions):
