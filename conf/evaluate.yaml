@@ -2,7 +2,7 @@ defaults:
   - common
   - _self_
   - game: null # a run folder brings its game; a chart, `basic` or `hand` means blackjack
-  - override hydra/job_logging: stdout
+  - override hydra/job_logging: none
 
 task: match # match, exact, strategy, hand, crossplay, histories, sweep or play
 

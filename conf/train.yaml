@@ -6,7 +6,7 @@ defaults:
   - learner: selfplay
   - experiment: null
   - launcher: null
-  - override hydra/job_logging: stdout
+  - override hydra/job_logging: none
 
 resume: null # a run folder to continue; needs no other key
 init_from: null # a run folder whose weights this new run starts from

@@ -1,5 +1,6 @@
 """Runs a job under Hydra: tidies the command line, and turns faults into short messages."""
 
+import gc
 import os
 import re
 import sys
@@ -70,6 +71,7 @@ def run(name: str, work: Callable[[Job], None]) -> None:
         _run_job(work, config)
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # have Hydra raise, instead of printing a traceback
+    gc.freeze()  # or start-up spends its time searching PyTorch's modules for garbage
     try:
         sys.argv[1:] = prepared(sys.argv[1:])
         hydra.main("pkg://vecgame.conf", name, version_base="1.3")(task)()
@@ -83,6 +85,8 @@ def run(name: str, work: Callable[[Job], None]) -> None:
         sys.exit(f"error: {_hydra_message(error)}")
     except EXPECTED as error:
         sys.exit(f"error: {describe(error)}")
+    finally:
+        gc.unfreeze()
 
 
 def _hydra_message(error: Exception) -> str:

@@ -7,7 +7,7 @@ as many ranks compare as integers just as they do at a showdown.
 
 from enum import IntEnum
 
-from vecgame.chance import Integers
+from vecgame.chance import Integers, wrapped
 from vecgame.core import jitable
 
 CATEGORY_SHIFT = 26  # `strength` shifted by this is 0 for a high card, up to 8 for a straight flush
@@ -53,7 +53,7 @@ def count(x: Integers) -> Integers:
     """How many bits are set. Compilers turn these very lines into one instruction."""
     x = x - (x >> 1 & 0x5555555555555555)
     x = (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333)
-    return ((x + (x >> 4) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101) >> 56 & 255
+    return wrapped(x + (x >> 4) & 0x0F0F0F0F0F0F0F0F, 0x0101010101010101) >> 56 & 255
 
 
 @jitable
