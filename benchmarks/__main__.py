@@ -81,7 +81,7 @@ def main() -> None:
         raise VecgameError(f"{options.out} already holds a benchmark; choose another --out")
     options.out.mkdir(parents=True, exist_ok=True)
     samples = 3 if quick else 5
-    sizes = [1 << 10, 1 << 20] if quick else [1 << 10, 1 << 13, 1 << 16, 1 << 20]
+    sizes = [1 << 16, 1 << 20] if quick else [1 << 10, 1 << 13, 1 << 16, 1 << 20]
     parts: dict[str, Callable[[], Iterator[Figure]]] = {
         "casino": lambda: simulator.casino(device, samples),
         "peers": lambda: peers.peers(samples),

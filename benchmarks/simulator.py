@@ -24,7 +24,7 @@ GAMES: dict[str, tuple[Game, str]] = {
     "holdem": (Holdem(), "tight"),
 }
 CASINO = Blackjack(hit_soft17=True, late_surrender=True, cut_card=234)
-_LONGEST_CALL = 10  # seconds; a size whose single call would take longer is left out
+_LONGEST_CALL = 4  # seconds; a size whose single call would take longer is left out
 
 
 def whole_games(engine: Engine, policy: str, tables: int | None) -> Callable[[], int]:
@@ -76,13 +76,13 @@ def grid(device: torch.device, sizes: list[int], samples: int) -> Iterator[Figur
     for (work, prepare), (name, (game, policy)), backend in product(
         works.items(), GAMES.items(), backends
     ):
-        engine, speed = open_engine(game, device, backend), float("inf")
+        engine, seconds_a_table = open_engine(game, device, backend), 0.0
         for tables in sizes:
-            if tables * game.seats / speed > _LONGEST_CALL:
+            if tables * seconds_a_table > _LONGEST_CALL:
                 break
             ready = partial(prepare, engine, policy, tables)
             figure = measure((work, name, backend, tables), ready, device, samples)
-            speed = figure.median
+            seconds_a_table = figure.call_seconds / tables
             yield figure
 
 

@@ -29,6 +29,7 @@ class Figure:
     high: float
     compile_seconds: float = 0
     megabytes: float | None = None  # the growth of peak memory
+    call_seconds: float = 0  # of one call of the work
 
 
 def summed_up(samples: list[float]) -> tuple[float, float, float]:
@@ -63,12 +64,13 @@ def measure(
         work()
     for _ in range(samples):
         synchronize(device)
-        games, began = 0, time.perf_counter()
+        games, calls, began = 0, 0, time.perf_counter()
         while time.perf_counter() - began < _LEAST_SECONDS:
-            games += work()
+            games, calls = games + work(), calls + 1
         synchronize(device)
-        rates.append(games / (time.perf_counter() - began))
+        seconds = time.perf_counter() - began
+        rates.append(games / seconds)
     after = _memory(device, reset=False)
     grown = None if before is None or after is None else after - before
     compiled = compiling.duration if compiling.done else 0
-    return Figure(*label, "games/s", *summed_up(rates), compiled, grown)
+    return Figure(*label, "games/s", *summed_up(rates), compiled, grown, seconds / calls)

@@ -39,6 +39,9 @@ class Rows(NamedTuple):
     def take(self, rows: Tensor) -> "Rows":
         return Rows(*(part[rows] for part in self))
 
+    def split(self, parts: int) -> list["Rows"]:
+        return [Rows(*each) for each in zip(*(t.tensor_split(parts) for t in self), strict=True)]
+
 
 def _follow(kernel: Any) -> drivers.Decide:
     @jitable

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vecgame._backends.devices import require_memory
 from vecgame._checks import Count, Range, Rate, VecgameError
-from vecgame.models._explorer import Explorers
+from vecgame.models._explorer import Explorers, Rows
 from vecgame.models._learner import Setup
 from vecgame.models._network_learner import NetworkLearner
 from vecgame.models._student import Student
@@ -18,6 +18,7 @@ from vecgame.policy import listing
 
 Redraws = Annotated[int, Range(1, 100_000)]
 
+_GAMES_AT_ONCE = 1 << 15
 _BYTES_A_ROW = 4096  # activations of the default network, generously
 
 
@@ -50,7 +51,7 @@ class SelfPlay(NetworkLearner):
         self._snapshot = copy.deepcopy(self._student.average)
         self._schedule = nn.Module()
         self._schedule.register_buffer("renewed", torch.tensor(-1))  # at which update, if ever
-        default_games = 24_000_000 if setup.game.table_size else 2_000_000
+        default_games = 20_000_000 if setup.game.table_size else 2_000_000
         parts = {"student": self._student, "snapshot": self._snapshot, "schedule": self._schedule}
         super().__init__(setup, default_games, **parts)
         if batch < setup.ranks:
@@ -59,6 +60,7 @@ class SelfPlay(NetworkLearner):
         self._lr, self._batch, self._redraws = lr, batch, playouts(setup, redraws)
         self._team = Explorers.of(setup, [self._snapshot], focus)
         self._tabulated = False
+        self._collected: list[Rows] = []
 
     def update(self) -> Mapping[str, Tensor]:
         self._renew()
@@ -70,20 +72,33 @@ class SelfPlay(NetworkLearner):
     def _iterate(self) -> Mapping[str, Tensor]:
         """Play and learn once. Shapes are fixed and all that varies is on the device."""
         rank, ranks = self.setup.rank, self.setup.ranks
-        start, stop = self._batch * rank // ranks, self._batch * (rank + 1) // ranks
-        first = self._student.steps * self._batch + start
-        rows = self._team.collect(first, stop - start, self._redraws)
-        return self._student.learn(rows, self._lr, math.ceil(self.budget / self._batch))
+        if not self._collected:
+            start, stop = self._batch * rank // ranks, self._batch * (rank + 1) // ranks
+            first, batches = self._student.steps * self._batch + start, self._batches_at_once()
+            rows = self._team.collect(first, batches * (stop - start), self._redraws)
+            self._collected = rows.split(batches)
+        total_steps = math.ceil(self.budget / self._batch)
+        return self._student.learn(self._collected.pop(0), self._lr, total_steps)
+
+    def _batches_at_once(self) -> int:
+        """CPU threads pay off on larger work, so a snapshot plays for several updates at once."""
+        if self.setup.device.type != "cpu" or self.setup.ranks > 1:
+            return 1
+        most = max(min(_GAMES_AT_ONCE, self.budget - self.games) // self._batch, 1)
+        return next((n for n in range(1, most) if self._is_stale(self.updates + n)), most)
+
+    def _is_stale(self, update: int) -> bool:
+        """Whether a new snapshot is due: often at first, then once a table's worth of games."""
+        game, age = self.setup.game, update - int(self._schedule.get_buffer("renewed"))
+        longest = len(listing(game, self.setup.device)[1]) // self._batch if game.table_size else 0
+        return age > min(max(update // 3, longest // 12), longest)
 
     def _renew(self) -> None:
-        """Take a new snapshot if one is due: often at first, then once a table's worth of games."""
-        renewed, game = self._schedule.get_buffer("renewed"), self.setup.game
-        rows = len(listing(game, self.setup.device)[1]) if game.table_size else 0
-        longest = rows // self._batch
-        if self.updates - renewed > min(max(self.updates // 3, longest // 12), longest):
+        if self._is_stale(self.updates):
             self._take_snapshot()
         if not self._tabulated:
-            (self._team.tabulate_blank if renewed < 0 else self._team.tabulate)()
+            blank = self._schedule.get_buffer("renewed") < 0
+            (self._team.tabulate_blank if blank else self._team.tabulate)()
             self._tabulated = True
 
     def _take_snapshot(self) -> None:
@@ -96,7 +111,7 @@ class SelfPlay(NetworkLearner):
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         super().load_state_dict(state)
-        self._tabulated = False
+        self._tabulated, self._collected = False, []
 
     def _best(self) -> nn.Module:
         return self._student.average

@@ -111,7 +111,7 @@ def listing(game: Game, device: torch.device) -> tuple[View, Tensor]:
 
 def in_batches(function: Callable[[View], Tensor], view: View) -> Tensor:
     """`function(view)`, in pieces small enough to stay in a CPU's cache."""
-    size = 1 << (12 if view.legal.is_cpu else 18)
+    size = 1 << (13 if view.legal.is_cpu else 18)
     return torch.cat([function(view[i : i + size]) for i in range(0, len(view.legal), size)])
 
 

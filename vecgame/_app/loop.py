@@ -24,6 +24,7 @@ from vecgame.models import Learner
 
 _POINTS = 200  # on a curve of losses
 _PICTURES = 4
+_EARLY = 0.4  # grades are even in this power of the games, as most changes early
 _UNLISTED = "out", "resume", "if_exists", "checkpoint_seconds", "grades"  # as hyperparameters
 
 
@@ -78,7 +79,7 @@ class Reporter:
         self.logs = Logs(folder, learner.games, flattened(settings))
         self._games, self._logged = learner.games, (learner.games, self.seconds)
         share = math.sqrt(learner.budget / learner.default_games)
-        usual = 7 if monitor.is_large(self._engine) else 24
+        usual = 6 if monitor.is_large(self._engine) else 24
         self._grades = config["grades"] or min(max(round(usual * share), 3), 100)
 
     @property
@@ -107,7 +108,7 @@ class Reporter:
 
     def after_update(self, scalars: Mapping[str, Tensor | float]) -> None:
         """Log, grade and save, if any is due."""
-        grades = self._passed(self._grades, 0.5)  # closer together early, when most changes
+        grades = self._passed(self._grades, _EARLY)
         if grades or self._passed(_POINTS):
             self._log({**scalars, **self._learner.diagnostics()}, grades)
         self._games = self._learner.games
@@ -142,7 +143,9 @@ class Reporter:
             scores |= monitor.exact_scores(self.solver, policy)
             self.grading_seconds += self.seconds - began
             pictures = 1 if monitor.is_large(self._engine) else _PICTURES
-            if games >= self._learner.budget or self._passed(min(pictures, self._grades // 4), 0.5):
+            if games >= self._learner.budget or self._passed(
+                min(pictures, self._grades // 4), _EARLY
+            ):
                 self.logs.figure(games, "strategy", self.solver.picture(policy, f"{games:,} games"))
         return scores
 
