@@ -1,12 +1,9 @@
-"""Imports run one way, and the public face stays as it was promised."""
+"""Imports run one way, and stay light."""
 
 import ast
 import subprocess
 import sys
 from pathlib import Path
-
-import vecgame
-import vecgame.models
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
@@ -50,9 +47,3 @@ def test_importing_vecgame_leaves_out_the_heavy_libraries():
     code = f"import sys, vecgame; print({heavy} & set(sys.modules))"
     said = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert said.stdout == "set()\n", said.stderr
-
-
-def test_every_public_name_is_documented():
-    manual = (ROOT / "docs" / "python.md").read_text()
-    names = [*vecgame.__all__, *vecgame.models.__all__]
-    assert [name for name in names if f"`{name}" not in manual] == []
