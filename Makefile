@@ -21,10 +21,8 @@ benchmark: .venv/bench
 figures: .venv/base
 	$(BIN)/python -m benchmarks.figures
 
-gpu-check: .venv/test
-	$(BIN)/python train.py device=cuda backend=numba game.decks=0 games=1e7
-	$(BIN)/python -m pytest -m gpu
-	$(BIN)/python -m benchmarks --device cuda --quick
+gpu-check: .venv/base
+	$(BIN)/python -m benchmarks.gpu_check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,7 @@ from benchmarks.timing import Figure
 from vecgame import VecgameError
 from vecgame._app.folder import plain
 from vecgame._app.progress import short
-from vecgame._backends.devices import find_device
+from vecgame.engines.devices import find_device
 
 _PARTS = "casino", "peers", "grid", "start", "training"
 _ROW = "{:20}{:21}{:20}{:>8}{:>11} {:10}{:>22}{:>9}{:>7}"

@@ -13,7 +13,7 @@ import torch
 
 from vecgame import Holdem, match
 from vecgame._app.sweep import t_quantile
-from vecgame._backends import open_engine
+from vecgame.engines import open_engine
 from vecgame.models import Evolution, Setup
 from vecgame.models._genome import tight_aggressive
 from vecgame.models._optimizers import OPTIMIZERS
@@ -22,8 +22,7 @@ from vecgame.models._optimizers import OPTIMIZERS
 def train(learner: Evolution, games: float) -> None:
     """Update until `games` have been played."""
     while learner.games < games:
-        learner.update()
-        learner.updates += 1
+        learner.next_update()
 
 
 def stage_three(trunk: Evolution, optimizer: Any) -> dict[str, float]:

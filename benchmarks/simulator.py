@@ -8,9 +8,9 @@ import torch
 
 from benchmarks.timing import Figure, measure
 from vecgame import Blackjack, Env, Game, Holdem, State, TwentyOne, load_policy
-from vecgame._app.command import threads
-from vecgame._backends import Engine, open_engine
 from vecgame.arena import Arena, seated
+from vecgame.engines import Engine, open_engine
+from vecgame.engines.threads import threads
 from vecgame.models import MLP, SelfPlay, Setup
 
 # Each game with the policy that plays its whole games.
@@ -62,8 +62,7 @@ def updates(engine: Engine, _: str, tables: int) -> Callable[[], int]:
     learner = SelfPlay(setup, batch=tables)
 
     def work() -> int:
-        learner.update()
-        learner.updates += 1
+        learner.next_update()
         return tables
 
     return work

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from numba.core import event
 
-from vecgame._backends.devices import synchronize
+from vecgame.engines.devices import synchronize
 
 _LEAST_SECONDS = 0.2  # of one sample
 

@@ -1,5 +1,5 @@
 # Keys that both commands take.
-device: auto # auto, cpu, cuda, cuda:N or mps
+device: auto # auto, cpu, cuda, cuda:N or mps; auto takes the fastest for the job
 backend: auto # auto, torch or numba; auto takes the kernel where it can
 seed: 0
 games: null # how many to play in all; null leaves it to the learner or the task
@@ -15,3 +15,12 @@ hydra:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   # Hydra would write its files before the job could check that its folder is free.
   output_subdir: null
+  # Hydra would print what every library logs, under its own name.
+  hydra_logging:
+    root:
+      level: WARNING
+    loggers:
+      hydra: {level: INFO}
+      hydra_plugins: {level: INFO}
+      matplotlib: {level: ERROR}
+      numba: {level: ERROR}

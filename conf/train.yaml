@@ -12,4 +12,5 @@ resume: null # a run folder to continue; needs no other key
 init_from: null # a run folder whose weights this new run starts from
 if_exists: fail # when `out` already holds a run: fail or resume
 checkpoint_seconds: 10
-grades: null # how often to grade the policy; null keeps that under a tenth of a default run
+grades: null # how often to grade the policy; null is about 35 times in a default run
+graphs: true # replay training steps from CUDA graphs

@@ -7,7 +7,6 @@ import torch
 from torch import Generator, Tensor
 
 from vecgame._checks import Range, Share
-from vecgame._playouts import audition, deal
 from vecgame.arena import Arena, seated
 from vecgame.models._baselines import Random
 from vecgame.models._genome import (
@@ -20,9 +19,9 @@ from vecgame.models._genome import (
     require_holdem,
     tight_aggressive,
 )
-from vecgame.models._learner import Learner, Setup
 from vecgame.models._optimizers import OPTIMIZERS, breed, diversity, genetic
 from vecgame.models._poker_rules import RULES
+from vecgame.models.learners.base import Learner, Setup
 from vecgame.policy import Policy
 
 _GENERATIONS = "random_genomes", "I", "II"  # the newest opponents of each stage
@@ -90,8 +89,8 @@ class Evolution(Learner):
         older = torch.randint(max(stage - 1, 1), (hands, 1), generator=generator)
         pool = older.where(torch.rand(hands, 1, generator=generator) < self._earlier, stage - 1)
         lineups = pool * members + torch.randint(members, (hands, game.seats), generator=generator)
-        payoffs = audition(
-            deal(engine, seed, 0, hands),
+        payoffs = engine.audition(
+            engine.first_games(seed, engine.numbers(0, hands)),
             Population(torch.cat([*self._opponents, genomes]), device),
             lineups.to(device),
             seats=torch.arange(hands, device=device) % game.seats,

@@ -16,16 +16,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecgame._backends.drivers import Decide
 from vecgame._checks import VecgameError
 from vecgame.chance import Integers, below, branch
 from vecgame.core import COUNTER, LEGAL, SEAT, Game, Row, jitable
+from vecgame.engines import Program
+from vecgame.engines.drivers import Decide
 from vecgame.games.holdem import Holdem
 from vecgame.games.holdem._game import BETTING, MADE_HAND, STARTING_HAND, SUMMARY
 from vecgame.games.holdem._hands import count
 from vecgame.games.holdem._kernel import ALL_IN, CALL, FOLD, FULL_POT, HALF_POT, MIN_RAISE
 from vecgame.models._poker_rules import ALWAYS_CALL, RULES, TIGHT_AGGRESSIVE, Rule
-from vecgame.policy import Policy, Program, View, certainly
+from vecgame.policy import Policy, View, certainly
 
 GENES = len(RULES)
 LARGEST_POOL = 1024  # as far as `below` goes

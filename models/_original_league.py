@@ -10,16 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from vecgame._checks import Count, Rate, VecgameError
-from vecgame._playouts import deal
 from vecgame.arena import Arena
 from vecgame.core import Game
 from vecgame.games.twenty_one import TwentyOne
 from vecgame.models._baselines import Random
-from vecgame.models._league import SIZE, by_wins, reorder
-from vecgame.models._learner import Setup
-from vecgame.models._network_learner import NetworkLearner
-from vecgame.models._networks import NetworkPolicy
 from vecgame.models._recorder import record
+from vecgame.models.learners.base import Setup
+from vecgame.models.learners.league import SIZE, by_wins, reorder
+from vecgame.models.learners.network_learner import NetworkLearner
+from vecgame.models.networks import NetworkPolicy
 from vecgame.policy import Policies, Policy
 
 
@@ -55,6 +54,8 @@ class OriginalNetwork(nn.Module):
 
 class OriginalLeague(NetworkLearner):
     """Four networks in fixed seats imitate every move of the last generation, good or bad."""
+
+    suits_gpu = False  # its batches are tiny
 
     def __init__(
         self,
@@ -95,7 +96,7 @@ class OriginalLeague(NetworkLearner):
         """Observations, their targets (hold, hit, won), and each seat's wins."""
         engine = self.setup.engine
         lineups = torch.arange(SIZE, device=engine.device).expand(games, -1)
-        tables = deal(engine, self.setup.seed, self.games, games)
+        tables = engine.first_games(self.setup.seed, engine.numbers(self.games, games))
         moves, end = record(tables, Policies(engine, players), lineups)
         seat, won = moves.observation[:, 0].long(), end.payoff > 0
         hit = moves.action.float()
@@ -103,10 +104,9 @@ class OriginalLeague(NetworkLearner):
 
         # A bust adds a row marked hold: the table as it was when that seat's turn ended.
         game, busted = (self._game.hands(end.observation)[0] == 0).nonzero().T
-        turn = moves.game * SIZE + seat
-        rows = torch.arange(len(turn), device=turn.device)
-        last = turn.new_zeros(games * SIZE).scatter_reduce(0, turn, rows, "amax")
-        after = moves.observation[last[game * SIZE + busted]]
+        turn = (moves.game * SIZE + seat).cpu()  # MPS has no "amax" for int64
+        last = turn.new_zeros(games * SIZE).scatter_reduce(0, turn, torch.arange(len(turn)), "amax")
+        after = moves.observation[last.to(engine.device)[game * SIZE + busted]]
         self._game.hands(after)[0].scatter_(1, busted[:, None], 0)
         holds = target.new_tensor([1, 0, 0]).expand(len(after), -1)
         return torch.cat([moves.observation, after]), torch.cat([target, holds]), won.sum(0)

@@ -3,13 +3,11 @@
 import torch
 from torch import Tensor
 
-from vecgame._backends import Engine
-from vecgame._checks import VecgameError, checked
-from vecgame._playouts import redrawn, try_actions
+from vecgame._checks import Samples, VecgameError, checked
 from vecgame.core import Game
+from vecgame.engines import Engine, Redraws
 from vecgame.games.blackjack import Blackjack
 from vecgame.games.blackjack._kernel import DOUBLE, HIT, STAND
-from vecgame.models._selfplay import Redraws
 from vecgame.policy import Policies, Policy, View, certainly
 
 
@@ -19,7 +17,7 @@ class Rollout(Policy):
     plans = True
 
     def __init__(self, base: Policy, samples: int = 200) -> None:
-        self._base, self._samples = base, checked("the samples of rollout", samples, Redraws)
+        self._base, self._samples = base, checked("the samples of rollout", samples, Samples)
         self._team: tuple[Engine, Policies] | None = None
 
     def __call__(self, view: View) -> Tensor:
@@ -28,7 +26,7 @@ class Rollout(Policy):
         if self._team is None or self._team[0] is not engine:
             self._team = engine, Policies(engine, [self._base])
         lineups = tables.words.new_zeros((len(view.legal), engine.game.seats))
-        values, _ = try_actions(tables, self._team[1], lineups, self._samples)
+        values, _ = engine.action_values(tables, self._team[1], lineups, Redraws(self._samples))
         return certainly(values.where(view.legal, -torch.inf).argmax(1), view)
 
 
@@ -41,7 +39,7 @@ class DrawCount(Policy):
         if not isinstance(game, Blackjack):
             raise VecgameError(f"draw_count plays blackjack, not {game.name}")
         self._made_for = game
-        self._samples = checked("the samples of draw_count", samples, Redraws)
+        self._samples = checked("the samples of draw_count", samples, Samples)
 
     def __call__(self, view: View) -> Tensor:
         size = max(1, (1 << 16) // self._samples)
@@ -52,7 +50,7 @@ class DrawCount(Policy):
         return certainly(action.where((count > 0) & view.legal[:, HIT], STAND), view)
 
     def _count(self, view: View) -> Tensor:
-        rounds = redrawn(view.redraw(), self._samples)
+        rounds = view.redraw().redrawn(Redraws(self._samples))
         engine, s = rounds.engine, rounds.words
         most = (20 - view.observation[:, 0]).clamp(min=0)
         live = torch.arange(s.shape[1], device=s.device)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vecgame._playouts import finish
 from vecgame.core import State
-from vecgame.policy import Tables, Team, View
+from vecgame.engines import Tables, Team, View
 
 
 class Decisions(NamedTuple):
@@ -31,12 +30,14 @@ class _Recorder:
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         action = self._team.act(view, player, counters)
         game = torch.searchsorted(self._starts, counters, right=True) - 1
-        self.parts.append(Decisions(game, view.observation, view.legal, action))
+        distinct = int((game != game[-1]).sum()) + 1  # the last table may stand several times
+        decisions = game, view.observation, view.legal, action
+        self.parts.append(Decisions(*(column[:distinct] for column in decisions)))
         return action
 
 
 def record(tables: Tables, team: Team, lineups: Tensor) -> tuple[Decisions, State]:
     """Finish the games at `tables`, whose shoes are in order, and return all that was decided."""
     recorder = _Recorder(team, tables.counters)
-    state = finish(tables, recorder, lineups)
+    state = tables.engine.finish(tables, recorder, lineups)
     return Decisions(*map(torch.cat, zip(*recorder.parts, strict=True))), state

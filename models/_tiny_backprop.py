@@ -7,15 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vecgame._backends.devices import require_memory
 from vecgame._checks import Count, Rate, VecgameError
-from vecgame._playouts import deal
 from vecgame.core import Game, State
+from vecgame.engines.devices import require_memory
 from vecgame.games.blackjack import Blackjack
-from vecgame.models._learner import Setup
-from vecgame.models._network_learner import NetworkLearner
-from vecgame.models._networks import NetworkPolicy
 from vecgame.models._recorder import Decisions, record
+from vecgame.models.learners.base import Setup
+from vecgame.models.learners.network_learner import NetworkLearner
+from vecgame.models.networks import NetworkPolicy
 from vecgame.policy import Policies
 
 _SCORES = 19  # 2 to 20
@@ -37,7 +36,8 @@ class TinyNetwork(nn.Module):
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
         """The output as the value of hitting, beside 0.5 for standing and less for all else."""
         scores = torch.arange(2, 2 + _SCORES, device=observation.device)
-        hit = self.layers((observation[:, (0, 3), None] == scores).flatten(1).float())
+        totals = torch.stack([observation[:, 0], observation[:, 3]], 1)
+        hit = self.layers((totals[:, :, None] == scores).flatten(1).float())
         return torch.cat([torch.full_like(hit, 0.5), hit, hit.new_zeros((len(hit), 4))], 1)
 
 
@@ -47,6 +47,8 @@ class TinyBackprop(NetworkLearner):
     Where both actions mostly lose, each teaches the other and the output hovers about 0.5, so the
     weights of any one moment choose there by chance. The result is their running average.
     """
+
+    suits_gpu = False  # its batches are tiny
 
     def __init__(self, setup: Setup, lr: Rate = 4.0, batch: Count = 256) -> None:
         self._network = setup.network()
@@ -81,8 +83,9 @@ class TinyBackprop(NetworkLearner):
         return {"loss/choice": loss.detach()}
 
     def _play(self, network: nn.Module, rounds: int) -> tuple[Decisions, State]:
-        tables = deal(self.setup.engine, self.setup.seed, self.games, rounds)
-        team = Policies(self.setup.engine, [NetworkPolicy(network)])
+        engine = self.setup.engine
+        tables = engine.first_games(self.setup.seed, engine.numbers(self.games, rounds))
+        team = Policies(engine, [NetworkPolicy(network)])
         return record(tables, team, torch.zeros_like(tables.counters)[:, None])
 
     def closing_report(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Stand-ins for a GPU. Each replaces as little as it can, so that the real launch code runs."""
 
+import re
 import warnings
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
@@ -13,9 +14,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import vecgame
-from vecgame._backends import Engine, KernelEngine, launch
-from vecgame._rehearsal import difference, rehearse
+from vecgame.engines import KernelEngine, TensorEngine, launch
+from vecgame.engines import cuda as cuda_engine
+from vecgame.engines.rehearsal import difference, rehearse
 from vecgame.models import MLP, Evolution, SelfPlay, Setup
+from vecgame.models.learners import network_learner
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
 STREAM = 0x5EED
@@ -37,7 +40,7 @@ class _Unguarded(TorchFunctionMode):
         try:
             result = func(*args, **(kwargs or {}))
         except RuntimeError as error:
-            if "not linked with support" not in str(error):
+            if not re.search("not linked with support|CUDA driver version", str(error)):
                 raise
             result = self._relabelled(func, args, kwargs or {})
         if isinstance(result, torch.Tensor) and not result.is_cpu:
@@ -89,11 +92,12 @@ def _describe_a_gpu(patch, threads):
     patch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     patch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
     patch.setattr(torch.cuda, "device", nullcontext)
+    patch.setattr(network_learner, "check_network", lambda *_: None)
 
 
 def learner(engine):
     """A small learner on `engine`, of the kind that has kernel code of its own for the game."""
-    setup = Setup(engine, lambda: MLP(engine.game, [8]), games=1000)
+    setup = Setup(engine, lambda: MLP(engine.game, [8]), games=1000, wants_graphs=False)
     if isinstance(engine.game, vecgame.Holdem):
         return Evolution(setup, population=8, hands=4)
     return SelfPlay(setup, batch=24, redraws=2)
@@ -131,7 +135,7 @@ def driverless():
 
     launches, calls, context, run = [], [], Context(), launch.run
 
-    def run_on_both(game, device, body, decider, count, arguments, fixed):
+    def run_on_both(game, device, body, decider, count, arguments, fixed=False):
         run(game, device, body, decider, count, arguments, fixed)
         if count:
             kernel, stream, config, image, *packed = calls.pop()
@@ -161,7 +165,7 @@ def driverless():
         try:
             yield launches
         finally:  # a real GPU must not meet these stand-ins
-            for remembered in (launch.compiled, launch._configured, launch._view):
+            for remembered in (launch.compiled, cuda_engine._configured, cuda_engine._view):
                 remembered.cache_clear()
 
 
@@ -172,8 +176,8 @@ def _host_array(interface, sync):
 
 def _learned(engine):
     student = learner(engine)
-    for student.updates in range(2):
-        student.update()
+    for _ in range(2):
+        student.next_update()
     return student.state_dict().items()
 
 
@@ -187,16 +191,16 @@ def simulate():
     warnings.filterwarnings("ignore", "overflow encountered", module="vecgame.chance")
     patch = pytest.MonkeyPatch()
     _describe_a_gpu(patch, 5)  # few threads, so that each has to stride
-    patch.setattr(launch, "_BLOCK", 3)
+    patch.setattr(cuda_engine, "BLOCK", 3)
     patch.setattr(cuda, "jit", lambda jit=cuda.jit, **_: jit)  # the simulator takes fewer options
     patch.setattr(cuda, "from_cuda_array_interface", _host_array, raising=False)
     patch.setattr(cuda, "external_stream", int)
     for name, game in GAMES.items():
         simulated = rehearse(KernelEngine(game, HOST_AS_CUDA), 24)
-        print(name, difference(rehearse(Engine(game, CPU), 24), simulated))
+        print(name, difference(rehearse(TensorEngine(game, CPU), 24), simulated))
     for name, game in LEARNED.items():
         simulated = _learned(KernelEngine(game, HOST_AS_CUDA))
-        print(name, difference(_learned(Engine(game, CPU)), simulated))
+        print(name, difference(_learned(TensorEngine(game, CPU)), simulated))
 
 
 if __name__ == "__main__":

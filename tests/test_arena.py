@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from vecgame import Blackjack, Env, Holdem, Policy, TwentyOne, VecgameError, load_policy, match
-from vecgame._app.command import threads
+from vecgame.engines.threads import threads
 from vecgame.models import Random, Threshold
 
 SHOE, THREE = Blackjack(decks=2, cut_card=70), TwentyOne(players=3)
@@ -34,7 +34,7 @@ def test_only_the_seed_decides_a_match(game, name):
 @pytest.mark.parametrize("game", [SHOE, THREE], ids=["blackjack", "twenty_one"])
 def test_a_kernel_with_its_rules_compiled_in_plays_the_same(game, monkeypatch):
     usual = played(game, Threshold(game, 15), games=90_000)
-    monkeypatch.setattr("vecgame.arena._LONG_MATCH", 0)
+    monkeypatch.setattr("vecgame.engines.kernels._LONG_MATCH", {"cpu": 0, "cuda": 0})
     assert played(game, Threshold(game, 15), games=90_000) == usual
 
 

@@ -122,13 +122,13 @@ def test_the_hole_card_and_the_future_never_sway_a_policy(name):
     game = Blackjack(decks=1)
     env, policy = Env(game, 2000, device="cpu"), load_policy(name, game)
     seen = env.reset().observation
-    words, actions = env._words.clone(), env._actions.clone()
+    words, actions = env._words.clone(), env._action_counters.clone()
     before = env.act(policy)
     env._words[0] += 12345
     game.redraw(env._words)
     assert (env._words[1:] != words[1:]).any(0).float().mean() > 0.5
     assert torch.equal(game.observe(env._words), seen)
-    env._actions = actions
+    env._action_counters = actions
     assert torch.equal(env.act(policy), before)
     assert not env._words[PAYOFF].any()
 

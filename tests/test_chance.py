@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vecgame import Blackjack, Env
-from vecgame.chance import Stream, below, bits, origin
+from vecgame.chance import Stream, below, bits, branch, even_spacing, origin, sample_start
 from vecgame.games import _cards as cards
 from vecgame.games.blackjack._kernel import CARDS, HOLE, UPCARD
 
@@ -75,3 +75,10 @@ def test_cards_are_fair_and_independent(kind):
     expected = len(a) * chance.outer(chance).flatten()
     chi_square = ((((a - 1) * 10 + b - 1).bincount() - expected) ** 2 / expected).sum()
     assert 55 < chi_square < 160  # about 1 in 10,000 in each tail, at 99 degrees of freedom
+
+
+def test_evenly_spread_samples_have_a_first_draw_in_each_part():
+    bases, samples = branch(torch.arange(500))[:, None], torch.arange(13)
+    first_draws = below(sample_start(bases, samples, even_spacing(13)), 13)
+    assert (first_draws.sort(1).values == samples).all()
+    assert first_draws[:, 0].bincount().min() > 20

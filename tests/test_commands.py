@@ -10,6 +10,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vecgame
+from vecgame._app import monitor
+from vecgame._app.logs import read_metrics
 from vecgame._app.sweep import t_quantile
 
 CHART = Path(__file__).parent / "reference" / "chart_6d_s17_das.csv"
@@ -54,6 +56,33 @@ def test_a_run_and_its_evaluation(cli):
     assert events.Scalars("nash_conv")[-1].value == pytest.approx(result["nash_conv"])
     assert events.Tags()["images"] == ["strategy"]
     assert b"learner.lr" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+
+
+def test_grades_come_from_the_snapshots_and_never_change_what_is_learned(cli, monkeypatch):
+    line = "game.players=3", "games=2e5", "learner.batch=1024"
+    asked = cli.train(*line, "grades=7", "out=asked")
+    tabulated, tabulate = [], monitor.tabulate
+    monkeypatch.setattr(monitor, "tabulate", lambda p, *a: tabulated.append(p) or tabulate(p, *a))
+    usual = cli.train(*line, "out=usual")
+    assert usual["nash_conv"] == asked["nash_conv"]
+    assert sum("nash_conv" in row for row in read_metrics(Path("asked"))) == 7
+    *tables, last = (type(policy).__name__ for policy in tabulated)
+    assert set(tables) == {"Lookup"} and last == "NetworkPolicy"
+
+
+def test_other_libraries_log_nothing_to_the_terminal(cli):
+    Path("mine.py").write_text(
+        "import logging\n"
+        "from vecgame.models import SelfPlay\n"
+        "class Learner(SelfPlay):\n"
+        "    def closing_report(self):\n"
+        "        logging.getLogger('numba.cuda.cudadrv.driver').info('init')\n"
+        "        logging.getLogger('matplotlib.font_manager').warning('building the font cache')\n"
+        "        logging.getLogger('mine').warning('my own warning')\n"
+        "        return {}\n"
+    )
+    said = cli.start(*SWEPT, "learner._target_=mine.Learner", "out=run").communicate()[0]
+    assert "my own warning" in said and "init\n" not in said and "font" not in said
 
 
 def test_blackjack_tasks(cli):

@@ -8,10 +8,10 @@ import torch
 
 from examples.higher_lower import GUESS, HIDDEN, SHOWN, HigherLower
 from vecgame import Blackjack, Env, Holdem, TwentyOne, VecgameError
-from vecgame._backends import Engine
-from vecgame._rehearsal import random_play
 from vecgame.chance import branch
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT
+from vecgame.engines import TensorEngine
+from vecgame.engines.rehearsal import random_play
 from vecgame.testing import check_game
 
 GAMES = {
@@ -76,7 +76,7 @@ def test_a_redraw_forgets_the_hidden_cards(game):
         game.redraw(s)
         return s
 
-    played = random_play(Engine(game, torch.device("cpu")), 256, 6)
+    played = random_play(TensorEngine(game, torch.device("cpu")), 256, 6)
     live = torch.cat([s[:, s[LEGAL] != 0] for _, s, _ in played], 1)
     assert torch.equal(redrawn(redrawn(live, 10**6), 0), redrawn(live, 0))
 

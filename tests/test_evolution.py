@@ -8,15 +8,13 @@ import torch
 from stand_ins import HOST_AS_CUDA, driverless
 
 from vecgame import Env, Holdem, TwentyOne, VecgameError, View, match
-from vecgame._backends import KernelEngine, open_engine
-from vecgame._playouts import audition, deal
+from vecgame.engines import KernelEngine, Tables, open_engine
 from vecgame.games.holdem._game import SUMMARY
 from vecgame.games.holdem._kernel import ALL_IN, CALL, FOLD, MIN_RAISE
 from vecgame.models import Evolution, Genome, Setup
 from vecgame.models import _optimizers as optimizers
 from vecgame.models._genome import Population, RulePlayer, always_call, tight_aggressive
 from vecgame.models._poker_rules import RULES, after, before
-from vecgame.policy import Tables
 
 GAME = Holdem()
 
@@ -124,11 +122,11 @@ def test_a_pool_gives_each_seat_one_member_for_a_whole_hand():
 
 
 def auditioned(engine):
-    dealt = deal(open_engine(GAME, "cpu", "torch"), 0, 0, 300)
+    dealt = open_engine(GAME, "cpu", "torch").first_games(0, torch.arange(300))
     tables = Tables(engine, dealt.words.clone(), dealt.counters.clone())
     lineups = torch.randint(20, (300, 6), generator=seeded())
     team = Population(random_bits(60, 105), torch.device("cpu"))
-    payoffs = audition(tables, team, lineups, torch.arange(300) % 6, torch.arange(20, 60))
+    payoffs = engine.audition(tables, team, lineups, torch.arange(300) % 6, torch.arange(20, 60))
     assert torch.equal(tables.words, dealt.words)
     return payoffs
 
@@ -207,8 +205,7 @@ def learner(games, backend="numba", game=GAME, **settings):
 def train(student, updates=10**9):
     curves = []
     while student.games < student.budget and student.updates < updates:
-        curves.append({name: float(value) for name, value in student.update().items()})
-        student.updates += 1
+        curves.append({name: float(value) for name, value in student.next_update().items()})
     return curves
 
 

@@ -15,8 +15,8 @@ import torch
 from stand_ins import CUDA, GAMES, HOST_AS_CUDA, LEARNED, STREAM, driverless, fake_tensors, learner
 
 from vecgame import Blackjack, Env, TwentyOne, match
-from vecgame._backends import Engine, KernelEngine, drivers, launch
-from vecgame._rehearsal import any_legal, rehearse
+from vecgame.engines import KernelEngine, TensorEngine, drivers, launch
+from vecgame.engines.rehearsal import any_legal, rehearse
 from vecgame.models import Random
 
 ROOT = Path(__file__).parents[1]
@@ -69,8 +69,11 @@ def _assert_fit_for_a_gpu(launches):
         assert given == wanted, each.driver
         assert not re.findall(r"\.local|\b(?:div|rem)\.[su]64|\.f64|\bcall\b", ptx), each.driver
         report = _assembled(ptx)
-        assert " 0 bytes stack frame, 0 bytes spill stores" in report, report
-        print(each.driver, re.findall(r"Used (\d+ registers)", report)[0])
+        # The linker's wording is all there is when NVIDIA's driver has the code in its cache.
+        assert re.search(" 0 bytes stack frame, 0 bytes spill| 0 stack, .* 0 bytes lmem", report), (
+            report
+        )
+        print(each.driver, re.findall(r"[Uu]sed (\d+ registers)", report)[0])
 
 
 @needs_numba_cuda
@@ -94,13 +97,13 @@ def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
 
 @pytest.mark.parametrize("game", [Blackjack(), TwentyOne(players=2)], ids=lambda game: game.name)
 def test_a_self_play_update_stays_on_the_device_and_never_waits(game, monkeypatch):
-    def run(game, device, driver, decider, count, arguments, fixed):
+    def run(game, device, driver, decider, count, arguments, fixed=False):
         assert all(a.is_meta for a in arguments if torch.is_tensor(a))
 
     monkeypatch.setattr(launch, "run", run)
     student = learner(KernelEngine(game, torch.device("meta")))
-    for student.updates in range(2):
-        assert {(loss.device.type, loss.dtype) for loss in student.update().values()} == {
+    for _ in range(2):
+        assert {(loss.device.type, loss.dtype) for loss in student.next_update().values()} == {
             ("meta", torch.float32)
         }
 
@@ -110,7 +113,7 @@ def test_a_self_play_update_stays_on_the_device_and_never_waits(game, monkeypatc
 def test_tensor_steps_stay_on_the_device_and_never_wait(game, device):
     """`check_game` does the same on `meta`."""
     with fake_tensors():
-        engine = Engine(game, torch.device(device))
+        engine = TensorEngine(game, torch.device(device))
         s, shoes = engine.empty(4), torch.arange(4, device=device)
         state = engine.step(s, torch.zeros_like(shoes), shoes)  # steps, settles and deals
         game.redraw(s)

@@ -10,9 +10,9 @@ import torch
 from pokerkit import HandHistory, StandardHighHand
 
 from vecgame import Env, Holdem, VecgameError
-from vecgame._backends import open_engine
 from vecgame.chance import Stream
 from vecgame.core import COUNTER, LEGAL, SEAT
+from vecgame.engines import open_engine
 from vecgame.games.holdem import _hands as hands
 from vecgame.games.holdem import _kernel as k
 from vecgame.games.holdem._game import SUMMARY, as_sets

@@ -20,6 +20,12 @@ def finished(process):
     return process.returncode
 
 
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
 def test_joblib_shares_the_cores_and_survives_a_failed_job(cli, monkeypatch):
     joblib = pytest.importorskip("joblib")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -54,11 +60,31 @@ def test_the_slurm_config_asks_for_a_gpu_and_resumes_when_requeued(cli):
     assert "has finished its 40,960 games" in Path("srun.log").read_text()
 
 
+def test_a_rank_that_fails_ends_the_others(cli):
+    """They are started by hand, because torchrun would kill the survivor."""
+    Path("mine.py").write_text(
+        "from vecgame.models import SelfPlay\n"
+        "class Failing(SelfPlay):\n"
+        "    def update(self):\n"
+        "        if self.setup.rank == 1 and self.updates == 3:\n"
+        "            raise OSError(5, 'a broken disk')\n"
+        "        return super().update()\n"
+    )
+    place = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    line = "game.players=2", "games=1e9", "learner._target_=mine.Failing", "out=run"
+    ranks = [
+        cli.start(*line, env=os.environ | place | {"RANK": rank, "LOCAL_RANK": rank})
+        for rank in "01"
+    ]
+    survivor, failed = (rank.communicate(timeout=300)[0] for rank in ranks)
+    assert [rank.returncode for rank in ranks] == [1, 1] and "Traceback" not in survivor + failed
+    assert "a broken disk" in failed and "another rank has stopped" in survivor
+    assert read_result(Path("run"))["status"] == "failed"
+
+
 def test_two_ranks_learn_what_one_process_does_and_resume(cli):
     def torchrun(*arguments):
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            place = "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
+        place = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
         python = "-m", "torch.distributed.run", "--nproc-per-node=2", *place
         assert finished(cli.start(*arguments, python=python)) == 0
         return Checkpoint.load(Path("two"))

@@ -8,10 +8,10 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"_checks", "_openmp", "core", "chance"},
-    {"_backends", "policy", "_playouts", "_solver", "_narrator"},
+    {"engines", "policy", "_solver", "_narrator"},
     {"games"},
     {"arena", "env"},
-    {"models", "adapters", "testing", "_rehearsal"},
+    {"models", "adapters", "testing"},
     {"_app", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

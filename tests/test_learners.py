@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from vecgame import Blackjack, TwentyOne, View, grade, load_policy, match
-from vecgame._backends import open_engine
-from vecgame._playouts import deal
+from vecgame.engines import Redraws, open_engine
+from vecgame.engines.threads import threads
 from vecgame.models import (
     MLP,
     League,
@@ -18,12 +18,14 @@ from vecgame.models import (
     Setup,
     TinyBackprop,
     TinyNetwork,
-    _league,
 )
-from vecgame.models._explorer import Explorers
-from vecgame.models._losses import calibration_error
-from vecgame.models._student import Student
-from vecgame.policy import Policies
+from vecgame.models.learners.explorers import Explorers
+from vecgame.models.learners.league import by_wins
+from vecgame.models.learners.losses import calibration_error
+from vecgame.models.learners.optimiser import FallingRate
+from vecgame.models.learners.student import Student
+from vecgame.models.networks import outputs
+from vecgame.policy import Policies, tabulate
 
 SIMPLE = Blackjack(max_split_hands=1, dealer_peek=False, naturals="none")
 TWO = TwentyOne(players=2, decks=0)
@@ -33,10 +35,15 @@ def setup_for(game, games=None, network=lambda game: MLP(game, [64, 64]), backen
     return Setup(open_engine(game, "cpu", backend), lambda: network(game), games=games, **more)
 
 
+def student_of(setup):
+    rate = FallingRate(1e-3, setup.device)
+    rate.end_after(10**12)
+    return Student(setup, rate)
+
+
 def trained(learner):
     while learner.games < learner.budget:
-        learner.update()
-        learner.updates += 1
+        learner.next_update()
     return learner
 
 
@@ -70,7 +77,7 @@ def test_the_league_copies_its_best_two_and_gives_each_a_quarter(monkeypatch):
     for (weights, rows), parent in zip(lessons, [0, 0, 1, 1], strict=True):
         assert torch.equal(weights, before[parent]._weights)
         assert rows == 1000
-    assert _league.by_wins([0.1, 0.4, 0.2, 0.4]) == [1, 3, 2, 0]
+    assert by_wins([0.1, 0.4, 0.2, 0.4]) == [1, 3, 2, 0]
 
 
 @pytest.mark.parametrize("game", [TWO, Blackjack()], ids=lambda game: game.name)
@@ -85,44 +92,106 @@ def test_backend_and_tables_never_change_what_is_learned(game):
         assert all(torch.equal(usual[key], other[key]) for key in usual)
 
 
+def test_collecting_on_another_thread_never_changes_what_is_learned():
+    def weights(count):
+        learner = SelfPlay(setup_for(TwentyOne(players=3), 60_000), batch=512)
+        with threads(count):
+            assert learner._supply._works_ahead == (count > 1)
+            learner.next_update()
+            copy.deepcopy(learner._supply)  # while rows are under way
+            return trained(learner).state_dict()
+
+    torch.testing.assert_close(weights(2), weights(1), rtol=0, atol=0)
+
+
+def test_a_fresh_table_is_the_policy():
+    game = TwentyOne(players=3)
+    learner, fresh = SelfPlay(setup_for(game, 10**6), batch=512), 0
+    for _ in range(40):
+        learner.next_update()
+        if table := learner.fresh_table():
+            fresh += 1
+            assert torch.equal(tabulate(table, game), tabulate(learner.policy(), game))
+    assert 0 < fresh < 10
+
+
+def test_a_subclass_with_its_own_policy_or_budget_gets_them():
+    class Mine(SelfPlay):
+        def policy(self):
+            return Random()
+
+    learner = Mine(setup_for(TWO, 64), batch=64)
+    assert not learner.keeps_table
+    before = copy.deepcopy(trained(learner))
+    learner.budget = 640
+    assert not torch.equal(trained(learner)._student._weights, before._student._weights)
+
+
+def test_an_mlp_that_was_altered_runs_as_it_stands():
+    hooked, replaced, view = MLP(TWO, [4]), MLP(TWO, [4]), View(*TWO.observations())
+    hooked.layers[1].register_forward_hook(lambda _, __, out: 0 * out)
+    replaced.layers[1] = torch.nn.Sequential(replaced.layers[1], torch.nn.Dropout(1))
+    assert not outputs(hooked, view)[0].any() and not outputs(replaced, view)[0].any()
+
+
+def test_even_redraws_have_the_same_mean_and_less_noise():
+    engine = open_engine(TWO, "cpu")
+    tables = engine.first_games(0, torch.arange(20_000))
+    team, lineups = Policies(engine, [Random()]), torch.zeros(20_000, 2, dtype=torch.int64)
+
+    def values(redraws):
+        return engine.action_values(tables, team, lineups, redraws)[0][:, 1]
+
+    truth = values(Redraws(400))
+    independent, even = (values(Redraws(6, evenly)) - truth for evenly in (False, True))
+    assert even.mean().abs() < 4 * even.std() / 20_000**0.5
+    assert even.var() < 0.9 * independent.var()
+
+
 @pytest.mark.parametrize("skips_rows", [True, False], ids=["as-on-a-cpu", "as-on-a-gpu"])
 def test_finished_games_and_illegal_actions_teach_nothing(skips_rows, monkeypatch):
     setup = setup_for(Blackjack())
-    student = Student(setup)
-    team = Explorers.of(setup, [student.network], 0.03)
+    student = student_of(setup)
+    team = Explorers(setup, [student.network], 0.03, 2)
     team.tabulate_blank()
-    rows = team.collect(0, 2000, 2)
+    rows = team.collect(torch.arange(2000))
     finished = ~rows.legal.any(1)
     assert 0.1 < finished.float().mean() < 0.9
     monkeypatch.setattr(torch.Tensor, "is_cpu", skips_rows, raising=False)
-    clean = student.gradient(rows)[0]
+    clean = student.gradient(*rows)
     rows.value[~rows.legal] = rows.win[finished] = torch.nan
     rows.observation[finished] = 1
-    assert torch.equal(student.gradient(rows)[0], clean)
+    assert torch.equal(student.gradient(*rows), clean)
 
 
 def test_the_student_steps_as_torch_adam_does():
     setup = setup_for(TWO)
-    student, rows = (
-        Student(setup),
-        Explorers(setup, [setup.network()], 0.03, None).collect(0, 300, 2),
+    student, team = (
+        student_of(setup),
+        Explorers(setup, [setup.network()], 0.03, 2),
     )
+    team.tabulate(0)
+    rows = team.collect(torch.arange(300))
     weights = student._weights.clone().requires_grad_()
     adam = torch.optim.Adam([weights], 1e-3, (0.9, 0.99))
     for _ in range(5):
-        gradient, sums = student.gradient(rows)
-        weights.grad = gradient / sums[-1]
+        sums = student.gradient(*rows)
+        weights.grad = sums[: len(weights)] / sums[-1]
         adam.step()
-        student.learn(rows, 1e-3, 10**12)
+        student.learn(rows)
     torch.testing.assert_close(student._weights, weights.detach())
 
 
-def test_the_networks_lookup_equals_its_product():
+@pytest.mark.parametrize("hidden", [[], [16], [16, 8]])
+def test_the_networks_lookup_equals_its_product(hidden):
     game = Blackjack()
-    network, views = MLP(game, [16]), game.observations()
+    network, views = MLP(game, hidden), game.observations()
+    both = network.by_lookup(views[0]), network(*views)
+    torch.testing.assert_close(*both)
+    gradients = (torch.autograd.grad(x.sin().mean(), [*network.parameters()]) for x in both)
+    torch.testing.assert_close(*gradients)
     with torch.no_grad():
-        looked_up = network(*views)
-    torch.testing.assert_close(looked_up, network(*views))
+        torch.testing.assert_close(network.by_lookup(views[0]), both[1])
 
 
 def test_calibration_error():
@@ -165,7 +234,7 @@ def test_draw_count_wins_as_often_as_described():
 
 def test_rollout_finds_the_solvers_choices():
     engine, solver = open_engine(SIMPLE, "cpu"), SIMPLE._solver()
-    tables = deal(engine, 0, 0, 1000)
+    tables = engine.first_games(0, torch.arange(1000))
     state = engine.look(tables.words)
     view = View(state.observation, state.legal, tables)
     team = Policies(engine, [load_policy("rollout:3000", SIMPLE)])

@@ -32,9 +32,14 @@ SIGNATURES = {
     "vecgame:Game.payoffs": "self, s",
     "vecgame:Game.observe": "self, s",
     "vecgame:Game.redraw": "self, s",
+    "vecgame:Game.variants": "self",
     "vecgame:Game.observations": "self",
     "vecgame:Game.index": "self, observation, legal",
-    "vecgame:Env": "game, tables=None, *, seed=0, device='auto', backend='auto', autoreset=False",
+    "vecgame:Env": "game, tables=None, *, seed=0, device='auto', backend='auto', autoreset=False, "
+    "graphs=True",
+    "vecgame:Env.tensors": "self",
+    "vecgame:Graphs": "device, enabled=True",
+    "vecgame:Graphs.wrap": "self, step, changes=(), recheck=True",
     "vecgame:Env.reset": "self, where=None, *, seed=None",
     "vecgame:Env.step": "self, action",
     "vecgame:Env.act": "self, policy",
@@ -106,14 +111,14 @@ ATTRIBUTES = {
     "state": "seat observation legal done reward payoff scale final_observation",
     "policy": "plans network temperature",
     "run": "game policy generations",
-    "learner": "setup games updates budget",
-    "setup": "game device seed games tables",
+    "learner": "setup games updates budget suits_gpu",
+    "setup": "game device seed games tables graphs",
 }
 
 COMMON_KEYS = "device backend seed games tables threads out"
 COMMAND_KEYS = {
     "train": f"{COMMON_KEYS} game model learner resume init_from if_exists checkpoint_seconds "
-    "grades",
+    "grades graphs",
     "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints",
 }
 CHOICES = {
@@ -121,7 +126,7 @@ CHOICES = {
     "blackjack_simple holdem",
     "model": "mlp original tiny",
     "learner": "selfplay league evolution original_league tiny_backprop",
-    "experiment": "holdem_evolution original_league tiny_backprop",
+    "experiment": "holdem_evolution original_league tiny_backprop precise",
     "launcher": "joblib slurm",
 }
 

@@ -74,7 +74,7 @@ def test_the_solver_and_the_simulator_agree_on_a_mixed_policy(players, payoff):
     exact, played = grade(game, Whimsical()), match(game, Whimsical(), games=3_000_000)
     for seat, value in zip(played.seats, exact["value"], strict=True):
         assert abs(seat.mean - value) < 4 * seat.stderr
-    visits, _, losses = solver_for(game).decisions(Whimsical())
+    _, visits, _, losses = solver_for(game).decisions(Whimsical())
     assert (visits * losses).sum() == pytest.approx(exact["nash_conv"], rel=1e-9)
 
 

@@ -6,6 +6,7 @@ from vecgame._checks import VecgameError
 from vecgame._solver import grade
 from vecgame.arena import Match, Score, match
 from vecgame.core import Game, State
+from vecgame.engines import Graphs
 from vecgame.env import Env
 from vecgame.games.blackjack import Blackjack, Chart
 from vecgame.games.holdem import Holdem
@@ -17,6 +18,7 @@ __all__ = [
     "Chart",
     "Env",
     "Game",
+    "Graphs",
     "Holdem",
     "Match",
     "Policy",

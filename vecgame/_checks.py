@@ -27,6 +27,7 @@ class Range:
 
 
 Count = Annotated[int, Range(1, 10**14)]
+Samples = Annotated[int, Range(1, 100_000)]
 Seed = Annotated[int, Range(0, 2**63 - 1)]
 Rate = Annotated[float, Range(1e-12)]
 Share = Annotated[float, Range(0, 1)]
@@ -104,3 +105,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     known = list(known)
     near = difflib.get_close_matches(str(word), known, n=1)
     return f"Did you mean '{near[0]}'?" if near else f"Known: {', '.join(known) or 'none'}."
+
+
+def first_line(error: BaseException) -> str:
+    """The kind of an error and the start of its message, to be quoted in another."""
+    return f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:300]

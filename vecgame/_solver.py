@@ -1,9 +1,10 @@
 """What an exact solver offers. Solvers grade policies and never teach them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from torch import Tensor
 
@@ -14,9 +15,12 @@ from vecgame.policy import Policy, View
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Sketch: TypeAlias = Callable[[], "Figure"]
+"""Draws a picture from plain data. It can be pickled, and it does not use PyTorch."""
+
 
 class Solver(ABC):
-    """Exact answers for one set of rules, computed on the CPU."""
+    """Exact answers for one set of rules."""
 
     metric: ClassVar[str]  # the key of `grade` that holds the distance from perfect play
 
@@ -38,8 +42,12 @@ class Solver(ABC):
         """The value `[table, action]` of each action under perfect play; -inf if illegal."""
 
     @abstractmethod
+    def sketch(self, policy: Policy, title: str) -> Sketch:
+        """All that `picture` has to compute, without the drawing, which may be done elsewhere."""
+
     def picture(self, policy: Policy, title: str) -> "Figure":
         """The policy beside the optimum, with the cost of each mistake."""
+        return self.sketch(policy, title)()
 
     @abstractmethod
     def export(self, policy: Policy, folder: Path) -> Path:

@@ -4,21 +4,17 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
-from torch import Tensor
 
-from vecgame._backends import Engine, KernelEngine, drivers, launch, open_engine
-from vecgame._backends.drivers import NN, SUMS, WINS, XN, XX, N, X
 from vecgame._checks import Count, Seed, VecgameError, checked
-from vecgame._playouts import finish, rounds
-from vecgame.chance import STRIDE, Stream, origin
 from vecgame.core import Game
-from vecgame.policy import Policies, Policy, Team
+from vecgame.engines import Engine, Team, open_engine
+from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, N, X
+from vecgame.policy import Policies, Policy
 
 __all__ = ["Match", "Score", "match"]
-
-_LONG_MATCH = 50_000_000  # games, from which a CPU kernel is compiled for the rules at hand
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,8 @@ def match(
     `games` counts every rotation and is rounded up to whole shoes. The result depends on the seed
     but not on the device, the backend or `tables`.
     """
+    if device == "auto" and getattr(policy, "_computes_on_cpu", False):
+        device = "cpu"
     engine = open_engine(game, device, backend)
     return Arena(engine, *seated(engine, policy, opponents), tables).play(games, seed)
 
@@ -86,8 +84,7 @@ class Arena:
         order = torch.tensor(seating, device=engine.device)
         self._lineups = torch.stack([order.roll(seat) for seat in range(len(seating))])
         self._tables = engine.tables(tables)
-        self._program = team.program if isinstance(engine, KernelEngine) else None
-        if self._program and tables is None:  # whole games take no memory, so launch more at once
+        if engine.plays_in_kernel(team) and tables is None:  # its games then take no memory
             self._tables *= 16 if engine.device.type == "cpu" else 64
 
     def play(
@@ -97,13 +94,13 @@ class Arena:
         games, seed = checked("games", games, Count), checked("seed", seed, Seed)
         seats = len(self._lineups)
         most = seats * self._engine.game.longest_shoe
-        fixed = games >= _LONG_MATCH or self._engine.device.type == "cuda"
-        self._play_shoes(seed, 0, 1, fixed)  # compiles
+        play_shoes = partial(self._engine.play_shoes, self._team, self._lineups, seed)
+        play_shoes(range(1), games)  # compiles
         began = time.perf_counter()
         shoes, sums = 0, [0] * SUMS * (seats + 1)
         while sums[N] < games:
             count = min(-((sums[N] - games) // most), self._tables)
-            more = self._play_shoes(seed, shoes, count, fixed).tolist()
+            more = play_shoes(range(shoes, shoes + count), games).tolist()
             shoes, sums = shoes + count, [a + b for a, b in zip(sums, more, strict=True)]
             if progress:
                 progress(sums[N])
@@ -114,35 +111,6 @@ class Arena:
             return Match(**vars(overall), seats=(overall,), games_per_second=speed)
         each = tuple(_score(sums[SUMS * (seat + 1) :], shoes, scale) for seat in range(seats))
         return Match(**vars(overall), seats=each, games_per_second=speed)
-
-    def _play_shoes(self, seed: int, first: int, count: int, fixed: bool) -> Tensor:
-        """The sums that `drivers.play` describes, for `count` shoes."""
-        engine, seats = self._engine, len(self._lineups)
-        if self._program and isinstance(engine, KernelEngine):
-            workers, width = launch.workers(engine.device, drivers.play, count), SUMS * (seats + 1)
-            if engine.device.type == "cpu":  # padded, so that threads share no cache line
-                sums = self._lineups.new_zeros((workers, width + 16))
-            else:  # transposed, so that neighbouring threads write neighbouring words
-                sums = self._lineups.new_zeros((width, workers + 1)).T
-            starts = (
-                origin(seed, part) + first * STRIDE for part in (Stream.CARDS, Stream.ACTIONS)
-            )
-            arguments = self._program.parameters, self._lineups, *starts, sums
-            decider = self._program.decider
-            engine.launch(drivers.play, count, *arguments, decider=decider, fixed=fixed)
-            return sums.sum(0)[:width]
-        by_seat = torch.stack([self._step_shoes(seed, first, count, seat) for seat in range(seats)])
-        n, x, wins = torch.cat([by_seat.sum(0, keepdim=True), by_seat]).unbind(1)
-        return torch.stack([n, x, x * x, x * n, n * n, wins], 1).sum(2).flatten()
-
-    def _step_shoes(self, seed: int, first: int, count: int, seat: int) -> Tensor:
-        """The games, payoff and wins `[3, shoe]` of the scored player in `seat`."""
-        totals = self._lineups.new_zeros((3, count))
-        for shoes, _, tables in rounds(self._engine, seed, first, count):
-            lineups = self._lineups[seat].expand(len(shoes), -1)
-            payoff = finish(tables, self._team, lineups).payoff[:, seat]
-            totals[:, shoes] += torch.stack([torch.ones_like(payoff), payoff, payoff > 0])
-        return totals
 
 
 def _score(sums: list[int], shoes: int, scale: int) -> Score:

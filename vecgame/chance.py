@@ -25,6 +25,9 @@ STRIDE = 4099  # more than the draws or decisions of any shoe; odd, so that low 
 _GAMMA = 0x9E3779B97F4A7C15 - 2**64
 _FIRST = 0xBF58476D1CE4E5B9 - 2**64
 _SECOND = 0x94D049BB133111EB - 2**64
+_UNDO_GAMMA, _UNDO_FIRST, _UNDO_SECOND = (
+    (pow(factor, -1, 2**64) + 2**63) % 2**64 - 2**63 for factor in (_GAMMA, _FIRST, _SECOND)
+)
 
 
 class Stream(IntEnum):
@@ -89,7 +92,38 @@ def branch(counter: Integers) -> Integers:
     return _shift(bits(~counter), 2)
 
 
+@jitable
+def _counter_with(output: Integers) -> Integers:
+    """The counter whose `bits` are `output`: each step of `bits`, undone."""
+    z = wrapped(output ^ _shift(output, 31) ^ _shift(output, 62), _UNDO_SECOND)
+    z = wrapped(z ^ _shift(z, 27) ^ _shift(z, 54), _UNDO_FIRST)
+    return wrapped(z ^ _shift(z, 30) ^ _shift(z, 60), _UNDO_GAMMA)
+
+
+@jitable
+def sample_start(base: Integers, sample: Integers, spacing: int) -> Integers:
+    """Where one of several samples from the stream at `base` starts.
+
+    With a `spacing` of 0 they are independent. With `even_spacing(samples)`, each alone is as
+    random as ever, but their first draws are spread evenly, which takes much luck out of a mean.
+    """
+    if spacing == 0:
+        return base + sample * STRIDE
+    first_draw = (fraction(base) + sample * spacing) & (2**53 - 1)
+    return _counter_with(wrapped(first_draw, 1 << 11))
+
+
+def even_spacing(samples: int) -> int:
+    """The distance between neighbours, among so many numbers that are like a `fraction`."""
+    return 2**53 // samples
+
+
 @lru_cache(maxsize=64)
 def origin(seed: int, stream: Stream) -> int:
     """The counter of the first draw of shoe 0."""
     return int(branch(branch(torch.tensor(seed)) + int(stream)))
+
+
+def shoe_starts(seed: int, stream: Stream, numbers: Integers) -> Integers:
+    """The counter of the first draw of each of the shoes with these numbers."""
+    return numbers * STRIDE + origin(seed, stream)

@@ -39,6 +39,12 @@ def jitable(function: _Function) -> _Function:
     return cast(_Function, register_jitable(forceinline=True)(function))
 
 
+@jitable
+def allows(legal: int, action: int) -> int:
+    """1 if the LEGAL word `legal` marks `action`, else 0."""
+    return (legal >> action) & 1
+
+
 @dataclass(frozen=True)
 class Game(ABC):
     """Frozen rules, and their implementation on tensors.
@@ -93,6 +99,14 @@ class Game(ABC):
     def constants(self) -> tuple[int, ...]:
         """The rules as the kernel reads them: a named tuple of integers."""
         return ()
+
+    def variants(self) -> tuple["Game", ...]:
+        """The rule sets that the start-up check plays on a GPU, to vouch for these rules.
+
+        Return the same few for all rules, between them taking every branch of the game, and a
+        machine is checked only once. A subclass may add branches, so it does not inherit them.
+        """
+        return (self,)
 
     def shuffle(self, s: Tensor) -> None:  # noqa: B027
         """Fill a new shoe. All words but COUNTER start at 0."""

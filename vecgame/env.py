@@ -1,17 +1,37 @@
 """Many tables of one game, stepped together."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vecgame._backends import open_engine
 from vecgame._checks import Seed, VecgameError, checked
 from vecgame.chance import STRIDE, Stream
 from vecgame.core import Game, State
-from vecgame.policy import Policy, Tables, View, probabilities, sample
+from vecgame.engines import Engine, Graphs, Tables, capture, open_engine
+from vecgame.engines.devices import marked_rows
+from vecgame.policy import Policy, View, probabilities, sample
 
 __all__ = ["Env"]
+
+# Beyond this a step takes the GPU longer than it takes the host, so a graph would only add a copy.
+_MOST_TABLES_IN_A_GRAPH = 1 << 22
+
+
+def _step(
+    engine: Engine, words: Tensor, action: Tensor, shoes: Tensor | None
+) -> tuple[Tensor, ...]:
+    """One step, with the tensors of its state as a graph can return them."""
+    state = engine.step(words, action, shoes)
+    return (
+        state.seat,
+        state.observation,
+        state.legal,
+        state.done,
+        state.payoff,
+        state.final_observation,
+    )
 
 
 class Env:
@@ -30,19 +50,32 @@ class Env:
         device: str | torch.device = "auto",
         backend: str = "auto",
         autoreset: bool = False,
+        graphs: bool = True,
     ) -> None:
-        self._engine = open_engine(game, device, backend)
-        self.game, self.device, self.backend = game, self._engine.device, self._engine.backend
-        self.tables = self._engine.tables(tables)
-        self._autoreset = autoreset
+        self._engine = engine = open_engine(game, device, backend)
+        self.game, self.device, self.backend = game, engine.device, engine.backend
+        self.tables = engine.tables(tables)
+        # These stay where they are, since graphs hold on to their memory.
+        with torch.inference_mode(False):
+            self._words = engine.empty(self.tables)
+            self._shoes, self._action_counters, self._action = (
+                self._words.new_zeros(self.tables) for _ in range(3)
+            )
         self._rewind(seed)
+        step = partial(_step, engine, self._words, self._action, self._shoes if autoreset else None)
+        graphs = checked("graphs", graphs, bool) and self.tables <= _MOST_TABLES_IN_A_GRAPH
+        self._step = Graphs(self.device, graphs).wrap(step, self.tensors(), recheck=False)
 
     def _rewind(self, seed: int) -> None:
         seed, engine = checked("seed", seed, Seed), self._engine
-        self._words = engine.empty(self.tables)
-        self._shoes = engine.counters(seed, Stream.CARDS, 0, self.tables)
-        self._actions = engine.counters(seed, Stream.ACTIONS, 0, self.tables)
+        self._words.zero_()
+        self._shoes.copy_(engine.counters(seed, Stream.CARDS, 0, self.tables))
+        self._action_counters.copy_(engine.counters(seed, Stream.ACTIONS, 0, self.tables))
         self._state: State | None = None
+
+    def tensors(self) -> list[Tensor]:
+        """The tensors that a step changes, for the `changes` of `Graphs.wrap`."""
+        return [self._words, self._shoes, self._engine.illegal]
 
     def reset(self, where: Tensor | None = None, *, seed: int | None = None) -> State:
         """Deal the next game at all tables, or where `where[table]`. A `seed` starts afresh."""
@@ -53,6 +86,7 @@ class Env:
             self._rewind(seed)
         marked = self._shoes >= 0 if where is None else self._one_a_table("where", where).bool()
         self._state = self._engine.deal(self._words, marked, self._shoes)
+        self._step.try_out()  # here, because a step must not wait for the device
         return self._state
 
     def step(self, action: Tensor) -> State:
@@ -62,9 +96,9 @@ class Env:
         for here, so it raises at the next `reset` or `check`.
         """
         self._started()
-        action = self._one_a_table("action", action).long()
-        shoes = self._shoes if self._autoreset else None
-        self._state = self._engine.step(self._words, action, shoes)
+        self._action.copy_(self._one_a_table("action", action))
+        seat, observation, legal, done, payoff, final = self._step()
+        self._state = State(seat, observation, legal, done, payoff, self.game.scale, final)
         if self.device.type == "cpu":
             self.check()
         return self._state
@@ -72,14 +106,16 @@ class Env:
     def act(self, policy: Policy) -> Tensor:
         """Sample an action from `policy` for each table, reproducibly."""
         state = self._started()
+        if capture.has_graphs(self.device):  # the caller's own graph may have stepped since
+            state = self._engine.look(self._words)
         policy._require(self.game)
-        live = state.legal.any(1).nonzero()[:, 0]
+        live = marked_rows(state.legal.any(1))
         action = torch.zeros_like(state.seat)
         if len(live):
-            tables = Tables(self._engine, self._words, self._actions)
+            tables = Tables(self._engine, self._words, self._action_counters)
             view = View(state.observation, state.legal, tables)[live]
-            action[live] = sample(probabilities(policy, view), self._actions[live])
-        self._actions += self.tables * STRIDE + 1
+            action[live] = sample(probabilities(policy, view), self._action_counters[live])
+        self._action_counters += self.tables * STRIDE + 1
         return action
 
     def check(self) -> None:

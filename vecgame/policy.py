@@ -2,68 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
-from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from vecgame._backends import Engine, drivers
 from vecgame._checks import VecgameError
-from vecgame.chance import bits, branch
-from vecgame.core import COUNTER, Game
+from vecgame.core import Game
+from vecgame.engines import Engine, Program, View, drivers
+from vecgame.engines.devices import CPU, marked_rows
+from vecgame.engines.listing import listing
 
 __all__ = ["Policy", "View"]
-
-
-@dataclass(frozen=True)
-class View:
-    """What the seats to act know, at a batch of live tables."""
-
-    observation: Tensor  # int16 [table, field]
-    legal: Tensor  # bool [table, action]
-    _tables: "Tables | None" = field(default=None, repr=False)
-
-    def __getitem__(self, rows: Tensor | slice) -> "View":
-        tables = self._tables and self._tables[rows]
-        return View(self.observation[rows], self.legal[rows], tables)
-
-    def redraw(self) -> "Tables":
-        """The same tables with all that their seats cannot see, and the future, dealt anew."""
-        if self._tables is None:
-            raise VecgameError(
-                "this policy looks ahead, so it needs live tables and `plans = True`"
-            )
-        engine, s, counters = self._tables.engine, self._tables.words.clone(), self._tables.counters
-        s[COUNTER] = branch(counters)
-        engine.game.redraw(s)
-        return Tables(engine, s, branch(s[COUNTER]))
-
-
-@dataclass(frozen=True)
-class Tables:
-    """Games in progress, with where each stands in the stream that samples its actions."""
-
-    engine: Engine
-    words: Tensor
-    counters: Tensor
-
-    def __getitem__(self, rows: Tensor | slice) -> "Tables":
-        return Tables(self.engine, self.engine.select(self.words, rows), self.counters[rows])
-
-
-@dataclass(frozen=True)
-class Program:
-    """Players in a form that a kernel can run: a decider and `parameters[player, ...]`.
-
-    When programs share a table, the shorter ones are padded with zeros along their second axis.
-    """
-
-    decider: drivers.Decider
-    parameters: Tensor
 
 
 class Policy(ABC):
@@ -75,6 +27,7 @@ class Policy(ABC):
 
     plans: bool = False
     _made_for: Game | None = None
+    _computes_on_cpu = False  # whatever the device, so that a GPU would only add copying
 
     @abstractmethod
     def __call__(self, view: View) -> Tensor:
@@ -90,23 +43,27 @@ class Policy(ABC):
         """This policy for a kernel, if it has a better form than a table."""
         return None
 
-
-class Team(Protocol):
-    """Numbered players, whom a lineup assigns to seats."""
-
-    @property
-    def program(self) -> Program | None:
-        """The players for a kernel, if they can be."""
-
-    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
-        """The action of `player[table]`, exactly as the program would choose it."""
+    def _has_program(self, game: Game) -> bool:
+        """Whether a kernel can play it, in its own form or from a table."""
+        return bool(game.table_size and not self.plans) or self._program(game, CPU) is not None
 
 
-@lru_cache(maxsize=2)
-def listing(game: Game, device: torch.device) -> tuple[View, Tensor]:
-    """Every view of a game, and where each stands in a table."""
-    observation, legal = game.observations()
-    return View(observation.to(device), legal.to(device)), game.index(observation, legal).to(device)
+class Lookup(Policy):
+    """A policy that is known by its probabilities for each row of `game.observations()`."""
+
+    def __init__(self, game: Game, probabilities: Tensor) -> None:
+        self.probabilities, self._game = probabilities, game
+
+    @cached_property
+    def _table(self) -> Tensor:
+        p = self.probabilities
+        table = p.new_zeros((self._game.table_size, p.shape[1]))
+        table[listing(self._game, p.device).places] = p
+        return table
+
+    def __call__(self, view: View) -> Tensor:
+        places = self._game.index(view.observation, view.legal)
+        return self._table[places.to(self._table.device)].to(view.legal.device)
 
 
 def in_batches(function: Callable[[View], Tensor], view: View) -> Tensor:
@@ -129,10 +86,15 @@ def probabilities(policy: Policy, view: View) -> Tensor:
 
 
 def tabulate(policy: Policy, game: Game, device: torch.device | None = None) -> Tensor:
-    """The probabilities of `policy` for each row of `game.observations()`."""
+    """The probabilities of `policy` for each row of `game.observations()`.
+
+    Without a `device`, a `Lookup` stays where it is, and any other policy is asked on the CPU.
+    """
+    if isinstance(policy, Lookup):
+        return policy.probabilities.to(device)
     if policy.plans:
         raise VecgameError(f"{type(policy).__name__} plans ahead, so it can only be simulated")
-    return probabilities(policy, listing(game, device or torch.device("cpu"))[0])
+    return probabilities(policy, listing(game, device or CPU).views)
 
 
 def certainly(action: Tensor, view: View) -> Tensor:
@@ -142,26 +104,28 @@ def certainly(action: Tensor, view: View) -> Tensor:
 
 def _thresholds(p: Tensor) -> Tensor:
     """Cumulative probabilities as integers. The sums run in order, so all devices agree."""
-    running = torch.stack(list(accumulate(p.unbind(1))), 1)
-    return (running[:, :-1] / running[:, -1:] * (1 << drivers.SAMPLE_BITS)).int()
+    *running, whole = accumulate(p.unbind(1))
+    shares = torch.stack(running, 1) / whole[:, None] if running else p[:, :0]
+    return (shares * (1 << drivers.SAMPLE_BITS)).int()
 
 
 def sample(p: Tensor, counters: Tensor) -> Tensor:
     """Draw actions as the `sampled` decider does. One of probability 0 is never drawn."""
-    chance = bits(counters) & (1 << drivers.SAMPLE_BITS) - 1
-    return (chance[:, None] >= _thresholds(p)).sum(1)
+    return drivers.draw_action(_thresholds(p), counters)
 
 
 class Policies:
     """A team of policies. Without `tables`, for a few games, none is tabulated."""
 
     def __init__(self, engine: Engine, policies: Sequence[Policy], tables: bool = True) -> None:
-        for policy in policies:
-            if not isinstance(policy, Policy):
-                raise VecgameError(f"expected a vecgame.Policy, not {policy!r}")
-            policy._require(engine.game)
-        self._game, self._device, self._policies = engine.game, engine.device, policies
-        self._tables = tables and self._game.table_size and not any(p.plans for p in policies)
+        self._game, self._device, self._tables = engine.game, engine.device, tables
+        self._policies = [self._admitted(policy) for policy in policies]
+
+    def _admitted(self, policy: Policy) -> Policy:
+        if not isinstance(policy, Policy):
+            raise VecgameError(f"expected a vecgame.Policy, not {policy!r}")
+        policy._require(self._game)
+        return policy
 
     @cached_property
     def program(self) -> Program | None:
@@ -170,7 +134,7 @@ class Policies:
         if len(own) == len(self._policies) and len({found.decider for found in own}) == 1:
             rows = [row for found in own for row in found.parameters]
             return Program(own[0].decider, pad_sequence(rows, batch_first=True))
-        if not self._tables:
+        if not (self._tables and game.table_size) or any(p.plans for p in self._policies):
             return None
         tables = [tabulate(policy, game, device) for policy in self._policies]
         if all((p.amax(1) == 1).all() for p in tables):
@@ -178,13 +142,24 @@ class Policies:
         else:
             decider, entries = drivers.sampled, torch.stack([_thresholds(p) for p in tables])
         parameters = entries.new_zeros((len(tables), game.table_size, *entries.shape[2:]))
-        parameters[:, listing(game, device)[1]] = entries
+        parameters[:, listing(game, device).places] = entries
         return Program(decider, parameters)
+
+    def replace(self, number: int, policy: Policy) -> None:
+        """Seat another policy as player `number`. The others keep their tables if they can."""
+        self._policies[number] = self._admitted(policy)
+        program = vars(self).pop("program", None)
+        if program and program.decider is drivers.sampled and not policy.plans:
+            entries = _thresholds(tabulate(policy, self._game, self._device))
+            program.parameters[number, listing(self._game, self._device).places] = entries
+            self.program = program
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         p = torch.zeros(view.legal.shape, device=self._device)
         for number, policy in enumerate(self._policies):
-            rows = (player == number).nonzero()[:, 0]
-            if len(rows):
-                p[rows] = probabilities(policy, view if len(rows) == len(p) else view[rows])
+            plays = player == number
+            if plays.all():
+                return sample(probabilities(policy, view), counters)
+            if len(rows := marked_rows(plays)):
+                p[rows] = probabilities(policy, view[rows])
         return sample(p, counters)

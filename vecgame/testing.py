@@ -10,18 +10,16 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from vecgame import _rehearsal
-from vecgame._backends import Engine, KernelEngine
-from vecgame._backends.devices import find_device, missing_for_kernels
 from vecgame._checks import Count, VecgameError, checked
-from vecgame._rehearsal import any_legal, difference, random_play
 from vecgame.arena import Arena
 from vecgame.chance import STRIDE, Stream, branch
 from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State
+from vecgame.engines import Engine, KernelEngine, TensorEngine, cuda, rehearsal
+from vecgame.engines.devices import CPU, find_device
+from vecgame.engines.rehearsal import any_legal, difference, random_play
 
 __all__ = ["check_game"]
 
-_CPU = torch.device("cpu")
 _KERNEL = ("WORDS", "SEATS", "shuffle", "deal", "step", "settle", "payoff", "observe", "redraw")
 
 
@@ -38,11 +36,11 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
     if not isinstance(game, Game):
         raise VecgameError(f"expected a game such as vecgame.Blackjack(), not {game!r}")
     found, tables = find_device(device), max(64, checked("tables", tables, Count))
-    if game.kernel is not None and (missing := missing_for_kernels(found)):
+    if game.kernel is not None and (missing := cuda.missing(found)):
         raise VecgameError(missing)
     try:
         _declarations(game)
-        before, reference = _generators(), Engine(game, _CPU)
+        before, reference = _generators(), TensorEngine(game, CPU)
         s, state = _samples(reference, tables)
         _require(_generators() == before, "it uses a global generator instead of vecgame.chance")
         _states(game, s, state)
@@ -51,7 +49,7 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
         _chance(reference, tables)
         _shoes(reference)
         _portable(game)
-        engines = [Engine(game, found)]
+        engines: list[Engine] = [TensorEngine(game, found)]
         if game.kernel is not None and found.type != "mps":
             engines.append(KernelEngine(game, found))
         _agreement(reference, engines, tables)
@@ -211,7 +209,7 @@ class _OnEveryGpu(TorchFunctionMode):
 
 def _portable(game: Game) -> None:
     """The `meta` device has shapes and no values, so it refuses whatever would wait for a GPU."""
-    engine = Engine(game, torch.device("meta"))
+    engine = TensorEngine(game, torch.device("meta"))
     shoes = engine.counters(0, Stream.CARDS, 0, 3)
     try:
         with _OnEveryGpu():
@@ -225,8 +223,8 @@ def _portable(game: Game) -> None:
 
 def _agreement(reference: Engine, engines: list[Engine], tables: int) -> None:
     def results(engine: Engine) -> Iterator[tuple[str, Tensor]]:
-        yield from _rehearsal.steps(engine, tables, _steps(engine.game))
-        yield from _rehearsal.playouts(engine, tables // 4)
+        yield from rehearsal.steps(engine, tables, _steps(engine.game))
+        yield from rehearsal.playouts(engine, tables // 4)
 
     expected = list(results(reference))
     for engine in engines:
@@ -264,7 +262,7 @@ def _refusals(engine: Engine, s: Tensor, legal: Tensor) -> None:
 
 
 def _any_tables(engine: Engine) -> None:
-    team, seating = _rehearsal.team(engine), [0] * engine.game.seats
+    team, seating = rehearsal.team(engine), [0] * engine.game.seats
     games = 24 * len(seating) * engine.game.longest_shoe
     few, many = (Arena(engine, team, seating, tables).play(games) for tables in (7, 64))
     _require(few.seats == many.seats, "the result of a match depends on `tables`")

@@ -1,9 +1,9 @@
 # @package _global_
-# Jobs side by side on this machine. Joblib gives each an equal share of the cores.
+# Jobs side by side on this machine. Each gets an equal share of the cores, and its own GPU.
 defaults:
   - override /hydra/launcher: joblib
 
 hydra:
   launcher:
-    n_jobs: -1 # one job a core
+    n_jobs: ${jobs_side_by_side:${device},${learner._target_}} # one a GPU, or else one a core
     backend: loky

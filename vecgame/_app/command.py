@@ -5,14 +5,12 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import hydra
-import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -30,33 +28,34 @@ class Job:
     values: dict[str, Any]
     typed: list[str]
     folder: Path
+    shared_sweep: Path | None  # the sweep's folder, if its jobs run side by side on this machine
 
 
 class _Reported(Exception):
     """A job failed and has said why. Hydra lets the rest of a sweep run, then raises this."""
 
 
-@contextmanager
-def threads(count: int | None) -> Iterator[None]:
-    """Use `count` CPU threads for one job; the jobs of a sweep share a process."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def _find_the_users_modules() -> None:
+    """Let a `_target_` name a module in the working folder."""
+    if str(Path.cwd()) not in sys.path[:1]:
+        sys.path.insert(0, str(Path.cwd()))
+
+
+def _shared_sweep(context: Any) -> Path | None:
+    is_shared = context.mode == RunMode.MULTIRUN and "Joblib" in context.launcher._target_
+    return Path(context.sweep.dir) if is_shared else None
 
 
 def _run_job(work: Callable[[Job], None], config: DictConfig) -> None:
-    if str(Path.cwd()) not in sys.path[:1]:  # so that `_target_` finds the user's own modules
-        sys.path.insert(0, str(Path.cwd()))
+    _find_the_users_modules()  # again, as a launcher may run this in another process
     context = HydraConfig.get()
     typed = [override.lstrip("+~").partition("=")[0] for override in context.overrides.task]
     try:
         values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_: print(f"warning: {text}", file=sys.stderr)
-            work(Job(values, typed, Path(os.path.relpath(context.runtime.output_dir))))
+            folder = Path(os.path.relpath(context.runtime.output_dir))
+            work(Job(values, typed, folder, _shared_sweep(context)))
     except (*EXPECTED, OmegaConfBaseException) as error:
         print(f"error: {describe(error)}", file=sys.stderr)
         if context.mode != RunMode.MULTIRUN:
@@ -70,6 +69,7 @@ def run(name: str, work: Callable[[Job], None]) -> None:
     def task(config: DictConfig) -> None:
         _run_job(work, config)
 
+    _find_the_users_modules()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # have Hydra raise, instead of printing a traceback
     gc.freeze()  # or start-up spends its time searching PyTorch's modules for garbage
     try:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from torch import nn
 
-from vecgame._backends import Backend, Engine
 from vecgame._checks import Count, Range, Seed, VecgameError, checked_arguments
 from vecgame.core import Game
+from vecgame.engines import Backend, Engine
 from vecgame.models import Learner, Setup
 
 T = TypeVar("T")
@@ -41,6 +41,7 @@ class TrainConfig(Common):
     if_exists: Literal["fail", "resume"]
     checkpoint_seconds: Annotated[float, Range(0)]
     grades: Annotated[int, Range(1, 10_000)] | None
+    graphs: bool = True
 
 
 @dataclass(frozen=True)
@@ -63,22 +64,32 @@ def parse(schema: type[T], values: Mapping[str, Any]) -> T:
     return schema(**checked_arguments(schema, values))
 
 
-def _target(group: str, values: Any, base: type[T], supplied: int) -> "partial[T]":
-    """The class that `values` names, with its settings bound.
+def _named_class(group: str, values: Any, base: type[T]) -> type[T]:
+    """The class that `values` names as its `_target_`.
 
-    Only subclasses of `base` are called, since a checkpoint from anywhere may hold the name.
+    Only subclasses of `base` pass, since a checkpoint from anywhere may hold the name.
     """
-    if not isinstance(values, Mapping) or not isinstance(values.get("_target_"), str):
+    if not isinstance(values, Mapping) or not isinstance(name := values.get("_target_"), str):
         raise VecgameError(f"{group} needs a `_target_` that names a class")
-    settings = dict(values)
-    name = settings.pop("_target_")
     try:
         cls = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise VecgameError(f"cannot import {group}._target_={name}: {error}") from None
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise VecgameError(f"{group}._target_={name} is not a subclass of {base.__name__}")
+    return cls
+
+
+def _target(group: str, values: Any, base: type[T], supplied: int) -> "partial[T]":
+    """The class that `values` names, with its settings bound."""
+    cls = _named_class(group, values, base)
+    settings = {key: value for key, value in values.items() if key != "_target_"}
     return partial(cls, **checked_arguments(cls, settings, f"{group}.", supplied))
+
+
+def learner_class(values: Mapping[str, Any]) -> type[Learner]:
+    """The class of the learner that a config describes."""
+    return _named_class("learner", values, Learner)  # type: ignore[type-abstract]
 
 
 def build_game(values: Mapping[str, Any]) -> Game:
@@ -91,7 +102,8 @@ def build_learner(
 ) -> Learner:
     """The untrained learner that a training config describes."""
     network = partial(_target("model", config["model"], nn.Module, 1), engine.game)
-    setup = Setup(engine, network, config["seed"], config["games"], config["tables"], rank, ranks)
+    seed, games, tables = config["seed"], config["games"], config["tables"]
+    setup = Setup(engine, network, seed, games, tables, rank, ranks, config.get("graphs", True))
     return _target("learner", config["learner"], Learner, 1)(setup)  # type: ignore[type-abstract]
 
 

@@ -11,6 +11,7 @@ from vecgame._app.histories import histories
 from vecgame._app.play import play
 from vecgame._app.sweep import sweep
 from vecgame._checks import VecgameError
+from vecgame.engines.threads import threads
 
 # Each task, and those of the optional keys that it reads.
 _TASKS: dict[str, tuple[Task, tuple[str, ...]]] = {
@@ -44,7 +45,7 @@ def evaluate(job: command.Job) -> None:
                     raise VecgameError(f"task={config.task} has no use for {key}=")
             evaluation = Evaluation(config, path)
             result["task"] = config.task
-            with command.threads(config.threads):
+            with threads(config.threads):
                 if task is not sweep:
                     engine = evaluation.engine
                     result |= {"game": engine.game.id, "rules": asdict(engine.game)}

@@ -6,21 +6,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import torch
+
 from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import EvaluateConfig, build_game
 from vecgame._app.folder import user_path
 from vecgame._app.runs import find_run, load_policy
-from vecgame._backends import Engine, open_engine
 from vecgame._checks import VecgameError, checked
 from vecgame._narrator import Narrator
 from vecgame.arena import seated
 from vecgame.core import Game
+from vecgame.engines import Engine, fastest_device, open_engine
+from vecgame.engines.devices import CPU, find_device
 from vecgame.models import NetworkPolicy
 from vecgame.policy import Policies, Policy
 
 Report: TypeAlias = tuple[dict[str, Any], str]
 """A task's fields for result.json, and its printed summary."""
 Task: TypeAlias = Callable[["Evaluation"], Report]
+
+# What a CPU plays in a few seconds: in a kernel, and step by step.
+_MANY_QUICK_GAMES, _MANY_GAMES = 50_000_000, 500_000
 
 
 def _names(key: str, value: Any) -> list[str]:
@@ -57,7 +63,23 @@ class Evaluation:
 
     @cached_property
     def engine(self) -> Engine:
-        return open_engine(self.game, self.config.device, self.config.backend)
+        config = self.config
+        device: str | torch.device = config.device
+        if device == "auto":
+            device = fastest_device(self.game, config.backend, self._suits_gpu())
+        return open_engine(self.game, device, config.backend)
+
+    def _suits_gpu(self) -> bool:
+        """Whether the task plays for long enough to repay the seconds that a GPU takes to start."""
+        if self.config.task not in ("match", "crossplay") or find_device("auto") == CPU:
+            return False
+        names = (self.names or [self.name]) + self.opponent_names
+        policies = [load_policy(name, self.game) for name in names]
+        if any(policy._computes_on_cpu for policy in policies):
+            return False
+        has_kernel = self.game.kernel is not None and self.config.backend != "torch"
+        is_quick = has_kernel and all(policy._has_program(self.game) for policy in policies)
+        return (self.config.games or 1_000_000) >= (_MANY_QUICK_GAMES if is_quick else _MANY_GAMES)
 
     @cached_property
     def name(self) -> str:

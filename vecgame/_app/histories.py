@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from vecgame._app.evaluation import Evaluation, Report
-from vecgame._playouts import rounds
 from vecgame.models._recorder import record
 
 
@@ -23,7 +22,7 @@ def histories(job: Evaluation) -> Report:
         first = 0
         while games < wanted:
             count, told = min(-((games - wanted) // job.game.longest_shoe), at_once), []
-            for shoes, undealt, tables in rounds(engine, job.config.seed, first, count):
+            for shoes, undealt, tables in engine.rounds(job.config.seed, first, count):
                 lineups = order[(seats - (first + shoes)[:, None]) % len(seats)]
                 moves, _ = record(tables, team, lineups)
                 actions: list[list[int]] = [[] for _ in shoes]

@@ -1,12 +1,11 @@
 """A run's curves: metrics.jsonl and TensorBoard events, both with games as the step."""
 
-import io
 import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -16,9 +15,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from vecgame._app.folder import METRICS, naming, plain, write_whole
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from vecgame._app.painter import Png
 
 # The "Custom Scalars" tab: sections of charts, each with the curves that a pattern matches.
 _LAYOUT = {
@@ -62,13 +59,10 @@ class Logs:
         points = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(Event(step=games, summary=Summary(value=points)))
 
-    def figure(self, games: int, tag: str, figure: "Figure") -> None:
+    def picture(self, games: int, tag: str, png: Png) -> None:
         """Add a picture."""
-        png = io.BytesIO()
-        figure.savefig(png, format="png")
-        width, height = map(int, figure.bbox.size)
         image = Summary.Image(
-            width=width, height=height, colorspace=4, encoded_image_string=png.getvalue()
+            width=png.width, height=png.height, colorspace=4, encoded_image_string=png.data
         )
         self._write(Event(step=games, summary=Summary(value=[Summary.Value(tag=tag, image=image)])))
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from numba.core import event
 from torch import Tensor
 
@@ -15,16 +14,18 @@ from vecgame._app import monitor
 from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import flattened
 from vecgame._app.faults import Signals
-from vecgame._app.logs import Logs
+from vecgame._app.logs import Logs, read_metrics
+from vecgame._app.painter import Painter
 from vecgame._app.progress import short
 from vecgame._app.ranks import Ranks
 from vecgame._checks import VecgameError
-from vecgame.chance import Stream, origin
 from vecgame.models import Learner
+from vecgame.policy import Policy
 
 _POINTS = 200  # on a curve of losses
 _PICTURES = 4
 _EARLY = 0.4  # grades are even in this power of the games, as most changes early
+_SAMPLED_GRADE = "baseline/random"  # the curve that every grade adds to
 _UNLISTED = "out", "resume", "if_exists", "checkpoint_seconds", "grades"  # as hyperparameters
 
 
@@ -37,20 +38,23 @@ def advance(
     """Update until the budget is spent, and return 0; or until a signal, and return its number."""
     signals.patient = True
     while learner.games < learner.budget:
-        # Ranks must stop at the same update, and asking them makes a GPU wait.
+        # Ranks must stop at the same update, and asking them all takes time.
         asks = ranks.count == 1 or learner.updates % 16 == 0
         if asks and (number := ranks.highest(signals.number)):
             return number
-        # For networks that use the global generator, as dropout does.
-        torch.default_generator.manual_seed(
-            origin(learner.setup.seed, Stream.LEARNER) + learner.games
-        )
-        before, scalars = learner.games, learner.update()
-        if learner.games <= before:
-            raise VecgameError(f"{type(learner).__name__}.update must add to `games`")
-        learner.updates += 1
-        after_update(scalars)
+        after_update(learner.next_update())
     return 0
+
+
+def _usual_grades(learner: Learner) -> int:
+    """At how many points a grade falls due. A longer run than the default one gets more."""
+    if not monitor.is_large(learner.setup.engine):
+        usual = 36
+    elif learner.keeps_table:  # grades wait for its tables, and so many points miss none of them
+        usual = 72
+    else:  # each grade has to ask the policy itself, which takes long
+        usual = 6
+    return min(max(round(usual * math.sqrt(learner.budget / learner.default_games)), 3), 100)
 
 
 class Reporter:
@@ -67,9 +71,10 @@ class Reporter:
         folder: Path,
         seconds: float,
         show: Callable[[int, str], None],
+        painter: Painter,
     ) -> None:
         self._learner, self._config, self._folder, self._show = learner, config, folder, show
-        self._engine = learner.setup.engine
+        self._engine, self._painter = learner.setup.engine, painter
         self.solver = self._engine.game._solver()
         self.compiling = event.TimingListener()
         self.grading_seconds = 0.0
@@ -78,9 +83,11 @@ class Reporter:
         settings = {key: value for key, value in config.items() if key not in _UNLISTED}
         self.logs = Logs(folder, learner.games, flattened(settings))
         self._games, self._logged = learner.games, (learner.games, self.seconds)
-        share = math.sqrt(learner.budget / learner.default_games)
-        usual = 6 if monitor.is_large(self._engine) else 24
-        self._grades = config["grades"] or min(max(round(usual * share), 3), 100)
+        self._graded_at = max(
+            (row["step"] for row in read_metrics(folder) if _SAMPLED_GRADE in row), default=0
+        )
+        self._sample_games = monitor.SampleGames(self._engine)
+        self._grades = config["grades"] or _usual_grades(learner)
 
     @property
     def compile_seconds(self) -> float:
@@ -100,22 +107,38 @@ class Reporter:
         Checkpoint(self._config, self._engine.game.id, *position, state).save(self._folder)
         self._saved = time.perf_counter()
 
-    def _passed(self, marks: int, power: float = 1) -> bool:
-        """Whether the last update passed one of `marks` points, the last of which is the end."""
+    def finish(self) -> None:
+        """Save the run, and wait for its last pictures."""
+        self.save()
+        self._add_pictures(wait=True)
+
+    def _passed(self, marks: int, since: int, power: float = 1) -> bool:
+        """Whether one of `marks` points, the last of which is the end, lies after `since` games."""
         budget = self._learner.budget
-        before, now = ((min(n / budget, 1)) ** power for n in (self._games, self._learner.games))
+        before, now = ((min(n / budget, 1)) ** power for n in (since, self._learner.games))
         return int(marks * now) > int(marks * before)
+
+    def _policy_to_grade(self) -> Policy | None:
+        """The policy, if a grade is due. Unless `grades` is set, that waits for a fresh table."""
+        learner = self._learner
+        if not self._passed(self._grades, self._graded_at, _EARLY):
+            return None
+        if learner.keeps_table and learner.games < learner.budget:
+            table = learner.fresh_table()
+            if table or not self._config["grades"]:
+                return table
+        return learner.policy()
 
     def after_update(self, scalars: Mapping[str, Tensor | float]) -> None:
         """Log, grade and save, if any is due."""
-        grades = self._passed(self._grades, _EARLY)
-        if grades or self._passed(_POINTS):
-            self._log({**scalars, **self._learner.diagnostics()}, grades)
+        policy = self._policy_to_grade()
+        if policy is not None or self._passed(_POINTS, self._games):
+            self._log({**scalars, **self._learner.diagnostics()}, policy)
         self._games = self._learner.games
         if time.perf_counter() - self._saved >= self._config["checkpoint_seconds"]:
             self.save()
 
-    def _log(self, scalars: Mapping[str, Tensor | float], grades: bool) -> None:
+    def _log(self, scalars: Mapping[str, Tensor | float], policy: Policy | None) -> None:
         games = self._learner.games
         values = {name: float(value) for name, value in scalars.items()}
         self._engine.check()
@@ -128,26 +151,29 @@ class Reporter:
         seconds = self.seconds
         speed = (games - self._logged[0]) / max(seconds - self._logged[1], 1e-9)
         values["speed/games_per_second"] = speed
-        self.logs.scalars(games, seconds, values | (self._grade() if grades else {}))
+        self.logs.scalars(games, seconds, values | ({} if policy is None else self._grade(policy)))
+        self._add_pictures(wait=False)
         self._logged = games, self.seconds
         note = f"{short(games)} games  {short(games / seconds)} games/s  {self.grade_text()}"
         self._show(games, note)
-        if grades and not sys.stderr.isatty():
+        if policy is not None and not sys.stderr.isatty():
             print(f"{seconds:6.1f} s  {note}", file=sys.stderr, flush=True)
 
-    def _grade(self) -> dict[str, float]:
-        policy, games = self._learner.policy(), self._learner.games
-        scores = monitor.sampled_scores(self._engine, policy)
+    def _add_pictures(self, wait: bool) -> None:
+        for games, png in self._painter.finished(wait):
+            self.logs.picture(games, "strategy", png)
+
+    def _grade(self, policy: Policy) -> dict[str, float]:
+        games, began = self._learner.games, self.seconds
+        policy, exact = monitor.tabulated(self._engine, policy), {}
         if self.solver and not policy.plans:
-            began = self.seconds
-            scores |= monitor.exact_scores(self.solver, policy)
+            exact = monitor.exact_scores(self.solver, policy)
             self.grading_seconds += self.seconds - began
-            pictures = 1 if monitor.is_large(self._engine) else _PICTURES
-            if games >= self._learner.budget or self._passed(
-                min(pictures, self._grades // 4), _EARLY
-            ):
-                self.logs.figure(games, "strategy", self.solver.picture(policy, f"{games:,} games"))
-        return scores
+            pictures = min(_PICTURES, max(self._grades // 4, 1))
+            if self._passed(pictures, self._graded_at, _EARLY):
+                self._painter.add(games, self.solver.sketch(policy, f"{games:,} games"))
+        self._graded_at = games
+        return self._sample_games.scores(policy) | exact
 
     def grade(self) -> dict[str, float]:
         """The latest exact grade by its name, if there is one."""
@@ -156,6 +182,6 @@ class Reporter:
 
     def grade_text(self) -> str:
         """The latest grade: exact if possible, or else against random play."""
-        name = "baseline/random"
+        name = _SAMPLED_GRADE
         sampled = {name: self.logs.latest[name]} if name in self.logs.latest else {}
         return "".join(f"{key} {value:.6f}" for key, value in (self.grade() or sampled).items())

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from vecgame._app.evaluation import Evaluation, Report
 from vecgame._app.faults import Interrupted
-from vecgame._playouts import finish, rounds
 from vecgame.models import NetworkPolicy
-from vecgame.policy import Tables, View, probabilities
+from vecgame.policy import View, probabilities
 
 _KEYS = {"hit": "h", "hold": "s", "stand": "s", "double": "d", "split": "p", "surrender": "r"}
 _SHOWN_MISTAKES = 5
@@ -124,19 +123,19 @@ def play(job: Evaluation) -> Report:
     deals = (
         (shoe, undealt, tables)
         for shoe in count()
-        for _, undealt, tables in rounds(engine, job.config.seed, shoe, 1)
+        for _, undealt, tables in engine.rounds(job.config.seed, shoe, 1)
     )
     print(f"You sit in for {job.heading()[1]}.")
     for shoe, undealt, tables in deals:
         seat = sitting.seat = shoe % seats
         sitting.undealt, sitting.actions = undealt[:, 0].tolist(), []
         lineup = torch.tensor([sitting.seating], device=engine.device).roll(seat, 1)
-        same_cards = Tables(engine, tables.words.clone(), tables.counters.clone())
-        theirs = float(finish(same_cards, sitting.team, lineup).reward[0, seat])
+        same_cards = tables.copy()
+        theirs = float(engine.finish(same_cards, sitting.team, lineup).reward[0, seat])
         lineup[0, seat] = -1
         print(f"\n--- game {games + 1} ---")
         try:
-            mine = float(finish(tables, sitting, lineup).reward[0, seat])
+            mine = float(engine.finish(tables, sitting, lineup).reward[0, seat])
         except _Leaves:
             break
         games, yours, policys = games + 1, yours + mine, policys + theirs

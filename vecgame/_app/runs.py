@@ -11,11 +11,11 @@ import torch
 from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import build_game, build_learner
 from vecgame._app.folder import user_path
-from vecgame._backends import Engine
-from vecgame._backends.devices import find_device
 from vecgame._checks import VecgameError, suggestion
 from vecgame._solver import solver_for
 from vecgame.core import Game
+from vecgame.engines import TensorEngine
+from vecgame.engines.devices import find_device
 from vecgame.games.blackjack import Blackjack, Chart
 from vecgame.models import DrawCount, Genome, Learner, NetworkPolicy, Random, Rollout, Threshold
 from vecgame.models._genome import always_call, tight_aggressive
@@ -38,7 +38,7 @@ class Run:
         self._folder = user_path(folder)
         checkpoint = Checkpoint.load(self._folder)
         self.game = build_game(checkpoint.config["game"])
-        learner = build_learner(checkpoint.config, Engine(self.game, find_device(device)))
+        learner = build_learner(checkpoint.config, TensorEngine(self.game, find_device(device)))
         restore(learner, checkpoint)
         self.policy, self.generations = learner.policy(), learner.generations()
         for policy in (self.policy, *self.generations.values()):

@@ -1,7 +1,7 @@
 """The training command."""
 
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -15,20 +15,23 @@ from vecgame._app.checkpoint import Checkpoint
 from vecgame._app.config import TrainConfig, build_game, build_learner, flattened, parse
 from vecgame._app.faults import Interrupted, Signals, caught_signals
 from vecgame._app.loop import Reporter, advance
+from vecgame._app.painter import Painter
+from vecgame._app.placement import jobs_side_by_side, training_engine
 from vecgame._app.progress import progress_bar, short
-from vecgame._app.ranks import Ranks, is_writer, joined
+from vecgame._app.ranks import Ranks, is_writer, joined, lost_ranks_reported
 from vecgame._app.runs import Run, restore
-from vecgame._backends import open_engine
 from vecgame._checks import VecgameError
+from vecgame.engines.threads import threads
 from vecgame.models import Learner
 
 # What may change when a run resumes. The rest defines the run.
-_FREE = "device", "backend", "tables", "threads", "checkpoint_seconds", "grades", "games"
+_FREE = "device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades", "games"
 _PLACES = "out", "resume", "if_exists", "launcher"
 
 
 def main() -> None:
     """Train as the command line says."""
+    OmegaConf.register_new_resolver("jobs_side_by_side", jobs_side_by_side, replace=True)
     command.run("train", train)
 
 
@@ -45,6 +48,7 @@ def train(job: command.Job) -> None:
     continues = job.values.get("if_exists") == "resume" and (path / folder.CHECKPOINT).exists()
     with caught_signals() as signals, ExitStack() as stack:
         saved = Checkpoint.load(path) if resume or continues else None
+        ranks = stack.enter_context(joined())  # first, so that the others notice any failure here
         result: dict[str, Any] = {}
         if is_writer():
             stack.enter_context(folder.claim(path))
@@ -57,18 +61,19 @@ def train(job: command.Job) -> None:
         config = parse(TrainConfig, job.values)
         if saved:
             config = _resumed(config, job.typed, saved)
-        stack.enter_context(command.threads(config.threads))
-        ranks = stack.enter_context(joined(config.device))
-        learner, values = _prepare(config, ranks, saved)
+        stack.enter_context(threads(config.threads))
+        learner, values = _prepare(config, ranks, saved, job.shared_sweep)
         if not is_writer():
-            stopped = _follow(learner, ranks, signals)
+            with lost_ranks_reported():
+                stopped = advance(learner, ranks, signals, lambda _: None)
         elif saved and learner.games >= learner.budget and _is_done(path, learner):
             print(f"{path} has finished its {learner.games:,} games; raise `games` to train on")
             return
         else:
             if saved:  # only now, so that a mistyped resume leaves the run's result alone
                 result = stack.enter_context(folder.failures_recorded(path))
-            stopped = _lead(learner, values, path, ranks, signals, saved, result)
+            with lost_ranks_reported():
+                stopped = _lead(learner, values, path, ranks, signals, saved, result)
         if stopped:
             raise Interrupted(stopped)
 
@@ -102,11 +107,11 @@ def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainCo
 
 
 def _prepare(
-    config: TrainConfig, ranks: Ranks, saved: Checkpoint | None
+    config: TrainConfig, ranks: Ranks, saved: Checkpoint | None, sweep: Path | None
 ) -> tuple[Learner, dict[str, Any]]:
     """The learner, ready for its next update, and the config with every default filled in."""
     game = build_game(config.game)
-    engine = open_engine(game, ranks.device, config.backend)
+    engine = training_engine(config, game, ranks, sweep)
     engine.tables(config.tables)
     learner = build_learner(asdict(config), engine, ranks.rank, ranks.count)
     if ranks.count > 1 and not learner.distributes:
@@ -119,16 +124,6 @@ def _prepare(
         learner.warm_start(start.policy)
     filled = {"game": {**config.game, **asdict(game)}, "games": learner.budget}
     return learner, {**asdict(config), **filled}
-
-
-def _follow(learner: Learner, ranks: Ranks, signals: Signals) -> int:
-    """Train as a rank that does not write. If another rank stops, that one says why."""
-    try:
-        return advance(learner, ranks, signals, lambda _: None)
-    except RuntimeError as error:
-        if "by peer" in str(error):
-            sys.exit(1)
-        raise
 
 
 def _lead(
@@ -149,19 +144,21 @@ def _lead(
         f"device={engine.device} backend={engine.backend}, in {path}",
         flush=True,
     )
-    with progress_bar(learner.budget) as show:
-        reporter = Reporter(learner, config, path, saved.seconds if saved else 0, show)
+    painter = Painter(with_helper=engine.device.type == "cuda")
+    with closing(painter), progress_bar(learner.budget) as show:
+        reporter = Reporter(learner, config, path, saved.seconds if saved else 0, show, painter)
         _write_config(path, config)
         (path / folder.RESULT).unlink(missing_ok=True)
         try:
             with event.install_listener("numba:compiler_lock", reporter.compiling):
                 stopped = advance(learner, ranks, signals, reporter.after_update)
-                reporter.save()
-                closing = {} if stopped else learner.closing_report()
+                reporter.finish()
+                report = {} if stopped else learner.closing_report()
         finally:
             result |= {"games": learner.games, "seconds": reporter.seconds, **reporter.grade()}
             result["compile_seconds"] = reporter.compile_seconds
             result["grading_seconds"] = reporter.grading_seconds
+            result["graphs"] = learner.setup.graphs.enabled
     if stopped:
         print(f"saved at {learner.games:,} games; continue with resume={path}", file=sys.stderr)
         return stopped
@@ -173,7 +170,7 @@ def _lead(
     if reporter.solver and reporter.grade():
         result["assumes"] = reporter.solver.assumes
         lines[1] += f" for greedy play; assumes {reporter.solver.assumes}"
-    summary = closing.pop("summary", "")
-    folder.write_result(path, "done", result | closing)
+    summary = report.pop("summary", "")
+    folder.write_result(path, "done", result | report)
     print("\n".join(filter(None, [*lines, summary])))
     return 0

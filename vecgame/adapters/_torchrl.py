@@ -6,10 +6,10 @@ from torch import Tensor
 from torchrl.data import Binary, Categorical, Composite, MultiCategorical, Unbounded
 from torchrl.envs import EnvBase
 
-from vecgame._backends import open_engine
 from vecgame._checks import Seed, VecgameError, checked
 from vecgame.chance import Stream
 from vecgame.core import CUT, LEGAL, Game, State, legal_mask
+from vecgame.engines import open_engine
 
 
 class TorchRLEnv(EnvBase):  # type: ignore[misc]

@@ -28,6 +28,36 @@ _DOUBLE_TOTALS = {"any": (4, 21), "9-11": (9, 11), "10-11": (10, 11), "none": (1
 # After the first two cards a dealer takes at most 11 more: A,A, five aces, a five and five aces.
 _MOST_DEALER_DRAWS = 11
 
+# Between them these switch every rule on and off. The second one's shoe can run out.
+_VARIANTS: tuple[dict[str, Any], ...] = (
+    {},
+    {
+        "decks": 1,
+        "cut_card": 52,
+        "hit_soft17": True,
+        "max_split_hands": 8,
+        "resplit_aces": True,
+        "hit_split_aces": True,
+        "late_surrender": True,
+        "blackjack_payout": 1.2,
+    },
+    {"decks": 8, "dealer_peek": False, "double_on": "9-11", "double_after_split": False},
+    {
+        "double_on": "none",
+        "max_split_hands": 1,
+        "naturals": "gymnasium",
+        "sab": False,
+        "natural": True,
+    },
+    {
+        "decks": 0,
+        "double_on": "10-11",
+        "naturals": "none",
+        "player_21_wins": True,
+        "dealer_shows": "total",
+    },
+)
+
 
 @dataclass(frozen=True)
 class Blackjack(Game):
@@ -128,6 +158,9 @@ class Blackjack(Game):
             contested=sum(1 << score for score in range(k.SURRENDERED + 1, highest + 1)),
             may_run_out=int(self._may_run_out),
         )
+
+    def variants(self) -> tuple[Game, ...]:
+        return tuple(Blackjack(**rules) for rules in _VARIANTS)
 
     def _draw(self, s: Tensor, where: Tensor | int = 1) -> Tensor:
         if self.constants.may_run_out:

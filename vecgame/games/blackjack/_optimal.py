@@ -22,6 +22,7 @@ class Optimal(Policy):
     """Plays each hand as is best off the top of a fresh shoe, after a split as before one."""
 
     plans = True  # the observation has the total of the hand, but not its cards
+    _computes_on_cpu = True
 
     def __init__(self, game: Blackjack, tree: Tree, values: Tensor) -> None:
         self._game, self._split_21, self._pay = game, tree.split_21(), payoffs(game)

@@ -10,7 +10,6 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath, text_to_path
 from matplotlib.transforms import Affine2D
-from torch import Tensor
 
 from vecgame.games.blackjack._chart import Chart
 from vecgame.games.blackjack._layout import ROWS, UNLISTED
@@ -84,15 +83,20 @@ def _outline(text: str, bold: bool) -> Path:
 
 
 def draw(
-    title: str, chart: Chart, basic: Chart, costs: Tensor, value: float, basic_value: float
+    title: str,
+    chart: Chart,
+    basic: Chart,
+    costs: list[list[float]],
+    value: float,
+    basic_value: float,
 ) -> Figure:
-    """The two charts. `costs[row, column]` is what each cell of `chart` loses in a round."""
+    """The two charts. `costs[row][column]` is what each cell of `chart` loses in a round."""
     count, sheet = len(chart._columns), _Sheet()
     left = _MARGIN + _LABELS
     right = left + count * _WIDE + _LABELS
     width, bottom = right + count * _NARROW + _MARGIN, max(_TOPS.values()) + _ROW
-    _grid(sheet, left, _WIDE, chart, basic, costs.tolist())
-    _grid(sheet, right, _NARROW, basic, basic, (0 * costs).tolist())
+    _grid(sheet, left, _WIDE, chart, basic, costs)
+    _grid(sheet, right, _NARROW, basic, basic, [[0.0] * count] * len(costs))
     for place, (letter, (name, fill)) in enumerate(_KEY.items()):
         sheet.box(left + 1.24 * place, bottom + 0.15, 1.14, fill)
         sheet.label(left + 1.24 * place + 0.57, bottom + 0.15, f"{letter}  {name}")

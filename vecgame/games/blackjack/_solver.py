@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from vecgame._checks import Range, VecgameError, checked
-from vecgame._solver import Solver
+from vecgame._solver import Sketch, Solver
+from vecgame.engines.devices import CPU
 from vecgame.games._cards import ACE, softness, total
 from vecgame.games.blackjack import _charting, _layout, _odds
 from vecgame.games.blackjack._chart import Chart
@@ -91,13 +92,13 @@ class BlackjackSolver(Solver):
         chances = self._dealer_endings[column]
         return dict(zip(_odds.OUTCOMES, (chances / chances.sum()).tolist(), strict=True))
 
-    def picture(self, policy: Policy, title: str) -> "Figure":
-        from vecgame.games.blackjack._picture import draw
-
+    def sketch(self, policy: Policy, title: str) -> Sketch:
         tree, play = self._tree, self._play(policy)
         chart = self._basic if isinstance(policy, Optimal) else _charting.nearest(tree, play)
         costs = _charting.costs(tree, play, self._basic_play)
-        return draw(title, chart, self._basic, costs, tree.value(play), self._basic_value)
+        basic = Chart(self._basic._cells)  # without the tensors that it has cached
+        values = tree.value(play), self._basic_value
+        return partial(_draw, title, Chart(chart._cells), basic, costs.tolist(), *values)
 
     def export(self, policy: Policy, folder: Path) -> Path:
         """Write the nearest chart. For `optimal` that is basic strategy."""
@@ -112,7 +113,7 @@ class BlackjackSolver(Solver):
         """The probabilities `[situation, column, action]` of `policy`."""
         if isinstance(policy, Optimal) and policy.fits(self._game):
             return greedy(self._best_values, self._tree.legal[:, None])
-        p = tabulate(policy, self._game).double()
+        p = tabulate(policy, self._game, CPU).double()
         return (p / p.sum(1, keepdim=True))[self._listed_at]
 
     def _column(self, shown: Tensor) -> Tensor:
@@ -178,6 +179,12 @@ class BlackjackSolver(Solver):
 def solver(game: Blackjack) -> BlackjackSolver:
     """The solver for `game`, shared by all who ask."""
     return BlackjackSolver(game)
+
+
+def _draw(*data: Any) -> "Figure":
+    from vecgame.games.blackjack._picture import draw  # which imports Matplotlib
+
+    return draw(*data)
 
 
 def _cards(name: str, cards: Sequence[int]) -> Tensor:

@@ -79,6 +79,9 @@ class Holdem(Game):
     def constants(self) -> k.Constants:
         return k.Constants(self.players, self.stack)
 
+    def variants(self) -> tuple[Game, ...]:
+        return Holdem(6, 1000), Holdem(2, 5000), Holdem(3, 20)
+
     def _narrator(self) -> Narrator:
         return HoldemNarrator(self.constants)
 

@@ -66,6 +66,9 @@ class TwentyOne(Game):
         payoff = {"share": k.SHARE, "win": k.WIN, "rank": k.RANK}[self.payoff]
         return k.Constants(self.decks, self.players, payoff)
 
+    def variants(self) -> tuple[Game, ...]:
+        return TwentyOne(4, 1, "share"), TwentyOne(2, 0, "win"), TwentyOne(6, 8, "rank")
+
     def _codes(self, s: Tensor) -> Tensor:
         return torch.stack([(s[k.CODES] >> 5 * seat) & 31 for seat in range(self.players)])
 

@@ -2,45 +2,98 @@
 
 While seat i acts, the state is one hand code a seat, so values are arrays with an axis a seat (see
 `TwentyOne.axes`). Holding leads to the next seat's array, and hitting to a later code on axis i.
+Arrays of one turn have the acting seat's axis first. They are float64, on the policy's device.
 """
 
-from dataclasses import replace
-from functools import cached_property
+import math
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from vecgame._solver import Solver
+from vecgame._solver import Sketch, Solver
+from vecgame.engines.devices import CPU
+from vecgame.engines.listing import listing
 from vecgame.games._cards import two_cards
 from vecgame.games.twenty_one._game import DEALT, FINISHED, PLAYING, TwentyOne
-from vecgame.games.twenty_one._kernel import after_hit, encode, total
-from vecgame.policy import Policy, View, certainly, listing, tabulate
+from vecgame.games.twenty_one._kernel import HIT, after_hit, encode, total
+from vecgame.games.twenty_one._picture import draw, sum_up
+from vecgame.policy import Policy, View, certainly, tabulate
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Array: TypeAlias = NDArray[np.float64]
-
-_CPU = torch.device("cpu")
 _CARDS = [min(rank, 10) for rank in range(1, 14)]
 _TIE = 1e-12  # real gaps between hitting and holding are far larger, and rounding far smaller
-
-# Hitting adds to the total with aces as 1, so this order meets a hand after all it can become.
-_BACKWARDS = sorted(PLAYING, key=lambda code: code - 20 * (code > 21), reverse=True)
+_BUST = 0  # a hand's code, and its place in FINISHED
 
 
-def _chances(codes: list[int], outcomes: list[int]) -> Array:
-    return np.array([outcomes.count(code) / len(outcomes) for code in codes])
+class _Hand(NamedTuple):
+    """A hand in play. Places count along PLAYING, except `held`, which counts along FINISHED."""
+
+    place: int
+    held: int
+    reaches: slice  # the places that a hit can lead to lie within this
+    busts: float  # the chance that it does
 
 
-_DEAL = _chances(PLAYING, [encode(two_cards(a, b)) for a in _CARDS for b in _CARDS])
-_HIT = {code: _chances([*PLAYING, 0], [after_hit(code, c) for c in _CARDS]) for code in PLAYING}
-_DEALT_AT = [PLAYING.index(code) for code in DEALT]
-_HELD_AT = [FINISHED.index(total(code)) for code in PLAYING]
+def _chances(codes: list[int], outcomes: list[int]) -> list[float]:
+    return [outcomes.count(code) / len(outcomes) for code in codes]
+
+
+def _after_hits(code: int) -> list[int]:
+    return [after_hit(code, card) for card in _CARDS]
+
+
+def _hand(code: int) -> _Hand:
+    places = [PLAYING.index(after) for after in [code, *_after_hits(code)] if after != _BUST]
+    (busts,) = _chances([_BUST], _after_hits(code))
+    reaches = slice(min(places), max(places) + 1)
+    return _Hand(PLAYING.index(code), FINISHED.index(total(code)), reaches, busts)
+
+
+def _total_with_low_aces(code: int) -> int:
+    return code - 20 * (code > 21)
+
+
+# Hitting adds to that total, so this order meets a hand before all that it can become.
+_HANDS = [_hand(code) for code in sorted(PLAYING, key=_total_with_low_aces)]
+
+
+class _Odds(NamedTuple):
+    """What depends on the rules alone."""
+
+    final: Tensor  # [seat, code of seat 0, ...]: the rewards once all have finished
+    deal: Tensor  # [code]: the chance of each of DEALT
+    hit: Tensor  # [place, place]: the chance that a hit leads from one hand to another
+    busts: Tensor  # [place]: as `_Hand.busts`
+    dealt: Tensor  # the places of DEALT
+    held: Tensor  # [place]: as `_Hand.held`
+
+
+@lru_cache(maxsize=2)
+def _odds(game: TwentyOne, device: torch.device) -> _Odds:
+    totals = torch.stack(torch.meshgrid([torch.tensor(FINISHED)] * game.players, indexing="ij"))
+    deal = _chances(DEALT, [encode(two_cards(a, b)) for a in _CARDS for b in _CARDS])
+    hit = [_chances(PLAYING, _after_hits(code)) for code in PLAYING]
+    hands = sorted(_HANDS)
+    return _Odds(
+        final=(game.score(totals).double() / game.scale).to(device),
+        deal=torch.tensor(deal, dtype=torch.float64, device=device),
+        hit=torch.tensor(hit, dtype=torch.float64, device=device),
+        busts=torch.tensor([hand.busts for hand in hands], dtype=torch.float64, device=device),
+        dealt=torch.tensor([PLAYING.index(code) for code in DEALT], device=device),
+        held=torch.tensor([hand.held for hand in hands], device=device),
+    )
+
+
+class Decisions(NamedTuple):
+    """A policy's play, in every seat. Each tensor has a value for each observation."""
+
+    rewards: list[float]  # by seat
+    visits: Tensor  # a game
+    p_hit: Tensor
+    loss: Tensor  # what a best response gains there; weighted by the visits, it adds up to NashConv
 
 
 class TwentyOneSolver(Solver):
@@ -49,65 +102,58 @@ class TwentyOneSolver(Solver):
     metric = "nash_conv"
 
     def __init__(self, game: TwentyOne) -> None:
-        self.game, self._decks = replace(game, decks=0), game.decks
+        self.game = game
+        self._optimal_hits: Tensor | None = None  # for pictures, by observation
 
     @property
     def assumes(self) -> str:
-        if self._decks:
-            return f"the infinite deck, although the game is played with decks={self._decks}"
+        if self.game.decks:
+            return f"the infinite deck, although the game is played with decks={self.game.decks}"
         return "the infinite deck"
 
-    @cached_property
-    def _final(self) -> Array:
-        """Rewards `[seat, code of seat 0, ...]` when all have finished."""
-        totals = torch.meshgrid([torch.tensor(FINISHED)] * self.game.players, indexing="ij")
-        return np.asarray(self.game.score(torch.stack(totals)).double() / self.game.scale)
-
-    def by_seat(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
-        """Split rows in the order of `game.observations()` into one array a seat."""
+    def _by_turn(self, listed: Tensor) -> list[Tensor]:
+        """Split a value for each of `game.observations()` into one array a turn."""
         shapes = [[len(axis) for axis in self.game.axes(seat)] for seat in range(self.game.players)]
-        parts = np.split(flat, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
-        return [p.reshape(*shape, *flat.shape[1:]) for p, shape in zip(parts, shapes, strict=True)]
+        parts = listed.split([math.prod(shape) for shape in shapes])
+        return [part.view(shapes[seat]).movedim(seat, 0) for seat, part in enumerate(parts)]
 
-    def _solve(self, p_hit: list[Array] | None) -> tuple[Array, list[Array]]:
-        """Values at the deal, and each seat's values of holding and hitting at its best.
+    def _listed(self, by_turn: list[Tensor]) -> Tensor:
+        """The reverse of `_by_turn`."""
+        return torch.cat([turn.movedim(0, seat).flatten() for seat, turn in enumerate(by_turn)])
 
-        Channel j of a value is seat j's reward. With a policy, each seat on the way back adds a
-        channel: its reward if it alone responds best. Without one, all play their best.
+    def _p_hit(self, policy: Policy) -> Tensor:
+        p_hit = tabulate(policy, self.game)[:, HIT]
+        return (p_hit.cpu() if p_hit.is_mps else p_hit).double()  # MPS has no float64
+
+    def _best_values(self, p_hit: Tensor | None, device: torch.device) -> tuple[Tensor, Tensor]:
+        """For each observation, the values of holding and of hitting to a seat at its best.
+
+        The later seats follow `p_hit`, or without it also play their best. Working back from the
+        end, a turn values the rewards of its own seat and of the earlier ones, which still wait.
         """
-        after, best_values = self._final, []
+        odds, turns = _odds(self.game, device), [] if p_hit is None else self._by_turn(p_hit)
+        after, holds, hits = odds.final, [], []
         for seat in reversed(range(self.game.players)):
-            ends = np.moveaxis(after, 1 + seat, 0)  # [own final code, channel, others...]
-            responder = seat if p_hit is None else len(after)
-            if p_hit is not None:
-                ends = np.concatenate([ends, ends[:, seat : seat + 1]], 1)
-            value = np.zeros((len(PLAYING) + 1, *ends.shape[1:]))
-            value[-1] = ends[0]
-            best = np.empty((len(PLAYING), *ends.shape[2:], 2))
-            for code in _BACKWARDS:
-                at = PLAYING.index(code)
-                hold, hit = ends[_HELD_AT[at]], _expectation(_HIT[code], value)
-                best[at, ..., 0], best[at, ..., 1] = hold[responder], hit[responder]
-                if p_hit is None:
-                    value[at] = np.where(hit[seat] > hold[seat] + _TIE, hit, hold)
-                else:
-                    value[at] = hold + p_hit[seat].take(at, seat) * (hit - hold)
-                    value[at, responder] = np.maximum(hit[responder], hold[responder])
-            best_values.append(np.moveaxis(best, 0, seat))
-            after = np.moveaxis(value[_DEALT_AT], 0, 1 + seat)
-        for _ in range(self.game.players):
-            after = _expectation(_DEAL[_DEALT_AT], np.moveaxis(after, 1, 0))
-        return after, best_values[::-1]
-
-    def _p_hit(self, policy: Policy) -> list[Array]:
-        return self.by_seat(tabulate(policy, self.game)[:, 1].numpy())
+            ends = after.movedim(1 + seat, 0).contiguous()  # [own final code, whose reward, ...]
+            value = ends.new_zeros((len(PLAYING), *ends.shape[1:]))
+            own_hit = torch.empty_like(value[:, seat])
+            for place, held, reaches, busts in reversed(_HANDS):
+                later, chances = value[reaches].flatten(1).T, odds.hit[place, reaches]
+                hit = ends[_BUST].flatten().addmv(later, chances, beta=busts).view_as(ends[_BUST])
+                hold, own_hit[place] = ends[held], hit[seat]
+                p = turns[seat][place] if turns else (hit[seat] > hold[seat] + _TIE).double()
+                torch.lerp(hold[:seat], hit[:seat], p.contiguous(), out=value[place, :seat])
+                torch.maximum(hold[seat], hit[seat], out=value[place, seat])
+            holds.append(ends[:, seat].index_select(0, odds.held))
+            hits.append(own_hit)
+            after = value[:, :seat].index_select(0, odds.dealt).movedim(0, 1 + seat)
+        return self._listed(holds[::-1]), self._listed(hits[::-1])
 
     @cached_property
     def _equilibrium(self) -> Tensor:
         """The values of holding and hitting, as a table for `game.index`."""
-        values = np.concatenate([part.reshape(-1, 2) for part in self._solve(None)[1]])
         table = torch.zeros(self.game.table_size, 2, dtype=torch.float64)
-        table[listing(self.game, _CPU)[1]] = torch.from_numpy(values)
+        table[listing(self.game, CPU).places] = torch.stack(self._best_values(None, CPU), 1)
         return table
 
     def action_values(self, view: View) -> Tensor:
@@ -117,70 +163,53 @@ class TwentyOneSolver(Solver):
         return {"optimal": _Optimal(self)}
 
     def grade(self, policy: Policy) -> dict[str, Any]:
-        at_deal, _ = self._solve(self._p_hit(policy))
-        value, response = np.split(at_deal, 2)
-        gain = np.maximum(response[::-1] - value, 0)
-        return {
-            "value": value.tolist(),
-            "best_response_gain": gain.tolist(),
-            "nash_conv": float(gain.sum()),
-        }
+        rewards, visits, _, loss = self.decisions(policy)
+        gains = torch.stack([turn.sum() for turn in self._by_turn(visits * loss)]).tolist()
+        return {"value": rewards, "best_response_gain": gains, "nash_conv": sum(gains)}
 
-    def _visits(self, p_hit: list[Array]) -> list[Array]:
-        """The chance that a game passes through each state."""
-        before: Array = np.ones(())
-        visits = []
-        for _ in range(self.game.players):
-            before = np.multiply.outer(before, _DEAL[_DEALT_AT])
-        for seat, p in enumerate(p_hit):
-            starts = np.moveaxis(before, seat, 0)
-            reach = np.zeros((len(PLAYING) + 1, *starts.shape[1:]))
-            reach[_DEALT_AT] = starts
-            ends = np.zeros((len(FINISHED), *starts.shape[1:]))
-            for code in reversed(_BACKWARDS):
-                at = PLAYING.index(code)
-                hits = reach[at] * p.take(at, seat)
-                ends[_HELD_AT[at]] += reach[at] - hits
-                reach += np.multiply.outer(_HIT[code], hits)
-            ends[0] = reach[-1]
-            visits.append(np.moveaxis(reach[:-1], 0, seat))
-            before = np.moveaxis(ends, 0, seat)
-        return visits
+    def _follow(self, p_hit: Tensor) -> tuple[list[float], Tensor]:
+        """Each seat's mean reward, and the chance that a game passes through each observation."""
+        odds, visits = _odds(self.game, p_hit.device), []
+        chances = odds.deal  # of all seats' codes, between two turns
+        for _ in range(self.game.players - 1):
+            chances = chances[..., None] * odds.deal
+        for seat, p in enumerate(self._by_turn(p_hit)):
+            reach = p.new_zeros(p.shape).index_copy_(0, odds.dealt, chances.movedim(seat, 0))
+            p, ends = p.contiguous(), p.new_zeros((len(FINISHED), *p.shape[1:]))
+            for place, _, reaches, _ in _HANDS:
+                hits = (reach[place] * p[place]).view(1, -1)
+                reach[reaches].flatten(1).addcmul_(odds.hit[place, reaches, None], hits)
+            hits = reach * p
+            ends.index_add_(0, odds.held, reach - hits)
+            ends[_BUST] = torch.tensordot(odds.busts, hits, 1)
+            visits.append(reach)
+            chances = ends.movedim(0, seat)
+        return (odds.final * chances).flatten(1).sum(1).tolist(), self._listed(visits)
 
-    def decisions(self, policy: Policy) -> tuple[Array, Array, Array]:
-        """For each observation: its visits a game, p(hit), and what a best response gains there.
-
-        The gains, weighted by the visits, add up to NashConv.
-        """
+    def decisions(self, policy: Policy) -> Decisions:
+        """How `policy` plays, and what that costs."""
         p_hit = self._p_hit(policy)
-        visits, p = (np.concatenate(parts, axis=None) for parts in (self._visits(p_hit), p_hit))
-        hold, hit = np.concatenate([part.reshape(-1, 2) for part in self._solve(p_hit)[1]]).T
-        return visits, p, np.maximum(hold, hit) - (hold + p * (hit - hold))
+        hold, hit = self._best_values(p_hit, p_hit.device)
+        loss = hold.maximum(hit).sub_(hold.lerp_(hit, p_hit))
+        return Decisions(*self._follow(p_hit), p_hit, loss)
 
-    def picture(self, policy: Policy, title: str) -> "Figure":
-        from vecgame.games.twenty_one._picture import draw
-
-        optimal = tabulate(_Optimal(self), self.game)[:, 1].numpy()
-        observation = listing(self.game, _CPU)[0].observation.numpy()
-        return draw(title, observation, *self.decisions(policy), optimal)
+    def sketch(self, policy: Policy, title: str) -> Sketch:
+        _, visits, p_hit, loss = self.decisions(policy)
+        if self._optimal_hits is None:
+            hold, hit = self._best_values(None, visits.device)
+            self._optimal_hits = hit > hold + _TIE
+        observation = listing(self.game, visits.device).views.observation
+        optimal = self._optimal_hits.to(visits.device)
+        return partial(draw, title, sum_up(observation, visits, p_hit, optimal, loss))
 
     def export(self, policy: Policy, folder: Path) -> Path:
-        observation = listing(self.game, _CPU)[0].observation
+        observation = listing(self.game, CPU).views.observation
         totals, soft = self.game.hands(observation)
-        p_hit, path = tabulate(policy, self.game)[:, 1], folder / "strategy.npz"
+        p_hit, path = tabulate(policy, self.game, CPU)[:, HIT], folder / "strategy.npz"
         np.savez_compressed(
             path, seat=observation[:, 0], totals=totals, soft=soft.bool(), p_hit=p_hit
         )
         return path
-
-
-def _expectation(chances: Array, values: Array) -> Array:
-    """The mean over the first axis. PyTorch does it so that NumPy starts no thread pool."""
-    used = np.flatnonzero(chances)
-    span = slice(used[0], used[-1] + 1)
-    return np.asarray(
-        torch.tensordot(torch.from_numpy(chances[span]), torch.from_numpy(values[span]), 1)
-    )
 
 
 class _Optimal(Policy):

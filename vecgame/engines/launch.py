@@ -2,9 +2,8 @@
 
 import hashlib
 import inspect
-import warnings
-from collections.abc import Callable
-from functools import cache, lru_cache
+import os
+from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -15,17 +14,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from vecgame._backends.drivers import WORTH_A_THREAD, Decider, Driver
-from vecgame._backends.threads import share_out
 from vecgame.core import Game, jitable
+from vecgame.engines import cuda
+from vecgame.engines.drivers import WORTH_A_THREAD, Decider, Driver
+from vecgame.engines.threads import share_out
 
-_BLOCK = 128  # CUDA threads
 _PACKAGE = Path(__file__).parents[1]
+_ABOVE_ALL_KERNELS = "_app", "adapters"  # no kernel can import from these folders
 
 # `_on_cpu` and `_on_cuda` are templates: `_specialise` copies one and fills in these globals. A
 # closure would do the same, but Numba's disk cache can miss on closures.
 body: Any = None
-cuda: Any = None
+numba_cuda: Any = None
 WORDS = 0
 RULES: Any = None  # if set, they are compiled in and the argument is ignored
 
@@ -55,9 +55,9 @@ def _on_cpu(worker: int, workers: int, count: int, rules: Any, arguments: Any) -
 
 
 def _on_cuda(workers: int, count: int, rules: Any, arguments: Any) -> None:
-    worker = cuda.grid(1)
+    worker = numba_cuda.grid(1)
     if worker < workers:
-        s = cuda.local.array(WORDS, numba.int64)
+        s = numba_cuda.local.array(WORDS, numba.int64)
         body(worker, worker, count, workers, s, rules if RULES is None else RULES, arguments)
 
 
@@ -70,12 +70,13 @@ def _specialise(template: Any, label: str, **values: Any) -> FunctionType:
 
 
 def source_digest(*parts: Any) -> str:
-    """A hash of the shared source and of the folders that `parts` come from.
+    """A hash of the package's source, and of the folders outside it that `parts` come from.
 
     Numba's cache sees only edits to the file of the outermost function, so this goes in the name.
     """
-    folders = {_PACKAGE, _PACKAGE / "_backends", _PACKAGE / "games"}
-    folders |= {Path(inspect.getfile(part)).parent for part in parts if part is not None}
+    folders = {Path(folder).resolve() for folder, _, _ in os.walk(_PACKAGE, followlinks=True)}
+    folders |= {Path(inspect.getfile(part)).resolve().parent for part in parts if part is not None}
+    folders -= {(_PACKAGE / name).resolve() for name in _ABOVE_ALL_KERNELS}
     sources = sorted(file.read_bytes() for folder in folders for file in folder.glob("*.py"))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
@@ -91,10 +92,7 @@ def compiled(
     inner = _specialise(driver(kernel, decider and decider(kernel)), label)
     values = {"body": jitable(inner), "WORDS": kernel.WORDS, "RULES": rules}
     if on_cuda:
-        from numba import cuda
-
-        # Nothing is linked in, so link-time optimisation would only compile it all a second time.
-        return cuda.jit(cache=True, lto=False)(_specialise(_on_cuda, label, cuda=cuda, **values))
+        return cuda.jit(_specialise(_on_cuda, label, numba_cuda=cuda.library(), **values))
     options = {"nogil": True, "cache": True, "_nrt": False, "no_cfunc_wrapper": True}
     return numba.njit(_specialise(_on_cpu, label, **values), error_model="numpy", **options)
 
@@ -102,14 +100,9 @@ def compiled(
 def workers(device: torch.device, driver: Driver, count: int) -> int:
     """Into how many shares `count` items go: one a CUDA thread, or a few a CPU thread."""
     if device.type == "cuda":
-        card = torch.cuda.get_device_properties(device)
-        return int(min(count, card.multi_processor_count * card.max_threads_per_multi_processor))
+        return min(count, cuda.resident_threads(device))
     threads, worth = torch.get_num_threads(), max(count // WORTH_A_THREAD.get(driver, 128), 1)
     return min(threads, worth) * min(max(worth // (8 * threads), 1), 16)
-
-
-def _converted(arguments: tuple[Any, ...], convert: Callable[[Tensor], Any]) -> tuple[Any, ...]:
-    return tuple(convert(value) if isinstance(value, Tensor) else value for value in arguments)
 
 
 def run(
@@ -133,31 +126,7 @@ def run(
     )
     threads = workers(device, driver, count)
     if device.type == "cpu":
-        arrays = _converted(arguments, Tensor.numpy)
+        arrays = tuple(each.numpy() if isinstance(each, Tensor) else each for each in arguments)
         share_out(lambda worker: dispatcher(worker, threads, count, rules, arrays), threads)
-        return
-    from numba import cuda
-
-    with torch.cuda.device(device), cuda.gpus[device.index]:
-        stream = torch.cuda.current_stream(device).cuda_stream
-        arrays = _converted(arguments, lambda tensor: _view(**tensor.__cuda_array_interface__))
-        launcher = _configured(dispatcher, -(-threads // _BLOCK), device, stream)
-        launcher(threads, count, rules, arrays)
-
-
-@lru_cache(maxsize=1024)
-def _view(**interface: Any) -> Any:
-    """Device memory as Numba sees it. A view owns nothing, and PyTorch reuses its addresses."""
-    from numba import cuda
-
-    return cuda.from_cuda_array_interface(interface, sync=False)
-
-
-@lru_cache(maxsize=256)
-def _configured(dispatcher: Any, blocks: int, device: torch.device, stream: int) -> Any:
-    """`dispatcher` on a grid and a stream. Numba's own cache misses on every wrapped stream."""
-    from numba import cuda
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*low occupancy")  # a small batch is the caller's choice
-        return dispatcher[blocks, _BLOCK, cuda.external_stream(stream)]
+    else:
+        cuda.launch(dispatcher, device, threads, (count, rules), arguments)

@@ -8,8 +8,10 @@ words `s`, which the compiler keeps in registers because every index into them i
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from vecgame.chance import STRIDE, bits, branch
-from vecgame.core import COUNTER, CUT, LEGAL, SEAT, Row, jitable
+from torch import Tensor
+
+from vecgame.chance import STRIDE, Integers, bits, branch, sample_start
+from vecgame.core import COUNTER, CUT, LEGAL, SEAT, Row, allows, jitable
 
 Decide: TypeAlias = Callable[[Any, Row, Row, int, int], int]
 """(rules, words, parameters, player, counter) to an action, or to PAUSE."""
@@ -42,12 +44,23 @@ def sampled(kernel: Any) -> Decide:
     @jitable
     def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
         key, action = kernel.index(r, s), 0
-        chance = bits(counter) & (1 << SAMPLE_BITS) - 1
+        chance = _sampling_number(counter)
         for column in range(table.shape[2]):
             action += chance >= table[player, key, column]
         return action
 
     return decide
+
+
+def draw_action(thresholds: Tensor, counters: Tensor) -> Tensor:
+    """What `sampled` decides, on tensors, given the entries `thresholds[table, action]`."""
+    return (_sampling_number(counters)[:, None] >= thresholds).sum(1)
+
+
+@jitable
+def _sampling_number(counter: Integers) -> Integers:
+    """A random number of SAMPLE_BITS bits."""
+    return bits(counter) & ((1 << SAMPLE_BITS) - 1)
 
 
 @jitable
@@ -97,7 +110,7 @@ def advance(kernel: Any, _: None) -> Body:
             deals = mode == DEAL and given[i] != 0
             if mode >= STEP and s[LEGAL]:
                 action = given[i]
-                if action >= 0 and action < legal.shape[1] and s[LEGAL] >> action & 1:
+                if action >= 0 and action < legal.shape[1] and allows(s[LEGAL], action):
                     kernel.step(r, s, action)
                 else:
                     illegal[0] = 1
@@ -118,7 +131,7 @@ def advance(kernel: Any, _: None) -> Body:
             seat[i] = s[SEAT]
             kernel.observe(r, s, seen[i])
             for action in range(legal.shape[1]):
-                legal[i, action] = s[LEGAL] >> action & 1
+                legal[i, action] = allows(s[LEGAL], action)
             store(s, words, i)
             i += stride
 
@@ -204,17 +217,18 @@ def try_actions(kernel: Any, decide: Decide) -> Body:
     load = _load(kernel)
 
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
-        parameters, words, lineups, counters, redraws, payoffs, wins = arguments
+        parameters, words, lineups, counters, redraws, spacing, payoffs, wins = arguments
         while i < stop:
             seat, base = words[i, SEAT] if kernel.SEATS > 1 else 0, branch(counters[i])
             for first in range(payoffs.shape[1]):
                 payoff = won = 0
-                for sample in range(max(redraws, 1) * (words[i, LEGAL] >> first & 1)):
+                for sample in range(max(redraws, 1) * allows(words[i, LEGAL], first)):
                     load(s, words, i)
+                    start = sample_start(base, sample, spacing)
                     if redraws:
-                        s[COUNTER] = base + sample * STRIDE
+                        s[COUNTER] = start
                         kernel.redraw(r, s)
-                    action, counter = first, base + sample * STRIDE + STRIDE // 2
+                    action, counter = first, start + STRIDE // 2
                     while True:
                         kernel.step(r, s, action)
                         if s[LEGAL] == 0:

@@ -1,12 +1,14 @@
 """Which devices exist, and how much fits on them."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 
 import psutil
 import torch
+from torch import Tensor
 
 from vecgame._checks import VecgameError
+
+CPU = torch.device("cpu")
 
 
 def find_device(name: str | torch.device) -> torch.device:
@@ -17,7 +19,7 @@ def find_device(name: str | torch.device) -> torch.device:
         name = next((kind for kind, exists in present.items() if exists()), "cpu")
     kind, _, number = str(name).partition(":")
     if kind == "cpu" and not number:
-        return torch.device("cpu")
+        return CPU
     if kind not in present or (number and not number.isdecimal()):
         raise VecgameError(f"device must be auto, cpu, cuda, cuda:N or mps, not '{name}'")
     if not present[kind]():
@@ -31,18 +33,6 @@ def find_device(name: str | torch.device) -> torch.device:
     if index >= torch.cuda.device_count():
         raise VecgameError(f"device={name} is not available: found {torch.cuda.device_count()}")
     return torch.device("cuda", index)
-
-
-def missing_for_kernels(device: torch.device) -> str | None:
-    """What has to be installed before a kernel can run on `device`, if anything."""
-    if device.type != "cuda":
-        return None
-    if torch.version.hip:
-        return "kernels need an NVIDIA GPU, and this PyTorch is built for ROCm"
-    if find_spec("numba_cuda"):  # `numba.cuda` exists without it, but is too old
-        return None
-    major = (torch.version.cuda or "13").partition(".")[0]
-    return f'numba-cuda is not installed: pip install "numba-cuda[cu{major}]"'
 
 
 def synchronize(device: torch.device) -> None:
@@ -61,3 +51,24 @@ def require_memory(device: torch.device, size: float, cause: str) -> None:
         raise VecgameError(
             f"{cause} needs about {size / 1e9:,.0f} GB, but {device} has {memory / 1e9:,.0f} GB"
         )
+
+
+def compiles_each_shape(device: torch.device) -> bool:
+    """MPS compiles an operation anew for each shape that it meets, and keeps them all."""
+    return device.type == "mps"
+
+
+def marked_rows(mask: Tensor) -> Tensor:
+    """The numbers of the rows where `mask[row]` is true. It waits for the device.
+
+    Where each shape is costly, the last number is repeated until there are a power of four,
+    or as many as the mask has.
+    """
+    if not compiles_each_shape(mask.device):
+        return mask.nonzero()[:, 0]
+    rows = mask.cpu().nonzero()[:, 0]
+    size = 1
+    while size < len(rows):
+        size *= 4
+    padding = rows[-1:].repeat(min(size, len(mask)) - len(rows))
+    return torch.cat([rows, padding]).to(mask.device)

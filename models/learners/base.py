@@ -3,16 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from vecgame._backends import Engine
 from vecgame._checks import VecgameError
 from vecgame.chance import Stream, origin
 from vecgame.core import Game
-from vecgame.policy import Policy
+from vecgame.engines import Engine, Graphs
+from vecgame.policy import Lookup, Policy
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Setup:
     tables: int | None = None  # how many to play at once, which never changes a result
     rank: int = 0
     ranks: int = 1
+    wants_graphs: bool = True
 
     @property
     def game(self) -> Game:
@@ -34,6 +36,11 @@ class Setup:
     @property
     def device(self) -> torch.device:
         return self.engine.device
+
+    @cached_property
+    def graphs(self) -> Graphs:
+        """Wrap the steps of an update with this, and they follow the `graphs` key."""
+        return Graphs(self.device, self.wants_graphs)
 
     def network(self, number: int = 0) -> nn.Module:
         """A new network on the device, with weights that depend on the seed and `number` alone."""
@@ -51,16 +58,31 @@ class Learner(ABC):
 
     A subclass takes a `Setup` and then its settings, whose annotations are checked against the
     config. Its constructor must be quick, because a run is opened by building its learner and
-    loading the state. It sets `budget`, `update` adds to `games`, and the loop counts `updates`.
+    loading the state. It sets `budget`, and its `update` adds to `games`.
     """
 
     distributes: ClassVar[bool] = False  # whether it can share its games among several ranks
+    suits_gpu: ClassVar[bool] = True  # if not, `device=auto` takes the CPU
+    keeps_table = False  # whether `fresh_table` now and then has one, which grades then wait for
 
     def __init__(self, setup: Setup, default_games: int = 1_000_000) -> None:
         self.setup = setup
         self.default_games, self.budget = default_games, setup.games or default_games
         self.games = 0
         self.updates = 0
+
+    def next_update(self) -> Mapping[str, Tensor | float]:
+        """Make one update and count it. This is what callers use."""
+        # For networks that use the global generators, as dropout does.
+        seed, device = origin(self.setup.seed, Stream.LEARNER) + self.games, self.setup.device
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda" and torch.cuda.is_initialized():
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        before, scalars = self.games, self.update()
+        if self.games <= before:
+            raise VecgameError(f"{type(self).__name__}.update must add to `games`")
+        self.updates += 1
+        return scalars
 
     @abstractmethod
     def update(self) -> Mapping[str, Tensor | float]:
@@ -77,6 +99,10 @@ class Learner(ABC):
     @abstractmethod
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Continue from `state_dict`, whose tensors arrive on the CPU."""
+
+    def fresh_table(self) -> Lookup | None:
+        """`policy()` as a table, if the last update has left one. A grade then costs far less."""
+        return None
 
     def diagnostics(self) -> Mapping[str, Tensor | float]:
         """More scalars about the last update, worked out only when they are logged."""

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 
-def value_losses(value: Tensor, target: Tensor, legal: Tensor) -> tuple[Tensor, Tensor]:
+def value_losses(
+    value: Tensor, target: Tensor, legal: Tensor, stake: float
+) -> tuple[Tensor, Tensor]:
     """The squared error summed over rows, split into its two parts.
 
-    With e = value - target and m its mean over a row's legal actions, they are the sums of
-    (e - m)^2, which decides the choice of action, and of m^2, which does not.
+    With e = (value - target) / stake and m its mean over a row's legal actions, they are the sums
+    of (e - m)^2, which decides the choice of action, and of m^2, which does not.
     """
-    error = (value - target).where(legal, 0)
+    error = ((value - target) / stake).masked_fill(~legal, 0)
     level = error.sum(1, keepdim=True) / legal.sum(1, keepdim=True).clamp(min=1)
     return ((error - level) * legal).square().sum(), level.square().sum()
 
@@ -21,7 +23,7 @@ def value_losses(value: Tensor, target: Tensor, legal: Tensor) -> tuple[Tensor, 
 def win_loss(logit: Tensor, won: Tensor, live: Tensor) -> Tensor:
     """The cross-entropy of `logit[row]` with the share `won[row]`, summed where `live[row]`."""
     return torch.nn.functional.binary_cross_entropy_with_logits(
-        logit, won.where(live, 0), live.float(), reduction="sum"
+        logit, won.masked_fill(~live, 0), live.float(), reduction="sum"
     )
 
 

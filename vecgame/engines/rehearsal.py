@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from vecgame import _playouts
-from vecgame._backends import Engine, drivers
-from vecgame.arena import Arena
 from vecgame.chance import Stream, below
-from vecgame.core import LEGAL, Row, State, jitable
-from vecgame.policy import Policies, Policy, Program, Team, View, certainly
+from vecgame.core import LEGAL, Row, State, allows, jitable
+from vecgame.engines import drivers
+from vecgame.engines.devices import CPU
+from vecgame.engines.engine import Engine, Program, Redraws, Team, View
+from vecgame.engines.listing import listing
 
 Results: TypeAlias = Iterable[tuple[str, Tensor]]
 """What an engine computed, each with words that tell a person which result it is."""
@@ -36,7 +36,7 @@ def _any_legal(kernel: Any) -> drivers.Decide:
         action, skipped = -1, below(counter + offsets[player], choices)
         while skipped >= 0:
             action += 1
-            skipped -= s[LEGAL] >> action & 1
+            skipped -= allows(s[LEGAL], action)
         return action
 
     return decide
@@ -52,24 +52,33 @@ class _Anyone:
         return any_legal(view.legal, counters + self.program.parameters[player])
 
 
-class _Whim(Policy):
-    """Plays by a hash of the observation: always, or else half of the time."""
+class _Whims:
+    """Players with a table of arbitrary actions. With `mixes`, each entry is a coin between two."""
 
-    def __init__(self, salt: int, mixes: bool) -> None:
-        self._salt, self._mixes = salt, mixes
+    def __init__(self, engine: Engine, mixes: bool) -> None:
+        self._game = game = engine.game
+        views, index = listing(game, CPU)
+        legal = views.legal
+        salts = torch.arange(2 * _PLAYERS).view(2, _PLAYERS, 1) << 40
+        heads, tails = (torch.stack([any_legal(legal, index + s) for s in side]) for side in salts)
+        if mixes:
+            actions = torch.arange(len(game.actions) - 1)
+            halves = (heads[..., None] <= actions).int() + (tails[..., None] <= actions).int()
+            decider, entries = drivers.sampled, halves << drivers.SAMPLE_BITS - 1
+        else:
+            decider, entries = drivers.greedy, heads.byte()
+        table = entries.new_zeros((_PLAYERS, game.table_size, *entries.shape[2:]))
+        table[:, index] = entries
+        self.program = Program(decider, table.to(engine.device))
 
-    def __call__(self, view: View) -> Tensor:
-        weights = torch.arange(view.observation.shape[1], device=view.legal.device) + self._salt
-        key = (view.observation * weights).sum(1)
-        p = certainly(any_legal(view.legal, key), view)
-        return (p + certainly(any_legal(view.legal, ~key), view)) / 2 if self._mixes else p
+    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
+        entry = self.program.parameters[player, self._game.index(view.observation, view.legal)]
+        return drivers.draw_action(entry, counters) if entry.dim() > 1 else entry.long()
 
 
 def team(engine: Engine, mixes: bool = False) -> Team:
     """Two arbitrary players, who do the same on every device."""
-    if not engine.game.table_size:
-        return _Anyone(engine.device)
-    return Policies(engine, [_Whim(salt + 1, mixes) for salt in range(_PLAYERS)])
+    return _Whims(engine, mixes) if engine.game.table_size else _Anyone(engine.device)
 
 
 def random_play(engine: Engine, tables: int, steps: int) -> Iterator[tuple[str, Tensor, State]]:
@@ -101,21 +110,19 @@ def steps(engine: Engine, tables: int, steps: int) -> Results:
 def playouts(engine: Engine, tables: int) -> Results:
     """The results of each driver that plays whole games."""
     game, sure, mixed = engine.game, team(engine), team(engine, mixes=True)
-    seating = [int(seat > 0) for seat in range(game.seats)]
-    match = Arena(engine, sure, seating).play(tables * game.seats)
-    scores = [(score.games, score.mean, score.win_rate) for score in (match, *match.seats)]
-    yield "the scores of whole shoes", torch.tensor(scores, dtype=torch.float64)
+    one_against_all = 1 - torch.eye(game.seats).long().to(engine.device)
+    for players in (sure, mixed):
+        sums = engine.play_shoes(players, one_against_all, 0, range(tables), tables)
+        yield "the scores of whole shoes", sums if game.seats > 1 else sums[: drivers.SUMS]
 
-    dealt = _playouts.deal(engine, 1, 0, tables)
-    numbers = torch.arange(tables * game.seats, device=engine.device)
-    lineups = below(numbers, _PLAYERS).view(tables, game.seats)
-    seats, candidates = numbers[:tables] % game.seats, torch.arange(_PLAYERS, device=engine.device)
-    yield "the payoffs of candidates", _playouts.audition(dealt, sure, lineups, seats, candidates)
-    for redraws in (0, 2):
-        rewards, wins = _playouts.try_actions(dealt, sure, lineups, redraws)
-        sums = torch.stack([rewards * game.scale, wins]) * max(redraws, 1)
-        yield f"the payoffs of each action on {redraws} redraws", sums.round()
-    yield "the payoffs of games played out", _playouts.finish(dealt, mixed, lineups).payoff
+    dealt = engine.first_games(1, engine.numbers(0, tables))
+    lineups = below(engine.numbers(0, tables * game.seats), _PLAYERS).view(tables, game.seats)
+    seats, candidates = engine.numbers(0, tables) % game.seats, engine.numbers(0, _PLAYERS)
+    yield "the payoffs of candidates", engine.audition(dealt, sure, lineups, seats, candidates)
+    for redraws in (Redraws(0), Redraws(2), Redraws(2, evenly=True)):
+        sums = engine.try_actions(dealt, sure, lineups, redraws)
+        yield f"the payoffs of each action with {redraws}", sums
+    yield "the payoffs of games played out", engine.finish(dealt, mixed, lineups).payoff
     yield "the words of games played out", dealt.words
 
 

@@ -6,15 +6,16 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from vecgame._backends.devices import require_memory
-from vecgame._checks import Count, Rate, VecgameError
+from vecgame._checks import Count, Rate, Samples, VecgameError
 from vecgame.arena import Arena
 from vecgame.chance import Stream, origin
-from vecgame.models._explorer import Explorers
-from vecgame.models._learner import Setup
-from vecgame.models._network_learner import NetworkLearner
-from vecgame.models._selfplay import Redraws, playouts
-from vecgame.models._student import Student
+from vecgame.engines.devices import require_memory
+from vecgame.models.learners.base import Setup
+from vecgame.models.learners.explorers import Explorers
+from vecgame.models.learners.network_learner import NetworkLearner
+from vecgame.models.learners.optimiser import FallingRate
+from vecgame.models.learners.student import Student
+from vecgame.policy import Lookup
 
 SIZE = 4
 
@@ -40,45 +41,46 @@ class League(NetworkLearner):
         lr: Rate = 5e-3,
         generation: Count = 1_000_000,
         batch: Count = 2048,
-        redraws: Redraws | None = None,
+        redraws: Samples | None = None,
         focus: Rate = 0.03,
     ) -> None:
         if setup.game.seats == 1:
             raise VecgameError(f"a league needs opponents, and {setup.game.name} has one seat")
-        self._students = [Student(setup, number) for number in range(SIZE)]
-        self._members = nn.ModuleList(self._students)
-        default_games = 16_000_000 if setup.game.table_size else 2_000_000
-        super().__init__(setup, default_games, members=self._members)
         require_memory(setup.device, generation * 256, f"learner.generation={generation}")
-        generation = min(generation, self.budget)
+        default_games = 16_000_000 if setup.game.table_size else 2_000_000
+        budget, seats = setup.games or default_games, setup.game.seats
+        generation = min(generation, budget)
         # A fifth of the games rank the members, who each play every deal in every seat.
-        self._contest = setup.game.seats * math.ceil(generation / (5 * SIZE * setup.game.seats))
+        self._contest = seats * math.ceil(generation / (5 * SIZE * seats))
         self._studied = max(generation - SIZE * self._contest, SIZE)
+        self._generation = self._studied + SIZE * self._contest
         self._steps = math.ceil(self._studied / (SIZE * batch))
-        self._lr, self._redraws = lr, playouts(setup, redraws)
-        self._team = Explorers.of(setup, [student.average for student in self._students], focus)
-        self._tabulated = False
+        self._rate = FallingRate(lr, setup.device)
+        self._students = [Student(setup, self._rate, number) for number in range(SIZE)]
+        self._members = nn.ModuleList(self._students)
+        super().__init__(setup, default_games, members=self._members)
+        self._team = Explorers(setup, [each.average for each in self._students], focus, redraws)
+        self._is_tabulated, self.keeps_table = False, self._has_table_of_policy()
 
     def update(self) -> Mapping[str, Tensor | float]:
-        if not self._tabulated:
-            self._team.tabulate()
-        rows = self._team.collect(self.games, self._studied, self._redraws)
+        self._rate.end_after(self._steps * math.ceil(self.budget / self._generation))
+        if not self._is_tabulated:
+            self._team.tabulate(self.games)
+        rows = self._team.collect(self.setup.engine.numbers(self.games, self._studied))
         reorder(self._members, [0, 0, 1, 1])
-        games = self._studied + SIZE * self._contest
-        total_steps = self._steps * math.ceil(self.budget / games)
         shuffled = torch.randperm(self._studied, generator=self.setup.generator(self.updates))
         quarters = shuffled.to(self.setup.device).tensor_split(SIZE)
         for student, quarter in zip(self._students, quarters, strict=True):
-            for batch in quarter.tensor_split(self._steps):
-                losses = student.learn(rows.take(batch), self._lr, total_steps)
+            for batch in rows.take(quarter).split(self._steps):
+                losses = student.learn(batch)
+        self.games += self._generation
         wins = self._rank()
-        self.games += games
         self._keep(self.updates + 1)
         return {**losses, "league/best_win_rate": max(wins), "league/worst_win_rate": min(wins)}
 
     def _rank(self) -> list[float]:
         """Let the members play the same deals, and sort them by their win rates."""
-        self._team.tabulate()
+        self._team.tabulate(self.games)
         setup, wins = self.setup, []
         for member in range(SIZE):
             seating = [(member + seat) % SIZE for seat in range(setup.game.seats)]
@@ -86,17 +88,19 @@ class League(NetworkLearner):
             seed = origin(setup.seed, Stream.LEARNER) + self.updates
             wins.append(arena.play(self._contest, seed).win_rate)
         reorder(self._members, by_wins(wins))
-        if self._team.tables is not None:
-            self._team.tables.copy_(self._team.tables[by_wins(wins)])
-        self._tabulated = True
+        self._team.tables.copy_(self._team.tables[by_wins(wins)])
+        self._is_tabulated = True
         return wins
+
+    def fresh_table(self) -> Lookup | None:
+        return self._team.lookup(0) if self._is_tabulated else None
 
     def diagnostics(self) -> Mapping[str, Tensor]:
         return self._students[0].diagnostics()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         super().load_state_dict(state)
-        self._tabulated = False
+        self._is_tabulated = False
 
     def _best(self) -> nn.Module:
         return self._students[0].average

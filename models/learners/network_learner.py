@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 
 from vecgame._checks import VecgameError
-from vecgame.models._learner import Learner, Setup
-from vecgame.models._networks import NetworkPolicy
+from vecgame.engines.startup import check_network
+from vecgame.models.learners.base import Learner, Setup
+from vecgame.models.networks import NetworkPolicy
 from vecgame.policy import Policy
 
 
@@ -19,6 +20,7 @@ class NetworkLearner(Learner):
         super().__init__(setup, default_games)
         self._kept = nn.ModuleDict()
         self.modules = nn.ModuleDict({**modules, "kept": self._kept})
+        check_network(self._best(), setup.game, setup.device)
 
     @abstractmethod
     def _best(self) -> nn.Module:
@@ -27,6 +29,10 @@ class NetworkLearner(Learner):
     @abstractmethod
     def _start_from(self, network: nn.Module) -> None:
         """Give every network these weights."""
+
+    def _has_table_of_policy(self) -> bool:
+        """Whether a table of the best network is one of `policy`, which a subclass may replace."""
+        return bool(self.setup.game.table_size) and type(self).policy is NetworkLearner.policy
 
     def _keep(self, number: int, ratio: int = 2) -> None:
         """Keep the best network as generation `number`, if that is a power of `ratio`."""

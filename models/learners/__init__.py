@@ -1,0 +1,1 @@
+"""The learners, and the parts that they are built from."""

@@ -1,0 +1,124 @@
+"""Records one call of a function as a CUDA graph. `graphs` decides when that is safe."""
+
+import gc
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Generic, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+Result = TypeVar("Result")
+
+
+def has_graphs(device: torch.device) -> bool:
+    """Whether work on `device` can be recorded."""
+    return device.type == "cuda"
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    """The tensors in nested tuples, lists and dictionaries."""
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_in(item)
+
+
+def _with_tensors(value: Any, tensors: Iterator[Tensor]) -> Any:
+    """`value` with the next of `tensors` in the place of each of its own."""
+    if isinstance(value, Tensor):
+        return next(tensors) if value.dim() else next(tensors).view(())
+    if isinstance(value, Mapping):
+        return {key: _with_tensors(item, tensors) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        make = getattr(value, "_make", type(value))  # a named tuple has its own
+        return make([_with_tensors(item, tensors) for item in value])
+    if value is not None:
+        raise TypeError(f"it returns a {type(value).__name__}, and a graph can return only tensors")
+    return None
+
+
+def _is_flat(value: Any) -> bool:
+    """Whether `value` is a plain tuple of tensors with axes, which is quickest to put together."""
+    return type(value) is tuple and all(isinstance(each, Tensor) and each.dim() for each in value)
+
+
+def as_bytes(tensor: Tensor) -> Tensor:
+    """The bytes of `tensor`, in its shape but for a longer last axis."""
+    *rows, length = tensor.shape or (1,)
+    flat = tensor.detach().contiguous().as_strided((tensor.numel(),), (1,))
+    return flat.view(torch.uint8).view(*rows, length * tensor.element_size())
+
+
+@contextmanager
+def noted_waits() -> Iterator[Callable[[], bool]]:
+    """Yields a function that tells whether the block has waited for the GPU."""
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        mode = torch.cuda.get_sync_debug_mode()
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            yield lambda: any("called a synchronizing" in str(each.message) for each in seen)
+        finally:
+            torch.cuda.set_sync_debug_mode(mode)
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph, device: torch.device, pool: Any) -> Iterator[None]:
+    """Like `torch.cuda.graph`, but it keeps PyTorch's cached memory and restores the stream."""
+    collects = gc.isenabled()
+    gc.disable()  # freeing another graph in the middle of a capture would spoil it
+    try:
+        with torch.cuda.device(device), torch.cuda.stream(torch.cuda.Stream(device)):
+            # The generator's state has to stay an ordinary tensor.
+            with torch.inference_mode(False):
+                graph.capture_begin(pool, capture_error_mode="thread_local")
+            try:
+                yield
+            finally:
+                with warnings.catch_warnings(action="ignore"):  # that the graph is empty, if it is
+                    graph.capture_end()
+    finally:
+        if collects:
+            gc.enable()
+
+
+def _recover(device: torch.device, pool: Any) -> None:
+    """After a spoilt capture, the allocator and the generator believe that it still goes on."""
+    with suppress(AttributeError, RuntimeError):
+        torch._C._cuda_endAllocateToPool(device.index, pool)
+    with _capturing(torch.cuda.CUDAGraph(), device, torch.cuda.graph_pool_handle()):
+        torch.zeros(1, device=device)
+
+
+class Recording(Generic[Result]):
+    """A call of `function`, recorded but not yet run. It can be replayed on other arguments."""
+
+    def __init__(
+        self, function: Callable[..., Result], arguments: Sequence[Tensor], device: torch.device
+    ) -> None:
+        with torch.inference_mode(False):
+            self._arguments = [argument.detach().clone() for argument in arguments]
+        self._graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+        try:
+            with _capturing(self._graph, device, pool):
+                result = function(*self._arguments)
+                self._bytes = [as_bytes(tensor) for tensor in tensors_in(result)]
+        except Exception:
+            _recover(device, pool)
+            raise
+        self._dtypes = [tensor.dtype for tensor in tensors_in(result)]
+        self._result = _with_tensors(result, (tensor.detach() for tensor in tensors_in(result)))
+        self._is_flat = _is_flat(result)
+
+    def replay(self, arguments: Sequence[Tensor]) -> Result:
+        """Run it. The result is a copy, since the next replay writes over the recorded one."""
+        for recorded, argument in zip(self._arguments, arguments, strict=True):
+            recorded.copy_(argument.detach())
+        self._graph.replay()
+        # Tensors of one type are copied in a single launch, and each gets memory of its own.
+        copies = torch._foreach_add(self._bytes, 0) if self._bytes else []
+        typed = map(Tensor.view, copies, self._dtypes)
+        return cast(Result, tuple(typed) if self._is_flat else _with_tensors(self._result, typed))

@@ -1,0 +1,70 @@
+"""Chooses the device and the engine for a job."""
+
+import warnings
+from typing import Literal
+
+import torch
+
+from vecgame._checks import VecgameError, checked
+from vecgame.core import Game
+from vecgame.engines import startup
+from vecgame.engines.devices import CPU, find_device
+from vecgame.engines.engine import Engine
+from vecgame.engines.kernels import KernelEngine
+from vecgame.engines.tensors import TensorEngine
+
+Backend = Literal["auto", "torch", "numba"]
+
+# Self-play on an H200 without kernels, beside two CPU cores with them. See docs/performance.md.
+_COST_OF_TENSORS = "trains about 25 times slower than two CPU cores do"
+
+
+def _wants_kernel(game: Game, backend: str) -> bool:
+    return game.kernel is not None and backend != "torch"
+
+
+def _usual_device(game: Game, backend: str) -> torch.device:
+    """A CUDA GPU if there is one. MPS runs no kernels, so the CPU's kernel comes before it."""
+    device = find_device("auto")
+    return CPU if device.type == "mps" and _wants_kernel(game, backend) else device
+
+
+def fastest_device(game: Game, backend: str, suits_gpu: bool) -> torch.device:
+    """What `device=auto` means to a command, which is free to leave a GPU unused."""
+    device = _usual_device(game, backend) if suits_gpu else CPU
+    if _wants_kernel(game, backend) and (fault := startup.game_fault(game, device, KernelEngine)):
+        warnings.warn(
+            f"the {game.name} kernel failed its check on {device}: {fault}. Using device=cpu, "
+            f"because a GPU without kernels {_COST_OF_TENSORS}.",
+            stacklevel=2,
+        )
+        return CPU
+    return device
+
+
+def open_engine(game: Game, device: str | torch.device = "auto", backend: str = "auto") -> Engine:
+    """The engine for `game`. A GPU first has to pass the start-up check.
+
+    A failed kernel does not change the device, since the caller's own tensors may be on it.
+    """
+    if not isinstance(game, Game):
+        raise VecgameError(f"expected a game such as vecgame.Blackjack(), not {game!r}")
+    checked("backend", backend, Backend)
+    found = _usual_device(game, backend) if device == "auto" else find_device(device)
+    if _wants_kernel(game, backend) and found.type != "mps":
+        fault = startup.game_fault(game, found, KernelEngine)
+        if fault is None:
+            return KernelEngine(game, found)
+        message = f"the {game.name} kernel failed its check on {found}: {fault}"
+        if backend == "numba":
+            raise VecgameError(message)
+        warnings.warn(
+            f"{message}. Using backend=torch, which {_COST_OF_TENSORS}; "
+            "until that is mended, use device=cpu.",
+            stacklevel=2,
+        )
+    elif backend == "numba":
+        raise VecgameError(f"backend=numba has no kernel for {game.name} on {found.type}")
+    if fault := startup.game_fault(game, found, TensorEngine):
+        raise VecgameError(f"{game.name} failed its check on {found}: {fault}. Try device=cpu.")
+    return TensorEngine(game, found)

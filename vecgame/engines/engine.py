@@ -1,0 +1,249 @@
+"""What an engine does, and what passes between it and the players.
+
+An engine runs one game on one device. `TensorEngine` and `KernelEngine` give the same results, bit
+for bit, so no caller needs to know which of them it has.
+
+Two arguments recur. `shoes[table]` is the counter of the next shoe that a table would open; opening
+it moves that on by one shoe for every table, so no two tables ever share one. `lineups[table,
+seat]` is the number of the team's player who has that seat.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+import torch
+from torch import Tensor
+
+from vecgame._checks import Count, VecgameError, checked
+from vecgame.chance import STRIDE, Stream, branch, even_spacing, sample_start, shoe_starts
+from vecgame.core import COUNTER, CUT, Game, State
+from vecgame.engines.devices import marked_rows, require_memory
+from vecgame.engines.drivers import Decider
+
+
+@dataclass(frozen=True)
+class Redraws:
+    """How often the unseen cards are dealt anew. With 0, a game is played once as it was dealt."""
+
+    count: int
+    evenly: bool = False  # spread the first card over the shoe; see `chance.sample_start`
+
+    @property
+    def samples(self) -> int:
+        return max(self.count, 1)
+
+    @property
+    def spacing(self) -> int:
+        return even_spacing(self.count) if self.evenly and self.count else 0
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Games in progress, with where each stands in the stream that samples its actions."""
+
+    engine: "Engine"
+    words: Tensor
+    counters: Tensor
+
+    def __getitem__(self, rows: Tensor | slice) -> "Tables":
+        return Tables(self.engine, self.engine.select(self.words, rows), self.counters[rows])
+
+    def copy(self) -> "Tables":
+        """The same games, to be played on apart from these."""
+        return Tables(self.engine, self.words.clone(), self.counters.clone())
+
+    def redrawn(self, redraws: Redraws) -> "Tables":
+        """Copies in a row of each table, each with its own unseen cards and future."""
+        samples = self.engine.numbers(0, redraws.samples)
+        starts = sample_start(branch(self.counters)[:, None], samples, redraws.spacing).flatten()
+        rows = torch.arange(len(starts), device=starts.device) // len(samples)
+        s = self.engine.select(self.words, rows)
+        if redraws.count:
+            s[COUNTER] = starts
+            self.engine.game.redraw(s)
+        return Tables(self.engine, s, starts + STRIDE // 2)
+
+
+@dataclass(frozen=True)
+class View:
+    """What the seats to act know, at a batch of live tables."""
+
+    observation: Tensor  # int16 [table, field]
+    legal: Tensor  # bool [table, action]
+    _tables: Tables | None = field(default=None, repr=False)
+
+    def __getitem__(self, rows: Tensor | slice) -> "View":
+        tables = self._tables and self._tables[rows]
+        return View(self.observation[rows], self.legal[rows], tables)
+
+    def redraw(self) -> Tables:
+        """The same tables with all that their seats cannot see, and the future, dealt anew."""
+        if self._tables is None:
+            raise VecgameError(
+                "this policy looks ahead, so it needs live tables and `plans = True`"
+            )
+        engine, s, counters = self._tables.engine, self._tables.words.clone(), self._tables.counters
+        s[COUNTER] = branch(counters)
+        engine.game.redraw(s)
+        return Tables(engine, s, branch(s[COUNTER]))
+
+
+@dataclass(frozen=True)
+class Program:
+    """Players in a form that a kernel can run: a decider and `parameters[player, ...]`.
+
+    When programs share a table, the shorter ones are padded with zeros along their second axis.
+    """
+
+    decider: Decider
+    parameters: Tensor
+
+
+class Team(Protocol):
+    """Numbered players, whom a lineup assigns to seats."""
+
+    @property
+    def program(self) -> Program | None:
+        """The players for a kernel, if they can be."""
+
+    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
+        """The action of `player[table]`, exactly as the program would choose it.
+
+        The last table may stand several times; see `devices.marked_rows`.
+        """
+
+
+class Engine(ABC):
+    """Deals, steps and plays batches of tables. Dealing and stepping never wait for the device."""
+
+    backend: ClassVar[str]
+    copies: ClassVar[int]  # of the words that are in memory at the worst moment of a step
+
+    def __init__(self, game: Game, device: torch.device) -> None:
+        self.game, self.device = game, device
+        self.illegal = torch.zeros(1, dtype=torch.int32, device=device)  # 1 after an illegal action
+
+    def tables(self, wanted: int | None) -> int:
+        """How many tables to run at once: `wanted` if they fit, or a number that suits."""
+        if wanted is None:
+            return 1 << (16 if self.device.type == "cpu" else 20)
+        tables: int = checked("tables", wanted, Count)
+        require_memory(self.device, tables * self.game.words * 8 * self.copies, f"tables={tables}")
+        return tables
+
+    def numbers(self, first: int, count: int) -> Tensor:
+        """`count` numbers from `first` on, made on the device."""
+        return torch.arange(first, first + count, device=self.device)
+
+    def counters(self, seed: int, stream: Stream, first: int, count: int) -> Tensor:
+        """Where the shoes numbered from `first` start in a stream."""
+        return shoe_starts(seed, stream, self.numbers(first, count))
+
+    def empty(self, tables: int) -> Tensor:
+        """The words of tables that have no shoe yet."""
+        return torch.zeros(self.game.words, tables, dtype=torch.int64, device=self.device)
+
+    def select(self, s: Tensor, rows: Tensor | slice) -> Tensor:
+        """The words of some tables, laid out as `empty` does."""
+        return s[:, rows].contiguous()
+
+    def shuffled(self, shoes: Tensor) -> Tensor:
+        """The words of tables with a new shoe, before any deal."""
+        s = self.empty(len(shoes))
+        s[COUNTER] = shoes
+        self.game.shuffle(s)
+        return s
+
+    def start(self, shoes: Tensor) -> tuple[Tensor, State]:
+        """The words and state of the first game of each shoe."""
+        s = self.empty(len(shoes))
+        return s, self.deal(s, torch.ones_like(shoes), shoes.clone())
+
+    def first_games(self, seed: int, numbers: Tensor) -> Tables:
+        """The first game of each of the seed's shoes with these numbers."""
+        s, _ = self.start(shoe_starts(seed, Stream.CARDS, numbers))
+        return Tables(self, s, shoe_starts(seed, Stream.ACTIONS, numbers))
+
+    def rounds(
+        self, seed: int, first: int, count: int, may_repeat: bool = False
+    ) -> Iterator[tuple[Tensor, Tensor, Tables]]:
+        """Deal whole shoes, a game at a time. The caller finishes each batch before the next.
+
+        Yields which of the shoes are still in play, their words before the deal, and their tables.
+        With `may_repeat`, the last shoe can stand several times; see `devices.marked_rows`.
+        """
+        shoes, tables = self.numbers(0, count), self.first_games(seed, self.numbers(first, count))
+        undealt = self.shuffled(self.counters(seed, Stream.CARDS, first, count))
+        while len(shoes):
+            yield shoes, undealt, tables
+            more = tables.words[COUNTER] < tables.words[CUT]
+            rows = marked_rows(more) if may_repeat else more.nonzero()[:, 0]
+            shoes, tables = shoes[rows], tables[rows]
+            undealt = tables.words.clone()
+            self.deal(tables.words, torch.ones_like(shoes), torch.zeros_like(shoes))
+
+    def check(self) -> None:
+        """Wait for the device, and raise if any step since the last check had an illegal action."""
+        if self.illegal.item():
+            self.illegal.zero_()
+            raise VecgameError(
+                f"illegal action in {self.game.name}: choose among those that `legal` marks, "
+                f"numbered from 0 as {', '.join(self.game.actions)}"
+            )
+
+    @abstractmethod
+    def deal(self, s: Tensor, where: Tensor, shoes: Tensor) -> State:
+        """Start the next game at the tables where `where` is not 0."""
+
+    @abstractmethod
+    def step(
+        self, s: Tensor, action: Tensor, shoes: Tensor | None = None, settle: bool = True
+    ) -> State:
+        """Act at every live table, and with `shoes` start the next game wherever one ends.
+
+        Without `settle`, payoffs mean nothing until `look` is called.
+        """
+
+    @abstractmethod
+    def look(self, s: Tensor) -> State:
+        """Settle the finished games and describe all tables."""
+
+    @abstractmethod
+    def plays_in_kernel(self, team: Team) -> bool:
+        """Whether the next four methods keep to fixed shapes and never wait, given this team."""
+
+    @abstractmethod
+    def finish(self, tables: Tables, team: Team, lineups: Tensor) -> State:
+        """Play on, in place, until each game has ended or its player has paused it."""
+
+    @abstractmethod
+    def try_actions(self, tables: Tables, team: Team, lineups: Tensor, redraws: Redraws) -> Tensor:
+        """Play out every action of the seat to act, each on the same `redraws` of the unseen cards.
+
+        Returns the sums `[2, table, action]` of that seat's payoffs and of its wins. Illegal
+        actions and finished tables get 0.
+        """
+
+    @abstractmethod
+    def audition(
+        self, tables: Tables, team: Team, lineups: Tensor, seats: Tensor, candidates: Tensor
+    ) -> Tensor:
+        """The payoffs `[table, candidate]` of each candidate in `seats[table]`, on equal cards."""
+
+    @abstractmethod
+    def play_shoes(
+        self, team: Team, lineups: Tensor, seed: int, shoes: range, games_in_all: int
+    ) -> Tensor:
+        """The sums that `drivers.play` describes. `lineups[seat]` has the scored player in `seat`.
+
+        `games_in_all` is the length of the whole match, which tells how much preparation pays.
+        """
+
+    def action_values(
+        self, tables: Tables, team: Team, lineups: Tensor, redraws: Redraws
+    ) -> tuple[Tensor, Tensor]:
+        """The mean reward and the win rate `[table, action]` that `try_actions` finds."""
+        payoffs, wins = self.try_actions(tables, team, lineups, redraws)
+        return payoffs / (redraws.samples * self.game.scale), wins / redraws.samples

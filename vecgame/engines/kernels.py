@@ -1,0 +1,145 @@
+"""The engine that runs a game's kernel, on CPU threads or CUDA."""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vecgame.chance import Stream, shoe_starts
+from vecgame.core import SEAT, Game, State
+from vecgame.engines import cuda, drivers, launch
+from vecgame.engines.engine import Program, Redraws, Tables, Team
+from vecgame.engines.tensors import TensorEngine
+
+# From this many games on, a match repays the seconds that it takes to compile its rules in.
+_LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
+_TRIAL_SHOES = range(300)
+_CACHE_LINE = 16  # words, generously
+
+
+class KernelEngine(TensorEngine):
+    """Plays whole games in one launch if the team has a program, and otherwise step by step.
+
+    On CUDA the same word of neighbouring tables lies together, so that reads coalesce. On the CPU
+    the words of one table do, so that they fill few cache lines. Drivers get `s.T` either way.
+    """
+
+    backend = "numba"
+    copies = 3
+
+    def __init__(self, game: Game, device: torch.device) -> None:
+        super().__init__(game, device)
+        self._sound_with_fixed_rules: dict[drivers.Decider, bool] = {}
+        if device.type == "cuda":
+            cuda.library()  # as a part of start-up, and not of the first launch
+
+    def empty(self, tables: int) -> Tensor:
+        if self.device.type == "cpu":
+            return torch.zeros(tables, self.game.words, dtype=torch.int64).T
+        return super().empty(tables)
+
+    def select(self, s: Tensor, rows: Tensor | slice) -> Tensor:
+        return s.T[rows].contiguous().T if self.device.type == "cpu" else super().select(s, rows)
+
+    def deal(self, s: Tensor, where: Tensor, shoes: Tensor) -> State:
+        return self._advance(drivers.DEAL, s, where.long(), shoes)
+
+    def step(
+        self, s: Tensor, action: Tensor, shoes: Tensor | None = None, settle: bool = True
+    ) -> State:
+        if shoes is None:
+            return self._advance(drivers.STEP, s, action, action)
+        return self._advance(drivers.STEP_AND_DEAL, s, action, shoes)
+
+    def look(self, s: Tensor) -> State:
+        unused = s.new_empty(s.shape[1])
+        return self._advance(drivers.LOOK, s, unused, unused)
+
+    def _advance(self, mode: int, s: Tensor, given: Tensor, shoes: Tensor) -> State:
+        game, n = self.game, s.shape[1]
+        seat = torch.empty_like(s[SEAT])
+        seen = s.new_empty((n, len(game.observation_sizes)), dtype=torch.int16)
+        final = torch.empty_like(seen) if mode == drivers.STEP_AND_DEAL else seen
+        legal = s.new_empty((n, len(game.actions)), dtype=torch.bool)
+        done = s.new_empty(n, dtype=torch.bool)
+        payoff = s.new_empty((n, game.seats), dtype=torch.int32)
+        inputs = mode, s.T, given.contiguous(), shoes.contiguous(), self.illegal
+        outputs = seat, seen, final, legal, done, payoff
+        launch.run(game, self.device, drivers.advance, None, n, (*inputs, *outputs))
+        return State(seat, seen, legal, done, payoff, game.scale, final)
+
+    def plays_in_kernel(self, team: Team) -> bool:
+        return team.program is not None
+
+    def _play_on(
+        self, driver: drivers.Driver, program: Program, tables: Tables, lineups: Tensor, *more: Any
+    ) -> None:
+        """Launch one of the drivers that continue games in progress."""
+        arguments = program.parameters, tables.words.T, lineups.contiguous(), tables.counters, *more
+        launch.run(self.game, self.device, driver, program.decider, len(lineups), arguments)
+
+    def finish(self, tables: Tables, team: Team, lineups: Tensor) -> State:
+        if (program := team.program) is None:
+            return super().finish(tables, team, lineups)
+        self._play_on(drivers.finish, program, tables, lineups)
+        return self.look(tables.words)
+
+    def try_actions(self, tables: Tables, team: Team, lineups: Tensor, redraws: Redraws) -> Tensor:
+        if (program := team.program) is None:
+            return super().try_actions(tables, team, lineups, redraws)
+        sums = lineups.new_empty((2, len(lineups), len(self.game.actions)))
+        more = redraws.count, redraws.spacing, *sums
+        self._play_on(drivers.try_actions, program, tables, lineups, *more)
+        return sums
+
+    def audition(
+        self, tables: Tables, team: Team, lineups: Tensor, seats: Tensor, candidates: Tensor
+    ) -> Tensor:
+        if (program := team.program) is None:
+            return super().audition(tables, team, lineups, seats, candidates)
+        payoffs = lineups.new_empty((len(lineups), len(candidates)), dtype=torch.int32)
+        self._play_on(drivers.audition, program, tables.copy(), lineups, seats, candidates, payoffs)
+        return payoffs
+
+    def play_shoes(
+        self, team: Team, lineups: Tensor, seed: int, shoes: range, games_in_all: int
+    ) -> Tensor:
+        if (program := team.program) is None:
+            return super().play_shoes(team, lineups, seed, shoes, games_in_all)
+        is_long = games_in_all >= _LONG_MATCH[self.device.type]
+        fixed = is_long and self._may_fix_rules(program, lineups)
+        return self._play_shoes(program, lineups, seed, shoes, fixed)
+
+    def _play_shoes(
+        self, program: Program, lineups: Tensor, seed: int, shoes: range, fixed: bool
+    ) -> Tensor:
+        workers = launch.workers(self.device, drivers.play, len(shoes))
+        width = drivers.SUMS * (len(lineups) + 1)
+        if self.device.type == "cpu":  # padded, so that threads share no cache line
+            sums = lineups.new_zeros((workers, width + _CACHE_LINE))
+        else:  # transposed, so that neighbouring threads write neighbouring words
+            sums = lineups.new_zeros((width, workers + 1)).T
+        starts = (shoe_starts(seed, part, shoes.start) for part in (Stream.CARDS, Stream.ACTIONS))
+        arguments = program.parameters, lineups, *starts, sums
+        decider = program.decider
+        launch.run(self.game, self.device, drivers.play, decider, len(shoes), arguments, fixed)
+        return sums.sum(0)[:width]
+
+    def _may_fix_rules(self, program: Program, lineups: Tensor) -> bool:
+        """Whether the kernel with these rules compiled in plays as the general one does.
+
+        The start-up check vouches only for the general kernel, which serves all rules.
+        """
+        if self.device.type == "cpu":
+            return True
+        if program.decider not in self._sound_with_fixed_rules:
+            both = [self._play_shoes(program, lineups, 0, _TRIAL_SHOES, f) for f in (False, True)]
+            self._sound_with_fixed_rules[program.decider] = sound = torch.equal(*both)
+            if not sound:
+                warnings.warn(
+                    f"the kernel that was compiled for {self.game} plays wrongly on {self.device}. "
+                    "Using the general kernel, which is right and a little slower.",
+                    stacklevel=2,
+                )
+        return self._sound_with_fixed_rules[program.decider]

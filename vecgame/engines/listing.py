@@ -1,0 +1,30 @@
+"""Every observation of a game side by side, so that a player can be asked about each once."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vecgame.core import Game
+from vecgame.engines.devices import CPU
+from vecgame.engines.engine import View
+
+
+class Listing(NamedTuple):
+    """Every view of a game, and where each stands in a table of `game.table_size` entries."""
+
+    views: View
+    places: Tensor
+
+
+@lru_cache(maxsize=4)
+def listing(game: Game, device: torch.device) -> Listing:
+    """The game's listing on `device`. A graph that reads it has to keep it alive."""
+    if device != CPU:
+        views, places = listing(game, CPU)
+        return Listing(
+            View(views.observation.to(device), views.legal.to(device)), places.to(device)
+        )
+    observation, legal = game.observations()
+    return Listing(View(observation, legal), game.index(observation, legal))

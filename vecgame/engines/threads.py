@@ -1,0 +1,76 @@
+"""CPU threads for kernels and PyTorch operations, both of which release the interpreter lock.
+
+Numba's own `prange` would double the time to compile, and its OpenMP does not survive a fork.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked child inherits no threads, so each process has its own. They start on demand."""
+    return ThreadPoolExecutor(1024, "vecgame")
+
+
+@contextmanager
+def threads(count: int | None) -> Iterator[None]:
+    """Let the calling thread's kernels and PyTorch operations use `count` CPU threads."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def in_background(work: Callable[[], Result], count: int) -> Future[Result]:
+    """Start `work` on another thread, from which it may use `count` threads."""
+
+    def limited() -> Result:
+        with threads(count):
+            return work()
+
+    return _pool(os.getpid()).submit(limited)
+
+
+def share_out(work: Callable[[int], None], shares: int) -> None:
+    """Call `work` on each share, with as many threads as `torch.set_num_threads` allows."""
+    waiting = iter(range(shares))
+
+    def drain() -> None:
+        for share in waiting:
+            work(share)
+
+    helpers = min(shares, torch.get_num_threads()) - 1
+    started = [_pool(os.getpid()).submit(drain) for _ in range(helpers)]
+    try:
+        drain()
+    finally:
+        wait(started)
+    for helper in started:
+        helper.result()
+
+
+def side_by_side(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """`function` of each piece, a thread a piece. That beats sharing out small operations."""
+    if len(pieces) == 1:
+        return [function(pieces[0])]
+    results: dict[int, Result] = {}
+
+    def work(number: int) -> None:
+        with threads(1):
+            results[number] = function(pieces[number])
+
+    with threads(None):  # PyTorch gives a new thread the count that any thread set last
+        share_out(work, len(pieces))
+    return [results[number] for number in range(len(pieces))]
