@@ -1,6 +1,6 @@
 """Play, grade or inspect a policy. `python evaluate.py --help` lists the keys."""
 
-from vecgame._app.evaluate import main
+from vecgame.cli.evaluate import main
 
 if __name__ == "__main__":
     main()

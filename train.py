@@ -1,6 +1,6 @@
 """Train a policy. `python train.py --help` lists the keys."""
 
-from vecgame._app.train import main
+from vecgame.cli.train import main
 
 if __name__ == "__main__":
     main()

@@ -17,9 +17,9 @@ from matplotlib.figure import Figure as Plot
 from benchmarks import commands, peers, simulator
 from benchmarks.timing import Figure
 from vecgame import VecgameError
-from vecgame._app.folder import plain
-from vecgame._app.progress import short
+from vecgame.cli.progress import short
 from vecgame.engines.devices import find_device
+from vecgame.runs.folder import plain
 
 _PARTS = "casino", "peers", "grid", "start", "training"
 _ROW = "{:20}{:21}{:20}{:>8}{:>11} {:10}{:>22}{:>9}{:>7}"

@@ -11,8 +11,7 @@ from typing import Any
 import torch
 
 from benchmarks.timing import Figure, summed_up
-from vecgame._app.folder import read_result
-from vecgame._app.logs import read_metrics
+from vecgame.runs.folder import read_metrics, read_result
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,7 +36,7 @@ def stop(self):
 _STARTS = {
     "Env": "env = vecgame.Env(vecgame.Blackjack(), device='{device}'); "
     "env.step(env.reset().seat).done.all().item(); stop(None)",
-    "train.py": "from vecgame._app import loop, train; "
+    "train.py": "from vecgame.cli import train; from vecgame.cli.training import loop; "
     "loop.Reporter.after_update = lambda self, _: stop(self); "
     "sys.argv[1:] = ['device={device}', 'out={out}']; train.main()",
 }

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.commands import ROOT, RUNS, train
 from vecgame import Run
-from vecgame._solver import solver_for
+from vecgame.solver import solver_for
 
 _TITLES = {"twenty_one": "four-player 21, infinite deck", "blackjack": "six-deck blackjack"}
 

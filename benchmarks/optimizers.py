@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from vecgame import Holdem, match
-from vecgame._app.sweep import t_quantile
+from vecgame.cli.tasks.sweep import t_quantile
 from vecgame.engines import open_engine
 from vecgame.models import Evolution, Setup
-from vecgame.models._genome import tight_aggressive
-from vecgame.models._optimizers import OPTIMIZERS
+from vecgame.models.evolution.breeding import OPTIMIZERS
+from vecgame.models.evolution.genome import tight_aggressive
 
 
 def train(learner: Evolution, games: float) -> None:

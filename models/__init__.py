@@ -1,16 +1,16 @@
 """Networks, policies and learners. The names here are the ones that `_target_` keys use."""
 
-from vecgame.models._baselines import Random, Threshold
-from vecgame.models._evolution import Evolution
-from vecgame.models._genome import Genome
-from vecgame.models._original_league import OriginalLeague, OriginalNetwork
-from vecgame.models._planners import DrawCount, Rollout
-from vecgame.models._tiny_backprop import TinyBackprop, TinyNetwork
+from vecgame.models.classic.original_league import OriginalLeague, OriginalNetwork
+from vecgame.models.classic.tiny_backprop import TinyBackprop, TinyNetwork
+from vecgame.models.evolution.genome import Genome
+from vecgame.models.evolution.learner import Evolution
 from vecgame.models.learners.base import Learner, Setup
 from vecgame.models.learners.league import League
 from vecgame.models.learners.selfplay import SelfPlay
-from vecgame.models.mlp import MLP
-from vecgame.models.networks import NetworkPolicy
+from vecgame.models.networks.mlp import MLP
+from vecgame.models.policies.baselines import Random, Threshold
+from vecgame.models.policies.network import NetworkPolicy
+from vecgame.models.policies.planners import DrawCount, Rollout
 
 __all__ = [
     "MLP",

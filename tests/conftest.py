@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from vecgame._app import evaluate, train
+from vecgame.cli import evaluate, train
 
 # The tests run side by side, so each takes one core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from vecgame import Blackjack, Env
 from vecgame.chance import Stream, below, bits, branch, even_spacing, origin, sample_start
-from vecgame.games import _cards as cards
-from vecgame.games.blackjack._kernel import CARDS, HOLE, UPCARD
+from vecgame.games import cards
+from vecgame.games.blackjack.kernel import CARDS, HOLE, UPCARD
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 

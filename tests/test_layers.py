@@ -7,12 +7,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"_checks", "_openmp", "core", "chance"},
-    {"engines", "policy", "_solver", "_narrator"},
+    {"checks", "openmp", "core", "chance"},
+    {"engines", "policy", "solver", "narrator"},
     {"games"},
     {"arena", "env"},
     {"models", "adapters", "testing"},
-    {"_app", "__init__"},
+    {"runs", "cli", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

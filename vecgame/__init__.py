@@ -1,10 +1,8 @@
 """Card games by the thousand as tensors. docs/python.md lists what is public."""
 
-from vecgame import _openmp  # noqa: F401
-from vecgame._app.runs import Run, load_policy
-from vecgame._checks import VecgameError
-from vecgame._solver import grade
+from vecgame import openmp  # noqa: F401
 from vecgame.arena import Match, Score, match
+from vecgame.checks import VecgameError
 from vecgame.core import Game, State
 from vecgame.engines import Graphs
 from vecgame.env import Env
@@ -12,6 +10,9 @@ from vecgame.games.blackjack import Blackjack, Chart
 from vecgame.games.holdem import Holdem
 from vecgame.games.twenty_one import TwentyOne
 from vecgame.policy import Policy, View
+from vecgame.runs.names import load_policy
+from vecgame.runs.run import Run
+from vecgame.solver import grade
 
 __all__ = [
     "Blackjack",

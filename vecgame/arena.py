@@ -8,7 +8,7 @@ from functools import partial
 
 import torch
 
-from vecgame._checks import Count, Seed, VecgameError, checked
+from vecgame.checks import Count, Seed, VecgameError, checked
 from vecgame.core import Game
 from vecgame.engines import Engine, Team, open_engine
 from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, N, X

@@ -5,20 +5,16 @@ names the rest itself. It holds the cards that remain, never their order.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
 import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
-from vecgame._checks import VecgameError, checked_arguments
-
-if TYPE_CHECKING:
-    from vecgame._narrator import Narrator
-    from vecgame._solver import Solver
+from vecgame.checks import VecgameError, checked_arguments
 
 __all__ = ["COUNTER", "CUT", "LEGAL", "OWN", "SEAT", "Game", "Row", "State", "jitable"]
 
@@ -60,6 +56,8 @@ class Game(ABC):
     words: ClassVar[int]
     kernel: ClassVar[Any] = None  # a module with the same methods for one table, for Numba
     private_cards: ClassVar[bool] = False  # whether seats act on cards that others cannot see
+    baselines: ClassVar[tuple[str, ...]] = ("random",)  # the policies that training is measured by
+    default_policy: ClassVar[str] = "optimal"  # what `evaluate.py` takes without `policy=`
 
     def __post_init__(self) -> None:
         for rule, value in checked_arguments(type(self), asdict(self), "game.").items():
@@ -94,6 +92,11 @@ class Game(ABC):
     @abstractmethod
     def observation_sizes(self) -> tuple[int, ...]:
         """How many values, counted from 0, each field of the observation can take."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The names of the observation's fields, in order."""
+        return ()
 
     @property
     def constants(self) -> tuple[int, ...]:
@@ -146,16 +149,22 @@ class Game(ABC):
         """Where each observation and its mask stand in a table."""
         raise VecgameError(f"{self} has too many observations to index")
 
-    def _situation(self, *args: Any, **situation: Any) -> tuple[Tensor, Tensor]:
+    def situation(self, *args: Any, **situation: Any) -> tuple[Tensor, Tensor]:
         """The observation and mask, one row each, of a decision that a person describes."""
         raise VecgameError(f"{self.name} cannot be asked about a situation; call the policy")
 
-    def _solver(self) -> "Solver | None":
-        """The exact solver for these rules, if there is one."""
+    # Policies, solvers and narrators are built on games, so their types cannot be named here.
+
+    def make_policies(self) -> Mapping[str, Any]:
+        """Each `Policy` that this game brings along, by the name that `policy=` takes."""
+        return {}
+
+    def make_solver(self) -> Any:
+        """The `Solver` for these rules, or None if there is none."""
         return None
 
-    def _narrator(self) -> "Narrator | None":
-        """What tells this game to people, if anything does."""
+    def make_narrator(self) -> Any:
+        """The `Narrator` that tells this game to people, or None for the plain one."""
         return None
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecgame._checks import Seed, VecgameError, checked
 from vecgame.chance import STRIDE, Stream
+from vecgame.checks import Seed, VecgameError, checked
 from vecgame.core import Game, State
 from vecgame.engines import Engine, Graphs, Tables, capture, open_engine
 from vecgame.engines.devices import marked_rows

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from vecgame._checks import VecgameError
+from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine, Program, View, drivers
 from vecgame.engines.devices import CPU, marked_rows

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from vecgame._checks import Count, VecgameError, checked
 from vecgame.arena import Arena
 from vecgame.chance import STRIDE, Stream, branch
+from vecgame.checks import Count, VecgameError, checked
 from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State
 from vecgame.engines import Engine, KernelEngine, TensorEngine, cuda, rehearsal
 from vecgame.engines.devices import CPU, find_device

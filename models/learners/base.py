@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from vecgame._checks import VecgameError
 from vecgame.chance import Stream, origin
+from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine, Graphs
 from vecgame.policy import Lookup, Policy

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from vecgame._checks import VecgameError
 from vecgame.chance import Integers, bits
+from vecgame.checks import VecgameError
 from vecgame.core import LEGAL, Row, allows, jitable
 from vecgame.engines import Program, Redraws, drivers
 from vecgame.engines.listing import Listing, listing
 from vecgame.models.learners.base import Setup
-from vecgame.models.networks import is_plain_mlp, map_values
+from vecgame.models.networks.outputs import is_plain_mlp, map_values
 from vecgame.policy import Lookup, View, certainly
 
 # An entry is an action plus _ACTIONS times a level.

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from vecgame._checks import Count, Rate, Samples, VecgameError
 from vecgame.arena import Arena
 from vecgame.chance import Stream, origin
+from vecgame.checks import Count, Rate, Samples, VecgameError
 from vecgame.engines.devices import require_memory
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.explorers import Explorers

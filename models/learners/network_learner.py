@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from vecgame._checks import VecgameError
+from vecgame.checks import VecgameError
 from vecgame.engines.startup import check_network
 from vecgame.models.learners.base import Learner, Setup
-from vecgame.models.networks import NetworkPolicy
+from vecgame.models.policies.network import NetworkPolicy
 from vecgame.policy import Policy
 
 

@@ -7,7 +7,7 @@ which takes longer than the rest of start-up.
 import torch
 from torch import Tensor, nn
 
-from vecgame._checks import VecgameError
+from vecgame.checks import VecgameError
 
 _BETAS = 0.9, 0.99
 _EPSILON = 1e-8

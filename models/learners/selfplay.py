@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from vecgame._checks import Count, Rate, Samples, VecgameError
+from vecgame.checks import Count, Rate, Samples, VecgameError
 from vecgame.engines.devices import require_memory
 from vecgame.engines.threads import threads
 from vecgame.models.learners.base import Setup

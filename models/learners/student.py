@@ -16,7 +16,7 @@ from vecgame.models.learners.optimiser import (
     trainable,
     update_average,
 )
-from vecgame.models.networks import is_plain_mlp, outputs
+from vecgame.models.networks.outputs import is_plain_mlp, outputs
 from vecgame.policy import View
 
 _LOSSES = "loss/action", "loss/level", "loss/win"

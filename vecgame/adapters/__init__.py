@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from vecgame.adapters._gymnasium import GymnasiumEnv, GymnasiumVectorEnv
-    from vecgame.adapters._pettingzoo import PettingZooEnv
-    from vecgame.adapters._torchrl import TorchRLEnv
+    from vecgame.adapters.gymnasium import GymnasiumEnv, GymnasiumVectorEnv
+    from vecgame.adapters.pettingzoo import PettingZooEnv
+    from vecgame.adapters.torchrl import TorchRLEnv
 
 __all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "PettingZooEnv", "TorchRLEnv"]
 
@@ -24,4 +24,4 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if find_spec(library) is None:
         raise ModuleNotFoundError(f"{name} needs {library}: pip install {library}", name=library)
-    return getattr(import_module(f"{__name__}._{library}"), name)
+    return getattr(import_module(f"{__name__}.{library}"), name)

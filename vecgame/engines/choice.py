@@ -5,7 +5,7 @@ from typing import Literal
 
 import torch
 
-from vecgame._checks import VecgameError, checked
+from vecgame.checks import VecgameError, checked
 from vecgame.core import Game
 from vecgame.engines import startup
 from vecgame.engines.devices import CPU, find_device

@@ -6,7 +6,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from vecgame._checks import VecgameError
+from vecgame.checks import VecgameError
 
 CPU = torch.device("cpu")
 

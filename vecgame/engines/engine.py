@@ -16,8 +16,8 @@ from typing import ClassVar, Protocol
 import torch
 from torch import Tensor
 
-from vecgame._checks import Count, VecgameError, checked
 from vecgame.chance import STRIDE, Stream, branch, even_spacing, sample_start, shoe_starts
+from vecgame.checks import Count, VecgameError, checked
 from vecgame.core import COUNTER, CUT, Game, State
 from vecgame.engines.devices import marked_rows, require_memory
 from vecgame.engines.drivers import Decider

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeAlias
 import torch
 from torch import Tensor, nn
 
-from vecgame._checks import VecgameError, first_line
+from vecgame.checks import VecgameError, first_line
 from vecgame.engines import capture
 from vecgame.engines.capture import Recording, Result, as_bytes, tensors_in
 from vecgame.engines.devices import find_device

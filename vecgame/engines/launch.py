@@ -20,7 +20,7 @@ from vecgame.engines.drivers import WORTH_A_THREAD, Decider, Driver
 from vecgame.engines.threads import share_out
 
 _PACKAGE = Path(__file__).parents[1]
-_ABOVE_ALL_KERNELS = "_app", "adapters"  # no kernel can import from these folders
+_ABOVE_ALL_KERNELS = "cli", "adapters"  # no kernel can import from these folders
 
 # `_on_cpu` and `_on_cuda` are templates: `_specialise` copies one and fills in these globals. A
 # closure would do the same, but Numba's disk cache can miss on closures.

@@ -22,7 +22,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
-from vecgame._checks import VecgameError, first_line
+from vecgame.checks import VecgameError, first_line
 from vecgame.core import Game, State
 from vecgame.engines import cuda
 from vecgame.engines.devices import CPU

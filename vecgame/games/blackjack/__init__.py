@@ -1,6 +1,6 @@
 """Casino blackjack."""
 
-from vecgame.games.blackjack._chart import Chart
-from vecgame.games.blackjack._game import Blackjack
+from vecgame.games.blackjack.charts.chart import Chart
+from vecgame.games.blackjack.game import Blackjack
 
 __all__ = ["Blackjack", "Chart"]

@@ -1,5 +1,5 @@
 """No-limit Texas hold'em for two to six players."""
 
-from vecgame.games.holdem._game import Holdem
+from vecgame.games.holdem.game import Holdem
 
 __all__ = ["Holdem"]

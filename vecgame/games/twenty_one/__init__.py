@@ -1,5 +1,5 @@
 """Twenty-one for two to six players, with no dealer."""
 
-from vecgame.games.twenty_one._game import TwentyOne
+from vecgame.games.twenty_one.game import TwentyOne
 
 __all__ = ["TwentyOne"]

@@ -1,0 +1,1 @@
+"""Two older methods, kept to compare with. docs/agents.md describes them."""

@@ -1,0 +1,104 @@
+"""The 38-5-1 blackjack network, kept as a baseline. docs/agents.md describes it."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from vecgame.checks import Count, Rate, VecgameError
+from vecgame.core import Game, State
+from vecgame.engines.devices import require_memory
+from vecgame.games.blackjack import Blackjack
+from vecgame.models.learners.base import Setup
+from vecgame.models.learners.network_learner import NetworkLearner
+from vecgame.models.learners.recorder import Decisions, record
+from vecgame.models.policies.network import NetworkPolicy
+from vecgame.policy import Policies
+
+_SCORES = 19  # 2 to 20
+_AVERAGING = 0.01
+
+
+class TinyNetwork(nn.Module):
+    """One-hot scores of player and dealer, five sigmoid units, and one output: hit above 0.5."""
+
+    def __init__(self, game: Game) -> None:
+        super().__init__()
+        if not isinstance(game, Blackjack):
+            raise VecgameError("the 38-5-1 network plays blackjack")
+        hidden, output = nn.Linear(2 * _SCORES, 5), nn.Linear(5, 1)
+        self.layers = nn.Sequential(hidden, nn.Sigmoid(), output, nn.Sigmoid())
+        for layer in (hidden, output):  # with smaller weights, all hands swing to one action
+            nn.init.uniform_(layer.weight, -1, 1)
+
+    def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
+        """The output as the value of hitting, beside 0.5 for standing and less for all else."""
+        scores = torch.arange(2, 2 + _SCORES, device=observation.device)
+        totals = torch.stack([observation[:, 0], observation[:, 3]], 1)
+        hit = self.layers((totals[:, :, None] == scores).flatten(1).float())
+        return torch.cat([torch.full_like(hit, 0.5), hit, hit.new_zeros((len(hit), 4))], 1)
+
+
+class TinyBackprop(NetworkLearner):
+    """Repeats the decisions of won rounds and reverses those of lost ones.
+
+    Where both actions mostly lose, each teaches the other and the output hovers about 0.5, so the
+    weights of any one moment choose there by chance. The result is their running average.
+    """
+
+    suits_gpu = False  # its batches are tiny
+
+    def __init__(self, setup: Setup, lr: Rate = 4.0, batch: Count = 256) -> None:
+        self._network = setup.network()
+        if not isinstance(self._network, TinyNetwork):
+            raise VecgameError("learner=tiny_backprop needs model=tiny")
+        self._average = copy.deepcopy(self._network)
+        super().__init__(setup, 500_000, network=self._network, average=self._average)
+        require_memory(setup.device, batch * 4096, f"learner.batch={batch}")
+        self._lr, self._batch = lr, batch
+
+    def update(self) -> Mapping[str, Tensor | float]:
+        moves, end = self._play(self._network, self._batch)
+        chosen = moves.legal[:, 1]  # a forced stand is no decision
+        game, hit = moves.game[chosen], moves.action[chosen] == 1
+
+        # Decision t of T carries t/T of the error, and a push teaches nothing.
+        counts, order = game.bincount(minlength=self._batch), game.argsort(stable=True)
+        t = order.argsort() - (counts.cumsum(0) - counts)[game] + 1
+        result = end.payoff[game, 0]
+        weight = t / counts[game] * (result != 0)
+        output = self._network(moves.observation[chosen], moves.legal[chosen])[:, 1]
+        loss = (weight * (output - (hit == (result > 0)).float()) ** 2).sum() / self._batch
+
+        weights = list(self._network.parameters())
+        with torch.no_grad():
+            for part, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
+                part.sub_(gradient, alpha=self._lr)
+            for mean, part in zip(self._average.parameters(), weights, strict=True):
+                mean.lerp_(part, _AVERAGING)
+        self.games += self._batch
+        self._keep(self.updates + 1, ratio=4)
+        return {"loss/choice": loss.detach()}
+
+    def _play(self, network: nn.Module, rounds: int) -> tuple[Decisions, State]:
+        engine = self.setup.engine
+        tables = engine.first_games(self.setup.seed, engine.numbers(self.games, rounds))
+        team = Policies(engine, [NetworkPolicy(network)])
+        return record(tables, team, torch.zeros_like(tables.counters)[:, None])
+
+    def closing_report(self) -> dict[str, Any]:
+        """The win rate on fresh rounds: of all of them, and of those that were not pushes."""
+        payoff = self._play(self._average, 200_000)[1].payoff
+        wins = int((payoff > 0).sum())
+        of_all, of_decided = wins / len(payoff), wins / int(payoff.count_nonzero())
+        summary = f"wins {of_all:.1%} of {len(payoff):,} rounds, {of_decided:.1%} of decided ones"
+        return {"win_rate": of_all, "win_rate_decided": of_decided, "summary": summary}
+
+    def _best(self) -> nn.Module:
+        return self._average
+
+    def _start_from(self, network: nn.Module) -> None:
+        for mine in (self._network, self._average):
+            mine.load_state_dict(network.state_dict())

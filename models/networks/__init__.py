@@ -1,0 +1,1 @@
+"""The default network, and how any network is asked for its values."""

@@ -1,0 +1,117 @@
+"""The default network."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Annotated, Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vecgame.checks import Range
+from vecgame.core import Game
+
+_MOST_CATEGORIES = 64
+_ROWS_IN_CACHE = 4096  # of activations, on a CPU
+
+
+class MLP(nn.Module):
+    """Fully connected ReLU layers.
+
+    Every field of the observation enters as a magnitude, and a field with few values also one-hot.
+    """
+
+    small: Tensor  # the fields that also enter one-hot
+    starts: Tensor  # [small field]: the first of its one-hot inputs
+    fields: Tensor  # [one-hot input]: its field
+    values: Tensor  # [one-hot input]: the value for which it is 1
+    sizes: Tensor  # [field]
+
+    def __init__(self, game: Game, hidden: list[Annotated[int, Range(1, 8192)]]) -> None:
+        super().__init__()
+        sizes = game.observation_sizes
+        small = [field for field, size in enumerate(sizes) if size <= _MOST_CATEGORIES]
+        inputs = [(field, value) for field in small for value in range(sizes[field])]
+        for name, numbers in {
+            "small": small,
+            "starts": [inputs.index((field, 0)) for field in small],
+            "fields": [field for field, _ in inputs],
+            "values": [value for _, value in inputs],
+            "sizes": sizes,
+        }.items():
+            self.register_buffer(name, torch.tensor(numbers, dtype=torch.int64), persistent=False)
+        self.all_small, self.stake = len(small) == len(sizes), game.stake
+        widths = [len(inputs) + len(sizes), *hidden, len(game.actions) + 1]
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
+
+    def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
+        numbers = observation.T.contiguous()
+        small = numbers if self.all_small else numbers.index_select(0, self.small)
+        inputs = numbers.new_zeros(
+            (len(self.fields) + len(self.sizes), numbers.shape[1]), dtype=torch.float32
+        )
+        inputs.scatter_(0, small + self.starts[:, None], 1)
+        inputs[len(self.fields) :] = _magnitudes(numbers.float(), self.sizes[:, None])
+        x = self.layers[0](inputs.T)
+        for layer in list(self.layers)[1:]:
+            x = layer(x.relu_())
+        return self._in_rewards(x)
+
+    def by_lookup(self, observation: Tensor) -> Tensor:
+        """What `forward` gives if all fields are small, with much less work for a CPU.
+
+        The first layer becomes a sum of one stored row for each field's value.
+        """
+        layers = cast(Iterable[nn.Linear], self.layers)
+        (weight, bias), *later = ((layer.weight, layer.bias) for layer in layers)
+        hot, slopes = weight.T.split([len(self.fields), len(self.sizes)])
+        magnitudes = _magnitudes(self.values, self.sizes[self.fields])
+        rows = hot + magnitudes[:, None] * slopes.index_select(0, self.fields)
+        rows, starts = (rows + bias / len(self.sizes)).contiguous(), self.starts.int()
+        summed = _SumOfRows.apply if rows.requires_grad else _sum_of_rows
+
+        def outputs(piece: Tensor) -> Tensor:
+            x: Tensor = summed(piece.int() + starts, rows)
+            for weight, bias in later[:-1]:
+                x = (x.relu_() @ weight.T).add_(bias)
+            # With so few outputs, the transposed product is quicker.
+            for weight, bias in later[-1:]:
+                x = (weight @ x.relu_().T).add_(bias[:, None]).T
+            return x
+
+        pieces = [observation] if torch.is_grad_enabled() else observation.split(_ROWS_IN_CACHE)
+        return self._in_rewards(torch.cat([outputs(piece).T for piece in pieces], 1).T)
+
+    def _in_rewards(self, x: Tensor) -> Tensor:
+        """The last layer's outputs, with the values turned from stakes into rewards."""
+        return x if self.stake == 1 else torch.cat([x[:, :-1] * self.stake, x[:, -1:]], 1)
+
+
+def _magnitudes(values: Tensor, sizes: Tensor) -> Tensor:
+    """Values from 0 to size - 1, spread evenly between -1 and 1."""
+    return (2 * values + 1) / sizes - 1
+
+
+def _sum_of_rows(chosen: Tensor, rows: Tensor) -> Tensor:
+    """For each table, the sum of the `rows` with the numbers `chosen[table, field]`."""
+    return nn.functional.embedding_bag(chosen, rows, mode="sum")
+
+
+class _SumOfRows(torch.autograd.Function):
+    """The same, with a gradient that takes a CPU a fraction of the time of PyTorch's own."""
+
+    @staticmethod
+    def forward(context: Any, chosen: Tensor, rows: Tensor) -> Tensor:
+        context.chosen, context.rows = chosen, len(rows)
+        return _sum_of_rows(chosen, rows.detach())
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        """A row's gradient is the sum over the tables that chose it, so it is another bag."""
+        choices = context.chosen.numpy().ravel()
+        # NumPy sorts integers this narrow in linear time.
+        narrow = choices.astype(np.min_scalar_type(context.rows))
+        tables = np.argsort(narrow, kind="stable") // context.chosen.shape[1]
+        counts = np.bincount(choices, minlength=context.rows)
+        members, starts = torch.from_numpy(tables), torch.from_numpy(counts.cumsum() - counts)
+        return None, nn.functional.embedding_bag(members, gradient.contiguous(), starts, mode="sum")

@@ -1,0 +1,59 @@
+"""Asks a network for the value of each action and for the chance of winning.
+
+A network is built as `Network(game, **settings)`. It maps `observation[table, field]` and
+`legal[table, action]` to `[table, action + 1]`: each action's value, then the logit of winning.
+"""
+
+from collections.abc import Callable
+from typing import TypeGuard
+
+import torch
+from torch import Tensor, nn
+
+from vecgame.checks import VecgameError
+from vecgame.engines.threads import side_by_side
+from vecgame.models.networks.mlp import MLP
+from vecgame.policy import View, in_batches
+
+_ROWS_A_THREAD = 1 << 15
+
+
+def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
+    """Whether `network` is an MLP as it was built, so that we know all that it computes."""
+    return (
+        type(network) is MLP
+        and all(type(layer) is nn.Linear for layer in network.layers)
+        and not any(
+            part._forward_hooks or part._forward_pre_hooks for part in (network, *network.layers)
+        )
+    )
+
+
+def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
+    """The action values `[table, action]` and the logits of winning `[table]`."""
+    if is_plain_mlp(network) and network.all_small and view.legal.is_cpu:
+        out = network.by_lookup(view.observation)
+    else:
+        out = network(view.observation, view.legal)
+    wanted = [len(view.legal), view.legal.shape[1] + 1]
+    if list(out.shape) != wanted:
+        raise VecgameError(
+            f"{type(network).__name__} must return a value for each action and a logit of winning, "
+            f"shape {wanted}, not {list(out.shape)}"
+        )
+    return out[:, :-1], out[:, -1]
+
+
+def map_values(
+    function: Callable[[Tensor, Tensor], Tensor], network: nn.Module, view: View
+) -> Tensor:
+    """`function(action values, legal)` for any number of views, a piece at a time."""
+
+    @torch.no_grad()
+    def mapped(piece: View) -> Tensor:
+        return function(outputs(network, piece)[0], piece.legal)
+
+    if not is_plain_mlp(network) or not view.legal.is_cpu:  # another may not be safe for threads
+        return in_batches(mapped, view)
+    starts = range(0, len(view.legal), _ROWS_A_THREAD)
+    return torch.cat(side_by_side(mapped, [view[i : i + _ROWS_A_THREAD] for i in starts]))

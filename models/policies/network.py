@@ -1,0 +1,32 @@
+"""The policy that follows a network."""
+
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+
+from vecgame.checks import Range, checked
+from vecgame.models.networks.outputs import outputs
+from vecgame.policy import Policy, View, certainly
+
+
+class NetworkPolicy(Policy):
+    """Takes the legal action of highest value or, with a temperature, samples their softmax."""
+
+    def __init__(self, network: nn.Module, temperature: float = 0) -> None:
+        self.network = network
+        self.temperature = checked("temperature", temperature, Annotated[float, Range(0)])
+
+    @torch.no_grad()
+    def values(self, view: View) -> tuple[Tensor, Tensor]:
+        """The value of each action, -inf if it is illegal, and the chance of winning."""
+        device = next(self.network.parameters()).device
+        there = View(view.observation.to(device), view.legal.to(device))
+        values, win = (part.to(view.legal.device) for part in outputs(self.network, there))
+        return values.masked_fill(~view.legal, -torch.inf), win.sigmoid()
+
+    def __call__(self, view: View) -> Tensor:
+        values, _ = self.values(view)
+        if self.temperature:
+            return (values / max(self.temperature, 1e-20)).softmax(1)
+        return certainly(values.argmax(1), view)

@@ -1,0 +1,221 @@
+"""The two commands as a user types them."""
+
+import csv
+import io
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from places import REFERENCE
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import vecgame
+from vecgame.cli.tasks.sweep import t_quantile
+from vecgame.cli.training import monitor
+from vecgame.runs.folder import read_metrics
+
+CHART = REFERENCE / "chart_6d_s17_das.csv"
+SMALL = "game.players=2", "games=4e4"
+SWEPT = *SMALL, "learner.batch=512", "grades=1"
+
+
+def test_a_run_and_its_evaluation(cli):
+    result = cli.train("game.players=2", "game.decks=0", "games=3e5", "out=my runs/café (1)")
+    run = cli.folder
+    assert (result["status"], result["device"], result["backend"]) == ("done", "cpu", "numba")
+    assert result["games"] == 303_104
+    assert {path.name for path in Path().iterdir()} == {"my runs"}
+
+    exact = cli.evaluate(f"policy={run}", "task=exact")
+    assert (
+        exact["nash_conv"] == result["nash_conv"] == pytest.approx(sum(exact["best_response_gain"]))
+    )
+    assert exact["acting"] == "greedy"
+    played = cli.evaluate(f"policy={run}", "games=1e6")
+    for seat, value in zip(played["seats"], exact["value"], strict=True):
+        assert abs(seat["mean"] - value) < 4 * seat["stderr"]
+    sampled = cli.evaluate(f"policy={run}", "task=exact", "temperature=0.5")
+    assert sampled["acting"] == "sampled" and sampled["nash_conv"] > 2 * exact["nash_conv"]
+    assert cli.evaluate(f"policy={run}:1", "task=exact")["nash_conv"] > exact["nash_conv"]
+    assert cli.evaluate(f"policy={run}", "game.decks=2", "games=10")["rules"]["decks"] == 2
+
+    opened = vecgame.Run(run)
+    assert opened.ask(hands=[["K", 9], [10, 4]], seat=1) == "hit"
+    assert opened.ask(hands=[["K", 7], [10, 10]], seat=1) == "hold"
+
+    with pytest.raises(vecgame.VecgameError, match="takes hands and seat"):
+        opened.ask(hand=[10, 6])
+    with pytest.raises(vecgame.VecgameError, match="was made for TwentyOne"):
+        vecgame.match(vecgame.Blackjack(), opened.policy)
+
+    events = EventAccumulator(str(run)).Reload()
+    curves = {"nash_conv", "value/seat_1", "win_rate/seat_0", "loss/action", "baseline/random"}
+    assert curves | {"calibration/win_error", "speed/games_per_second"} < {
+        *events.Tags()["scalars"]
+    }
+    assert events.Scalars("nash_conv")[-1].value == pytest.approx(result["nash_conv"])
+    assert events.Tags()["images"] == ["strategy"]
+    assert b"learner.lr" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+
+
+def test_grades_come_from_the_snapshots_and_never_change_what_is_learned(cli, monkeypatch):
+    line = "game.players=3", "games=2e5", "learner.batch=1024"
+    asked = cli.train(*line, "grades=7", "out=asked")
+    tabulated, tabulate = [], monitor.tabulate
+    monkeypatch.setattr(monitor, "tabulate", lambda p, *a: tabulated.append(p) or tabulate(p, *a))
+    usual = cli.train(*line, "out=usual")
+    assert usual["nash_conv"] == asked["nash_conv"]
+    assert sum("nash_conv" in row for row in read_metrics(Path("asked"))) == 7
+    *tables, last = (type(policy).__name__ for policy in tabulated)
+    assert set(tables) == {"Lookup"} and last == "NetworkPolicy"
+
+
+def test_other_libraries_log_nothing_to_the_terminal(cli):
+    Path("mine.py").write_text(
+        "import logging\n"
+        "from vecgame.models import SelfPlay\n"
+        "class Learner(SelfPlay):\n"
+        "    def closing_report(self):\n"
+        "        logging.getLogger('numba.cuda.cudadrv.driver').info('init')\n"
+        "        logging.getLogger('matplotlib.font_manager').warning('building the font cache')\n"
+        "        logging.getLogger('mine').warning('my own warning')\n"
+        "        return {}\n"
+    )
+    said = cli.start(*SWEPT, "learner._target_=mine.Learner", "out=run").communicate()[0]
+    assert "my own warning" in said and "init\n" not in said and "font" not in said
+
+
+def test_blackjack_tasks(cli):
+    exact = cli.evaluate(f"policy={CHART}", "task=exact")
+    assert exact["value"] == pytest.approx([-0.0040592], abs=1e-6)
+    hand = cli.evaluate("task=hand", "hand=[A,7]", "upcard=2")
+    assert hand["actions"] == pytest.approx(
+        {"stand": 0.124001, "hit": 0.063289, "double": 0.120980}, abs=1e-6
+    )
+    assert cli.evaluate("task=hand", "game=blackjack_instant21", "hand=[9,9]", "upcard=[10,7]")[
+        "actions"
+    ]["stand"] == pytest.approx(1)
+    cli.evaluate("policy=basic", "task=strategy")
+    assert (cli.folder / "strategy.csv").read_text().split() == CHART.read_text().split()
+
+
+def test_a_users_own_network_and_learner(cli):
+    Path("mine.py").write_text(
+        "from vecgame.models import MLP, SelfPlay\n"
+        "class Net(MLP):\n"
+        "    def __init__(self, game, hidden, width: int):\n"
+        "        super().__init__(game, [width])\n"
+        "class Learner(SelfPlay):\n"
+        "    def closing_report(self):\n"
+        "        return {'width': self.policy().network.layers[0].out_features}\n"
+    )
+    mine = "model._target_=mine.Net", "learner._target_=mine.Learner"
+    assert cli.train(*SMALL, *mine, "+model.width=7", "out=run")["width"] == 7
+    assert cli.evaluate("policy=run", "games=100")["games"] == 100
+    assert "model.width must be a whole" in cli.refusal("train", *mine, "+model.width=0.5")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train device=cuda", "device=cuda is not available"),
+        ("train device=tpu", "device must be"),
+        ("train sede=1", "unknown key 'sede'"),
+        ("train +sede=1", "Did you mean 'seed'"),
+        ("train game.dekcs=1", "Did you mean 'decks'"),
+        ("train +learner.rate=1", "unknown key 'learner.rate'"),
+        ("train game=poker", "Could not find 'game/poker'"),
+        ("train game.players=7", "game.players must be between 2 and 6"),
+        ("train learner.lr=nan", "learner.lr must be a finite number"),
+        ("train games=0", "games must be between"),
+        ("train games=1.5", "whole number"),
+        ("train seed=-1", "seed must be between"),
+        ("train tables=1e12", "needs about"),
+        ("train learner.batch=1e12", "needs about"),
+        ("train model.hidden=[0]", "model.hidden must be between"),
+        ("train model._target_=os.system", "not a subclass"),
+        ("train model._target_=no.such.Thing", "cannot import"),
+        ("train game=blackjack learner=league", "needs opponents"),
+        ("train learner=tiny_backprop", "needs model=tiny"),
+        ("train out=", "out= is empty"),
+        ("train out=[a,b]", "expected one path"),
+        ("train game=null experiment=null seed=x", "seed must be"),
+        ("evaluate policy=~nobody-at-all/x", "is not a run folder"),
+        ("evaluate policy=random temperature=1", "is for networks"),
+        ("train resume=nowhere", "does not exist"),
+        ("train resume=.", "holds no checkpoint"),
+        ("evaluate policy=radnom", "Did you mean 'random'"),
+        ("evaluate policy=threshold:x", "whole number"),
+        ("evaluate policy=basic game=twenty_one", "has no policy 'basic'"),
+        (f"evaluate policy={CHART} game=twenty_one", "blackjack chart"),
+        ("evaluate policy=basic opponents=random", "one seat"),
+        ("evaluate policy=random opponents=[random,random]", "one opponent or 3"),
+        ("evaluate policy=rollout task=exact", "can only be simulated"),
+        ("evaluate policy=random task=exact game.players=6", "no exact solver"),
+        ("evaluate task=guess", "task must be one of"),
+        ("evaluate task=hand", "needs a hand"),
+        ("evaluate task=hand hand=[8,X] upcard=2", "'X' is not a card"),
+        ("evaluate hand=[8,8]", "no use for hand"),
+        ("evaluate task=crossplay policy=random", "several policies"),
+        ("evaluate task=sweep path=nowhere", "does not exist"),
+    ],
+)
+def test_bad_input_names_its_cause(cli, line, cause):
+    assert cause in cli.refusal(*line.split())
+
+
+def test_a_sweep_survives_a_failed_job_and_is_ranked(cli):
+    cli.refusal("train", "-m", *SWEPT, "learner.lr=1e-5,-1,1e-2", "seed=0,1", "out=sweep")
+    alone = cli.train(*SWEPT, "learner.lr=1e-2", "seed=1")
+    assert json.loads(Path("sweep/5/result.json").read_text())["nash_conv"] == alone["nash_conv"]
+    assert "already holds a sweep" in cli.refusal("train", "-m", "seed=0,1", "out=sweep")
+    cli.train("-m", *SWEPT, "learner.lr=1e-5", "seed=0,1", "out=sweep", "if_exists=resume")
+    assert cli.printed.count("has finished") == 2
+
+    Path("sweep/0/result.json").unlink()  # as after a kill
+    result = cli.evaluate("task=sweep", "path=sweep")
+    first, second = result["ranking"]
+    assert (first["settings"], first["runs"]) == ("learner.lr=0.01", 2)
+    assert first["mean"] < second["mean"] and second["interval95"] is None
+    failures = [(each["job"], each["status"]) for each in result["failures"]]
+    assert failures == [("0", "unfinished"), ("2", "failed"), ("3", "failed")]
+    assert "learner.lr must be" in cli.printed and (cli.folder / "sweep.png").exists()
+
+
+def test_students_t():
+    assert [t_quantile(n) for n in (1, 2, 9, 1000)] == pytest.approx(
+        [12.706, 4.303, 2.262, 1.962], abs=1e-3
+    )
+
+
+def test_crossplay_equals_its_matches_and_keeps_names_as_text(cli):
+    cli.train(*SMALL, "out='=run $x$'".replace("'", ""))
+    table = cli.evaluate("task=crossplay", "policy=['=run $x$',threshold:17]", "games=8000")
+    rows = list(csv.DictReader((cli.folder / "crossplay.csv").open()))
+    assert rows[0]["policy"] == "'=run $x$" and (cli.folder / "crossplay.png").exists()
+    single = cli.evaluate("policy=threshold:17", "opponents==run $x$", "games=2000")
+    assert (table["mean"][1][0], table["stderr"][1][0]) == (single["mean"], single["stderr"])
+    assert cli.evaluate("task=crossplay", "policy==run $x$", "games=90")["policies"] == [
+        "1",
+        "4",
+        "final",
+    ]
+
+
+def test_play_scores_a_person_beside_the_policy(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("x\n\n?\n" + " S \n" * 20))
+    result = cli.evaluate("task=play", "game=blackjack", "game.decks=0", "games=20")
+    assert cli.printed.count("not one of the choices") == 2 and "exact values" in cli.printed
+    assert 0 < result["best_decisions"] < result["decisions"] and result["cost"] > 0
+    for name, score in (("threshold:0", "score"), ("basic", "policy_score")):
+        same = cli.evaluate(f"policy={name}", "game=blackjack", "game.decks=0", "games=20")
+        assert same["mean"] * 20 == pytest.approx(result[score])
+
+
+def test_play_shows_a_networks_values_and_ends_with_the_input(cli, monkeypatch):
+    cli.train(*SMALL, "out=run")
+    monkeypatch.setattr(sys, "stdin", io.StringIO("hold\ns\n"))
+    result = cli.evaluate("task=play", "policy=run", "hints=true")
+    assert (result["status"], result["games"]) == ("done", 2)
+    assert all(word in cli.printed for word in ("values hold", "hit", "win", "to act"))

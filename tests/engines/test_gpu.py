@@ -1,0 +1,167 @@
+"""The GPU path, as far as it can be followed without a GPU; and, marked `gpu`, the rest."""
+
+import ctypes
+import inspect
+import os
+import re
+import subprocess
+import sys
+import warnings
+from importlib.util import find_spec
+
+import pytest
+import torch
+from places import ROOT
+from stand_ins import CUDA, GAMES, HOST_AS_CUDA, LEARNED, STREAM, driverless, fake_tensors, learner
+
+from vecgame import Blackjack, Env, TwentyOne, match
+from vecgame.engines import KernelEngine, TensorEngine, drivers, launch
+from vecgame.engines.rehearsal import any_legal, rehearse
+from vecgame.models import Random
+
+DRIVERS = {
+    name
+    for name, function in inspect.getmembers(drivers, inspect.isfunction)
+    if function.__annotations__.get("return") == drivers.Body
+}
+
+each_game = pytest.mark.parametrize("game", GAMES.values(), ids=GAMES)
+needs_numba_cuda = pytest.mark.skipif(not find_spec("numba_cuda"), reason="no numba-cuda")
+
+
+def needs_cuda(test):
+    return pytest.mark.gpu(
+        pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda")(test)
+    )
+
+
+@needs_numba_cuda
+def test_every_driver_in_the_cuda_simulator_equals_the_cpu():
+    env = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, ROOT / "tests" / "stand_ins.py"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.stdout.splitlines() == [f"{name} None" for name in GAMES | LEARNED], done.stderr
+
+
+def _assembled(ptx):
+    """What NVIDIA's assembler reports about `ptx`. The linker that numba-cuda needs contains it."""
+    from cuda.bindings import nvjitlink
+
+    linker, code = nvjitlink.create(2, ["-arch=sm_90a", "-verbose"]), ptx.encode() + b"\0"
+    nvjitlink.add_data(linker, nvjitlink.InputType.PTX, code, len(code), "kernel")
+    nvjitlink.complete(linker)
+    log = bytearray(nvjitlink.get_info_log_size(linker))
+    nvjitlink.get_info_log(linker, log)
+    nvjitlink.destroy(linker)
+    return log.decode()
+
+
+def _assert_fit_for_a_gpu(launches):
+    for each in launches:
+        assert each.cubin.startswith(b"\x7fELF")
+        assert each.stream == STREAM
+        assert each.threads >= each.arguments[0].value > 0
+    for ptx, each in {each.ptx: each for each in launches}.items():
+        assert ".target sm_90" in ptx
+        wanted = [int(bits) // 8 for bits in re.findall(r"^\s*\.param \.[a-z](\d+) ", ptx, re.M)]
+        given = [8 if isinstance(a, int) else ctypes.sizeof(a) for a in each.arguments]
+        assert given == wanted, each.driver
+        assert not re.findall(r"\.local|\b(?:div|rem)\.[su]64|\.f64|\bcall\b", ptx), each.driver
+        report = _assembled(ptx)
+        # The linker's wording is all there is when NVIDIA's driver has the code in its cache.
+        assert re.search(" 0 bytes stack frame, 0 bytes spill| 0 stack, .* 0 bytes lmem", report), (
+            report
+        )
+        print(each.driver, re.findall(r"[Uu]sed (\d+ registers)", report)[0])
+
+
+@needs_numba_cuda
+@each_game
+def test_every_driver_compiles_to_registers_and_reaches_the_launch(game):
+    with driverless() as launches, warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*(occupancy|Host array|[Cc]annot cache)")
+        list(rehearse(KernelEngine(game, HOST_AS_CUDA), 200))
+    assert {each.driver for each in launches} == DRIVERS
+    _assert_fit_for_a_gpu(launches)
+
+
+@needs_numba_cuda
+@pytest.mark.parametrize("game", LEARNED.values(), ids=LEARNED)
+def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
+    with driverless() as launches:
+        learner(KernelEngine(game, HOST_AS_CUDA)).update()
+    assert {each.driver for each in launches} - {"advance"}
+    _assert_fit_for_a_gpu(launches)
+
+
+@pytest.mark.parametrize("game", [Blackjack(), TwentyOne(players=2)], ids=lambda game: game.name)
+def test_a_self_play_update_stays_on_the_device_and_never_waits(game, monkeypatch):
+    def run(game, device, driver, decider, count, arguments, fixed=False):
+        assert all(a.is_meta for a in arguments if torch.is_tensor(a))
+
+    monkeypatch.setattr(launch, "run", run)
+    student = learner(KernelEngine(game, torch.device("meta")))
+    for _ in range(2):
+        assert {(loss.device.type, loss.dtype) for loss in student.next_update().values()} == {
+            ("meta", torch.float32)
+        }
+
+
+@each_game
+@pytest.mark.parametrize("device", ["cuda:0", "mps:0"])
+def test_tensor_steps_stay_on_the_device_and_never_wait(game, device):
+    """`check_game` does the same on `meta`."""
+    with fake_tensors():
+        engine = TensorEngine(game, torch.device(device))
+        s, shoes = engine.empty(4), torch.arange(4, device=device)
+        state = engine.step(s, torch.zeros_like(shoes), shoes)  # steps, settles and deals
+        game.redraw(s)
+        results = [s, state.reward, *(t for t in vars(state).values() if torch.is_tensor(t))]
+        assert {str(tensor.device) for tensor in results} == {device}
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda s: s + torch.ones(3),
+        lambda s: s[0].item() > 0,
+        lambda s: s[s > 0],
+        lambda s: s.double(),
+    ],
+    ids=["mixed devices", "item", "mask", "float64"],
+)
+def test_fake_tensors_catch(fault):
+    with fake_tensors(), pytest.raises((RuntimeError, AssertionError), match=r"^(?!.*not linked)"):
+        fault(torch.zeros(3, device=CUDA))
+
+
+@needs_cuda
+@each_game
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_a_match_on_cuda_equals_the_cpu(game, backend):
+    here, there = (
+        match(game, Random(), games=20_000, device=device, backend=backend)
+        for device in ("cpu", "cuda")
+    )
+    assert there.seats == here.seats
+
+
+@needs_cuda
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_steps_on_a_side_stream_never_wait_and_equal_the_cpu(backend):
+    def rewards(device):
+        env = Env(Blackjack(), 1 << 19, device=device, backend=backend, autoreset=True)
+        state, counters = env.reset(), torch.arange(env.tables, device=device)
+        total = torch.zeros_like(state.payoff)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            for step in range(8):
+                state = env.step(any_legal(state.legal, counters + step))
+                total += state.payoff
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        env.check()
+        return total.cpu()
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert torch.equal(rewards("cuda"), rewards("cpu"))

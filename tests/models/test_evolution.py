@@ -1,0 +1,270 @@
+"""Rule players, the optimisers that breed them, and the learner."""
+
+import re
+from importlib.util import find_spec
+
+import pytest
+import torch
+from stand_ins import HOST_AS_CUDA, driverless
+
+from vecgame import Env, Holdem, TwentyOne, VecgameError, View, match
+from vecgame.engines import KernelEngine, Tables, open_engine
+from vecgame.games.holdem.kernel import ALL_IN, CALL, FOLD, MIN_RAISE
+from vecgame.games.holdem.rules import SUMMARY
+from vecgame.models import Evolution, Genome, Setup
+from vecgame.models.evolution import breeding as optimizers
+from vecgame.models.evolution.genome import Population, RulePlayer, always_call, tight_aggressive
+from vecgame.models.evolution.poker_rules import RULES, after, before
+
+GAME = Holdem()
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def random_bits(*shape):
+    return torch.rand(shape, generator=seeded()) < 0.5
+
+
+def genome(bits):
+    return Genome(GAME, "".join(str(int(bit)) for bit in bits))
+
+
+@pytest.fixture(scope="module")
+def view():
+    """Decisions of loose players, who reach every street and every kind of hand."""
+    env, generator = Env(GAME, 500, device="cpu", backend="torch", autoreset=True), seeded()
+    weights, states = torch.tensor([4, 10, 1, 1, 1, 0.1]), [env.reset()]
+    for _ in range(60):
+        action = (weights * states[-1].legal).multinomial(1, generator=generator)
+        states.append(env.step(action[:, 0]))
+    return View(torch.cat([s.observation for s in states]), torch.cat([s.legal for s in states]))
+
+
+def test_a_genome_prints_as_the_sentences_that_it_switches_on():
+    assert len(set(str(Genome(GAME, "1" * 105)).splitlines())) == 105
+    assert str(Genome(GAME, "1" + "0" * 103 + "1")).splitlines() == [
+        "Before the flop, with under 4 points: fold.",
+        "After the flop, with two draws, on the flop: go all in.",
+    ]
+
+
+def test_every_rule_can_change_a_decision(view):
+    everything = [Genome(GAME, "0" * 105), *map(genome, random_bits(8, 105))]
+    for number, rule in enumerate(RULES):
+
+        def matters(player, number=number):
+            bits = player.bits[:number] + "10"[int(player.bits[number])] + player.bits[number + 1 :]
+            return not torch.equal(player(view), Genome(GAME, bits)(view))
+
+        assert any(map(matters, everything[1:] if rule.action == FOLD else everything)), str(rule)
+
+
+def plainly(rules, observation, legal):
+    """The action that the manual describes, read off the rules one at a time."""
+    seen, votes = dict(zip(SUMMARY, observation, strict=False)), [0] * 6
+    for rule in rules:
+        if rule.preflop == (seen["street"] == 0):
+            votes[rule.action] += all(seen[fact.field] in fact.values for fact in rule.facts)
+    fold, call, *sizes = votes
+    if call + sum(sizes) <= fold:
+        return FOLD if legal[FOLD] else CALL
+    if sum(sizes) <= call or not legal[ALL_IN]:
+        return CALL
+    size = MIN_RAISE + sizes.index(max(sizes))
+    return size if legal[size] else ALL_IN
+
+
+def test_a_genome_does_what_its_rules_say(view):
+    taken = set()
+    for number, bits in enumerate(random_bits(30, 105)):
+        part, rules = view[number::60], [rule for rule, on in zip(RULES, bits, strict=True) if on]
+        rows = zip(part.observation.tolist(), part.legal.tolist(), strict=True)
+        expected = [plainly(rules, *row) for row in rows]
+        assert genome(bits)(part).argmax(1).tolist() == expected
+        taken |= set(expected)
+    assert len(taken) == 6
+
+
+def test_the_fixed_players_live_up_to_their_names(view):
+    assert (always_call(GAME)(view).argmax(1) == CALL).all()
+    opening = Env(GAME, 4000, device="cpu", backend="torch").reset()
+    action = tight_aggressive(GAME)(View(opening.observation, opening.legal)).argmax(1)
+    assert 0.08 < (action > CALL).float().mean() < 0.15
+    assert not (action == CALL).any()
+
+
+@pytest.mark.parametrize("game", [GAME, Holdem(2, 200)], ids=["six", "two"])
+def test_rule_players_play_the_same_as_tensors_and_in_a_kernel(game):
+    bits = random_bits(50, 105)
+    pool, single = RulePlayer(game, RULES, bits), RulePlayer(game, RULES, bits[:1])
+    for policy, opponents in (pool, tight_aggressive(game)), (single, pool):
+        tensors, kernel = (
+            match(game, policy, opponents, games=3000, device="cpu", backend=backend)
+            for backend in ("torch", "numba")
+        )
+        assert tensors.seats == kernel.seats
+
+
+def test_a_pool_gives_each_seat_one_member_for_a_whole_hand():
+    game, rules = Holdem(2), (before(CALL), after(CALL), before(MIN_RAISE), after(MIN_RAISE))
+    pool = RulePlayer(game, rules, torch.tensor([[1, 1, 0, 0], [0, 0, 1, 1]]).bool())
+    env = Env(game, 2000, device="cpu", backend="torch")
+    state, taken = env.reset(), torch.zeros(2000, 2, 6, dtype=torch.bool)
+    for _ in range(12):
+        action, live = env.act(pool), (~state.done).nonzero()[:, 0]
+        taken[live, state.seat[live], action[live]] = True
+        state = env.step(action)
+    assert (taken.sum(2) == 1).all()
+    pairs = (taken[:, 0, CALL] * 2 + taken[:, 1, CALL]).bincount()
+    assert ((pairs - 500).abs() < 80).all()  # four standard deviations
+
+
+def auditioned(engine):
+    dealt = open_engine(GAME, "cpu", "torch").first_games(0, torch.arange(300))
+    tables = Tables(engine, dealt.words.clone(), dealt.counters.clone())
+    lineups = torch.randint(20, (300, 6), generator=seeded())
+    team = Population(random_bits(60, 105), torch.device("cpu"))
+    payoffs = engine.audition(tables, team, lineups, torch.arange(300) % 6, torch.arange(20, 60))
+    assert torch.equal(tables.words, dealt.words)
+    return payoffs
+
+
+def test_sharing_the_work_of_an_audition_changes_no_payoff():
+    in_full, shared = (auditioned(open_engine(GAME, "cpu", name)) for name in ("torch", "numba"))
+    assert torch.equal(in_full, shared)
+    assert len(in_full.sum(0).unique()) > 30
+
+
+@pytest.mark.skipif(not find_spec("numba_cuda"), reason="no numba-cuda")
+def test_rule_players_compile_for_cuda_without_local_memory():
+    with driverless() as launches:
+        auditioned(KernelEngine(GAME, HOST_AS_CUDA))
+    (launch,) = launches
+    assert not re.findall(r"\.local|\b(?:div|rem)\.[su]64|\.f64|\bcall\b", launch.ptx)
+
+
+TRAPS = torch.randperm(40, generator=seeded()).view(8, 5)  # the bits of each lie far apart
+
+
+def traps(genomes):
+    """Each five bits score 5 if all are set, and otherwise the more the fewer are."""
+    ones = genomes[:, TRAPS].sum(2)
+    return (4 - ones).where(ones < 5, 5).sum(1)
+
+
+def bit_by_bit(parents, count, generator):
+    return torch.rand(count, parents.shape[1], generator=generator) < parents.float().mean(0)
+
+
+def evolved(optimizer, seed, generations):
+    generator = seeded(seed)
+    genomes = torch.rand(12_000, 40, generator=generator) < 0.5  # enough to show the linkage
+    for _ in range(generations):
+        genomes = optimizers.breed(optimizer, genomes, traps(genomes), generator)
+    return genomes
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_ecga_and_boa_solve_deceptive_traps_that_defeat_a_bit_by_bit_model(seed):
+    assert traps(evolved(optimizers.ecga, seed, 10)).median() == 40
+    assert traps(evolved(optimizers.boa, seed, 10)).median() == 40
+    assert traps(evolved(bit_by_bit, seed, 30)).max() < 40
+
+
+def test_the_models_are_the_traps():
+    parents = evolved(optimizers.ecga, 0, 3)[:3000]
+    groups = optimizers.linkage(parents)[TRAPS]
+    assert (groups == groups[:, :1]).all()
+    assert len(groups.unique()) == len(TRAPS)
+    trap = TRAPS.flatten().argsort() // 5
+    edges = [(bit, each) for bit, many in enumerate(optimizers.network(parents)) for each in many]
+    assert sum(trap[bit] == trap[each] for bit, each in edges) > 0.8 * len(edges) > 32
+
+
+def test_the_models_find_nothing_in_noise():
+    noise = random_bits(2000, 12)
+    assert optimizers.linkage(noise).tolist() == list(range(12))
+    assert not any(optimizers.network(noise))
+
+
+@pytest.mark.parametrize("optimizer", [*optimizers.OPTIMIZERS.values(), optimizers.genetic])
+def test_every_optimizer_climbs_a_plain_hill(optimizer):
+    genomes, generator = random_bits(400, 30), seeded(1)
+    for _ in range(20):
+        genomes = optimizers.breed(optimizer, genomes, genomes.sum(1), generator)
+    assert genomes.shape == (400, 30)
+    assert genomes[0].all()
+
+
+def learner(games, backend="numba", game=GAME, **settings):
+    return Evolution(Setup(open_engine(game, "cpu", backend), None, games=games), **settings)
+
+
+def train(student, updates=10**9):
+    curves = []
+    while student.games < student.budget and student.updates < updates:
+        curves.append({name: float(value) for name, value in student.next_update().items()})
+    return curves
+
+
+def test_each_generation_beats_the_earlier_ones_on_fresh_hands():
+    student = learner(15_000_000, population=100, hands=2500)
+    curves = train(student)
+    assert curves[-1]["population/diversity"] < 0.3 < curves[0]["population/diversity"]
+    players = [*student.generations().values(), student.policy()]
+    for number, later in enumerate(players):
+        for earlier in players[:number]:
+            score = match(GAME, later, earlier, games=200_000, device="cpu")
+            assert score.mean > 3 * score.stderr
+
+
+@pytest.mark.parametrize("optimizer", optimizers.OPTIMIZERS)
+def test_a_resumed_run_equals_an_unbroken_one(optimizer):
+    def new():
+        return learner(60_000, optimizer=optimizer, population=70, hands=100)
+
+    unbroken, stopped = new(), new()
+    expected, curves = train(unbroken), []
+    for updates in range(1, 7):
+        curves += train(stopped, updates)
+        resumed = new()
+        resumed.games, resumed.updates = stopped.games, stopped.updates
+        resumed.load_state_dict({key: t.clone() for key, t in stopped.state_dict().items()})
+        stopped = resumed
+    assert curves == expected
+    assert all(map(torch.equal, stopped.state_dict().values(), unbroken.state_dict().values()))
+
+
+def test_both_backends_breed_the_same_players():
+    tensors, kernel = (learner(6000, name, population=20) for name in ("torch", "numba"))
+    assert train(tensors) == train(kernel)
+    assert tensors.policy().bits == kernel.policy().bits
+
+
+def test_the_smallest_budget_still_runs_every_stage_and_reports():
+    student = learner(1, game=Holdem(2))
+    assert [point["population/stage"] for point in train(student)] == [1, 2, 3]
+    report = student.closing_report()
+    assert list(report["cross_table"]) == ["random_genomes", "I", "II", "champion"]
+    assert list(report["baselines"]) == ["random", "call", "tight"]
+    champion = Genome(Holdem(2), report["genome"])
+    score = match(Holdem(2), champion, student.generations()["II"], games=600, device="cpu")
+    assert report["cross_table"]["champion"]["II"]["mean"] == score.mean
+    assert str(champion) in report["summary"]
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: Genome(GAME, "01"), "105 bits, not 2"),
+        (lambda: Genome(GAME, "2" * 105), "0s and 1s"),
+        (lambda: Genome(GAME, [1] * 105), "0s and 1s"),
+        (lambda: Genome(TwentyOne(), "1" * 105), "only play game=holdem"),
+        (lambda: learner(1, game=TwentyOne()), "learner=evolution can only play game=holdem"),
+    ],
+)
+def test_bad_input_is_refused(make, cause):
+    with pytest.raises(VecgameError, match=cause):
+        make()

@@ -1,0 +1,177 @@
+"""Runs survive: signals, kills, full disks, damage, rivals and later releases."""
+
+import json
+import resource
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from places import FIXTURES
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import vecgame
+from vecgame.cli.training.loop import Reporter
+from vecgame.runs import checkpoint, folder
+from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.folder import read_metrics
+
+SMALL = "game.players=2", "games=4e4"
+LONG = "game.players=2", "games=6e5", "learner.batch=1024", "checkpoint_seconds=0.2"
+
+
+def assert_same_run(one, other):
+    a, b = Checkpoint.load(Path(one)), Checkpoint.load(Path(other))
+    assert (a.games, a.updates, a.state.keys()) == (b.games, b.updates, b.state.keys())
+    assert all(torch.equal(a.state[key], b.state[key]) for key in a.state)
+    untimed = {"seconds": 0, "speed/games_per_second": 0}
+    rows = [[row | untimed for row in read_metrics(Path(run))] for run in (one, other)]
+    assert rows[0] == rows[1]
+    shown = EventAccumulator(str(other)).Reload().Scalars("speed/games_per_second")
+    assert [point.step for point in shown] == [row["step"] for row in rows[0]]
+
+
+def wait_until(process, ready):
+    while not ready():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "game.players=3 games=3e4 learner.batch=512",
+        "game=blackjack game.decks=0 games=3e4",
+        "game.players=5 games=3000 learner.batch=512",
+        "game.players=2 learner=league learner.generation=5000 games=3e4",
+        "experiment=original_league learner.epochs=5 games=1500 grades=1",
+        "experiment=tiny_backprop games=3000",
+    ],
+)
+def test_every_learner_resumes_bit_for_bit_after_a_crash(cli, monkeypatch, line):
+    line = *line.split(), "grades=2", "checkpoint_seconds=0"
+    whole = cli.train(*line, "out=whole")
+    save = Reporter.save
+
+    def crash(self):  # after logging an update, and before saving it
+        if self._learner.games > 0.6 * self._learner.budget:
+            raise OSError(28, "No space left on device")
+        save(self)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Reporter, "save", crash)
+        assert "No space left" in cli.refusal("train", *line, "out=broken")
+    assert folder.read_result(Path("broken"))["status"] == "failed"
+    with Path("broken/metrics.jsonl").open("a") as file:
+        file.write('{"step": 9')
+    resumed = cli.train("resume=broken")
+    assert_same_run("whole", "broken")
+    assert all(resumed[key] == whole[key] for key in whole if "seconds" not in key)
+
+
+def test_signals_save_and_a_kill_loses_only_the_latest_games(cli):
+    cli.train(*LONG, "out=whole")
+    run, arguments, saved = Path("run"), (*LONG, "out=run"), 0
+    for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
+        process = cli.start(*arguments)
+
+        def went_on(saved=saved):
+            return (run / folder.CHECKPOINT).exists() and Checkpoint.load(run).games > saved
+
+        wait_until(process, went_on)
+        process.send_signal(signal.SIGSTOP)
+        assert "in use by another process" in cli.refusal("train", "resume=run")
+        process.send_signal(number)
+        process.send_signal(signal.SIGCONT)
+        said, saved = process.communicate()[0], Checkpoint.load(run).games
+        if number != signal.SIGKILL:
+            result = folder.read_result(run)
+            assert (result["status"], result["games"]) == ("interrupted", saved)
+            assert process.returncode == 128 + number and "Traceback" not in said
+        arguments = ("resume=run",)
+    cli.train("resume=run")
+    assert_same_run("whole", "run")
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(cli):
+    cli.train(*SMALL, "out=run")
+    before = Path("run", folder.CHECKPOINT).read_bytes()
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2,) * 2)
+
+    process = cli.start("resume=run", "games=1e5", preexec_fn=limit)
+    said = process.communicate()[0]
+    assert process.returncode == 1 and "checkpoint.safetensors: File too large" in said
+    assert "Traceback" not in said and not list(Path("run").glob("*.partial"))
+    assert Path("run", folder.CHECKPOINT).read_bytes() == before
+    assert cli.train("resume=run", "games=1e5")["games"] == 102_400
+
+
+def test_nan_stops_the_run_and_is_never_saved(cli):
+    said = cli.refusal("train", *SMALL, "learner.lr=1e30", "checkpoint_seconds=0", "out=run")
+    assert "nan" in said.lower() and folder.read_result(Path("run"))["status"] == "failed"
+    assert all(t.isfinite().all() for t in Checkpoint.load(Path("run")).state.values())
+
+
+def test_nothing_is_overwritten(cli):
+    assert "game.decks" in cli.refusal("train", "game.decks=99", "out=run")
+    cli.train(*SMALL, "out=run")  # a failed start leaves the folder free
+    files = {path: path.read_bytes() for path in Path("run").iterdir()}
+    assert "already holds a run" in cli.refusal("train", *SMALL, "out=run")
+    assert "already holds a run" in cli.refusal("evaluate", "policy=run", "out=run")
+    assert "cannot change seed" in cli.refusal("train", "resume=run", "seed=1")
+    assert "the whole budget" in cli.refusal("train", "resume=run", "games=10")
+    assert "takes a run folder" in cli.refusal("train", "resume=run/config.yaml")
+    assert "cannot change game" in cli.refusal("train", "resume=run", "game=blackjack")
+    assert "not for blackjack" in cli.refusal("evaluate", "policy=run", "game=blackjack")
+    assert "observation differs" in cli.refusal("evaluate", "policy=run", "game.players=3")
+    assert "another model" in cli.refusal("train", *SMALL, "init_from=run", "model.hidden=[8]")
+    cli.train(*SMALL, "resume=run")
+    cli.train(*SMALL, "out=run", "if_exists=resume")
+    assert {path: path.read_bytes() for path in Path("run").iterdir()} == files
+
+
+@pytest.mark.parametrize("learner", ["selfplay", "league"])
+def test_a_warm_start_begins_with_the_other_runs_weights(cli, learner):
+    first = cli.train("game.players=2", "games=2e5", "out=first")
+    warm = cli.train(*SMALL, f"learner={learner}", "learner.lr=1e-12", "init_from=first", "seed=5")
+    assert warm["nash_conv"] == pytest.approx(first["nash_conv"], rel=1e-3)
+
+
+def test_any_damage_to_a_checkpoint_is_found(tmp_path):
+    whole = (FIXTURES / "format1-selfplay" / folder.CHECKPOINT).read_bytes()
+    flipped = [bytearray(whole) for _ in range(0, len(whole), 23)]
+    for number, data in enumerate(flipped):
+        data[23 * number] ^= 1 << number % 8
+    for data in (*flipped, whole[:-1], whole[:100], b"", b"not a checkpoint"):
+        (tmp_path / folder.CHECKPOINT).write_bytes(data)
+        with pytest.raises(vecgame.VecgameError, match="damaged"):
+            vecgame.Run(tmp_path)
+
+
+def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
+    saved = Checkpoint.load(FIXTURES / "format1-selfplay")
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
+        saved.save(tmp_path)
+    with pytest.raises(vecgame.VecgameError, match="upgrade vecgame"):
+        vecgame.Run(tmp_path)
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format*")), ids=lambda path: path.name)
+def test_runs_of_every_format_open_play_and_resume(cli, fixture):
+    shutil.copytree(fixture, "run")
+    then = json.loads(Path("run/result.json").read_text())
+    last = read_metrics(Path("run"))[-1]
+    now = cli.evaluate("policy=run", "games=12000", f"seed={2**62}")
+    if metric := {"nash_conv", "regret"} & set(then):
+        assert cli.evaluate("policy=run", "task=exact")[min(metric)] == pytest.approx(
+            then[min(metric)]
+        )
+    else:
+        assert now["seats"][0]["mean"] == pytest.approx(last["value/seat_0"])
+    assert vecgame.Run("run").generations
+    assert cli.train("resume=run", f"games={then['games'] + 1}")["games"] > then["games"]

@@ -1,1 +1,0 @@
-"""The commands: configs, run folders, checkpoints, logs and reports."""

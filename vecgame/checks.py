@@ -1,0 +1,119 @@
+"""The error for bad input, and checks of values against their type annotations."""
+
+import difflib
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+
+class VecgameError(ValueError):
+    """A fault that the caller can put right. The commands print it without a traceback."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """Inclusive bounds for a number, as in `Annotated[int, Range(0, 8)]`."""
+
+    low: float
+    high: float = math.inf
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"at least {self.low:g}"
+        return f"between {self.low:g} and {self.high:g}"
+
+
+Count = Annotated[int, Range(1, 10**14)]
+Samples = Annotated[int, Range(1, 100_000)]
+Seed = Annotated[int, Range(0, 2**63 - 1)]
+Rate = Annotated[float, Range(1e-12)]
+Share = Annotated[float, Range(0, 1)]
+
+
+def checked(name: str, value: Any, kind: Any) -> Any:
+    """Return `value` as the annotation `kind`, or say why `name` cannot have it.
+
+    `1e6` passes for an integer and NaN passes for nothing. An annotation that is not a plain
+    value, or a list of them, lets anything through.
+    """
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        value = checked(name, value, arguments[0])
+        for bounds in arguments[1:]:
+            if isinstance(bounds, Range) and not bounds.low <= value <= bounds.high:
+                raise VecgameError(f"{name} must be {bounds}, not {value}")
+    elif origin in (Union, UnionType):
+        options = [option for option in arguments if option is not type(None)]
+        if len(options) == 1 and value is not None:
+            return checked(name, value, options[0])
+    elif origin is Literal:
+        if value not in arguments:
+            choices = ", ".join(map(str, arguments))
+            raise VecgameError(f"{name} must be one of {choices}, not {value!r}")
+    elif origin is list:
+        if not isinstance(value, list | tuple):
+            raise VecgameError(f"{name} must be a list such as [1,2], not {value!r}")
+        return [checked(name, item, arguments[0]) for item in value]
+    elif kind in (int, float):
+        return _number(name, value, kind)
+    elif kind is bool and not isinstance(value, bool):
+        raise VecgameError(f"{name} must be true or false, not {value!r}")
+    elif kind is str:
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            raise VecgameError(f"{name} must be text, not {value!r}")
+        return str(value)
+    return value
+
+
+def _number(name: str, value: Any, kind: type[int] | type[float]) -> float:
+    try:
+        numeric = not isinstance(value, bool) and math.isfinite(value)
+    except (TypeError, OverflowError):
+        numeric = False
+    if not numeric or (kind is int and value != int(value)):
+        wanted = "a whole number" if kind is int else "a finite number"
+        raise VecgameError(f"{name} must be {wanted}, not {value!r}")
+    return kind(value)
+
+
+def checked_arguments(
+    cls: type, given: Mapping[str, Any], prefix: str = "", supplied: int = 0
+) -> dict[str, Any]:
+    """Check `given` against the constructor of `cls`, less its first `supplied` parameters."""
+    constructor: Callable[..., None] = cls.__init__  # type: ignore[misc]
+    parameters = list(inspect.signature(constructor).parameters.values())[1 + supplied :]
+    names = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for key in given:
+            if key not in names:
+                raise VecgameError(f"unknown key '{prefix}{key}'. {suggestion(key, names)}")
+    for p in parameters:
+        if p.name in names and p.default is p.empty and p.name not in given:
+            raise VecgameError(f"{cls.__name__} needs a value for {prefix}{p.name}")
+    try:
+        hints = get_type_hints(constructor, include_extras=True)
+    except NameError:  # annotations that only a type checker can resolve
+        hints = {}
+    return {key: checked(prefix + key, value, hints.get(key)) for key, value in given.items()}
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The nearest of the `known` words as a question, or else all of them."""
+    known = list(known)
+    near = difflib.get_close_matches(str(word), known, n=1)
+    return f"Did you mean '{near[0]}'?" if near else f"Known: {', '.join(known) or 'none'}."
+
+
+def first_line(error: BaseException) -> str:
+    """The kind of an error and the start of its message, to be quoted in another."""
+    return f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:300]
+
+
+def describe(error: BaseException) -> str:
+    """The cause of a fault, in a line."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) if isinstance(error, VecgameError) else f"{type(error).__name__}: {error}"

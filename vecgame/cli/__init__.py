@@ -1,0 +1,1 @@
+"""The two commands: their configs, their command lines, and how they report."""

@@ -1,0 +1,58 @@
+"""The keys of the two commands, with their types."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+from vecgame.checks import Count, Range, Seed, checked_arguments
+from vecgame.engines import Backend
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Common:
+    """See conf/common.yaml."""
+
+    device: str
+    backend: Backend
+    seed: Seed
+    games: Count | None
+    tables: Count | None
+    threads: Annotated[int, Range(1, 1024)] | None
+    out: str | None
+
+
+@dataclass(frozen=True)
+class TrainConfig(Common):
+    """See conf/train.yaml."""
+
+    game: dict[str, Any]
+    model: dict[str, Any]
+    learner: dict[str, Any]
+    resume: str | None
+    init_from: str | None
+    if_exists: Literal["fail", "resume"]
+    checkpoint_seconds: Annotated[float, Range(0)]
+    grades: Annotated[int, Range(1, 10_000)] | None
+    graphs: bool = True
+
+
+@dataclass(frozen=True)
+class EvaluateConfig(Common):
+    """See conf/evaluate.yaml."""
+
+    task: Literal["match", "exact", "strategy", "hand", "crossplay", "histories", "sweep", "play"]
+    policy: Any
+    opponents: Any
+    temperature: Annotated[float, Range(0)]
+    hand: list[str] | None
+    upcard: str | list[str] | None
+    path: str | None
+    hints: bool
+    game: dict[str, Any] | None = None
+
+
+def parse(schema: type[T], values: Mapping[str, Any]) -> T:
+    """Check `values`, refusing unknown keys even if they were added with `+`."""
+    return schema(**checked_arguments(schema, values))

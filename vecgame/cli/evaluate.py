@@ -1,0 +1,57 @@
+"""The evaluation command."""
+
+from dataclasses import asdict
+
+from vecgame.checks import VecgameError
+from vecgame.cli import command
+from vecgame.cli.config import EvaluateConfig, parse
+from vecgame.cli.faults import caught_signals
+from vecgame.cli.tasks import blackjack, measures
+from vecgame.cli.tasks.crossplay import crossplay
+from vecgame.cli.tasks.evaluation import Evaluation, Task
+from vecgame.cli.tasks.histories import histories
+from vecgame.cli.tasks.play import play
+from vecgame.cli.tasks.sweep import sweep
+from vecgame.engines.threads import threads
+from vecgame.runs import folder
+
+# Each task, and those of the optional keys that it reads.
+_TASKS: dict[str, tuple[Task, tuple[str, ...]]] = {
+    "match": (measures.match, ("policy", "opponents")),
+    "exact": (measures.exact, ("policy",)),
+    "strategy": (measures.strategy, ("policy",)),
+    "hand": (blackjack.hand, ("policy", "hand", "upcard")),
+    "crossplay": (crossplay, ("policy", "opponents")),
+    "histories": (histories, ("policy", "opponents")),
+    "sweep": (sweep, ("path",)),
+    "play": (play, ("policy", "opponents")),
+}
+_OPTIONAL = "policy", "opponents", "hand", "upcard", "path"
+
+
+def main() -> None:
+    """Evaluate as the command line says."""
+    command.run("evaluate", evaluate)
+
+
+def evaluate(job: command.Job) -> None:
+    """Run one task."""
+    path = folder.user_path(job.values.get("out") or job.folder)
+    with caught_signals(), folder.claim(path):
+        folder.require_unused(path)
+        with folder.failures_recorded(path) as result:
+            config = parse(EvaluateConfig, job.values)
+            task, reads = _TASKS[config.task]
+            for key in _OPTIONAL:
+                if key not in reads and getattr(config, key) is not None:
+                    raise VecgameError(f"task={config.task} has no use for {key}=")
+            evaluation = Evaluation(config, path)
+            result["task"] = config.task
+            with threads(config.threads):
+                if task is not sweep:
+                    engine = evaluation.engine
+                    result |= {"game": engine.game.id, "rules": asdict(engine.game)}
+                    result |= {"device": engine.device.type, "backend": engine.backend}
+                fields, summary = task(evaluation)
+            folder.write_result(path, "done", {**result, "seed": config.seed, **fields})
+    print(f"{summary}\nwritten to {path}")

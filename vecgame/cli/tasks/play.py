@@ -1,0 +1,158 @@
+"""task=play: a person at the table."""
+
+import signal
+import sys
+from dataclasses import dataclass, field
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from vecgame.cli.faults import Interrupted
+from vecgame.cli.tasks.evaluation import Evaluation, Report
+from vecgame.models import NetworkPolicy
+from vecgame.policy import View, probabilities
+
+_KEYS = {"hit": "h", "hold": "s", "stand": "s", "double": "d", "split": "p", "surrender": "r"}
+_SHOWN_MISTAKES = 5
+
+
+class _Leaves(Exception):
+    """The person has left the table."""
+
+
+@dataclass
+class _Sitting:
+    """A team that asks the person whenever their seat is to act, and keeps their record."""
+
+    job: Evaluation
+    seat: int = 0
+    undealt: list[int] = field(default_factory=list)
+    actions: list[int] = field(default_factory=list)  # of all seats in this game
+    decisions: int = 0
+    mistakes: list[tuple[float, str]] = field(default_factory=list)
+    program = None
+
+    def __post_init__(self) -> None:
+        self.narrator, self.solver = self.job.narrator(), self.job.game.make_solver()
+        self.team, self.seating = self.job.seated()
+
+    def table(self) -> str:
+        return self.narrator.show(self.undealt, self.actions, self.seat)
+
+    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
+        legal = view.legal[0].nonzero()[:, 0].tolist()
+        if player >= 0:
+            action = int(self.team.act(view, player, counters))
+        elif len(legal) == 1:
+            action = legal[0]
+        else:
+            action = self._ask(view, legal)
+            self._judge(view, action)
+        self.actions.append(action)
+        return torch.full_like(player, action)
+
+    def _ask(self, view: View, legal: list[int]) -> int:
+        names = self.job.game.actions
+        keys = {_KEYS.get(names[action], str(action + 1)): action for action in legal}
+        menu = "  ".join(f"[{key}] {names[action]}" for key, action in keys.items())
+        keys |= {names[action]: action for action in legal}
+        print(f"\n{self.table()}")
+        if self.job.config.hints:
+            print(self._hint(view, legal))
+        if sys.stdin is None:
+            raise _Leaves
+        while True:
+            try:
+                answer = input(f"{menu}  [?] hint  [q] quit > ").strip().lower()
+            except UnicodeDecodeError:
+                answer = ""
+            except (EOFError, Interrupted) as end:
+                if isinstance(end, Interrupted) and end.exit_code != 128 + signal.SIGINT:
+                    raise
+                print()
+                raise _Leaves from None
+            if answer in keys:
+                return keys[answer]
+            if answer in ("q", "quit"):
+                raise _Leaves
+            print(
+                self._hint(view, legal)
+                if answer in ("?", "hint")
+                else "That is not one of the choices."
+            )
+
+    def _choice(self, view: View) -> int:
+        return int(probabilities(self.job.policy, view).argmax())
+
+    def _hint(self, view: View, legal: list[int]) -> str:
+        names, policy = self.job.game.actions, self.job.policy
+
+        def listed(values: Tensor) -> str:
+            return "  ".join(f"{names[action]} {values[0, action]:+.3f}" for action in legal)
+
+        hint = f"hint: {self.job.name} would {names[self._choice(view)]}"
+        if isinstance(policy, NetworkPolicy):
+            values, win = policy.values(view)
+            return f"{hint}; it values {listed(values)}  win {win[0]:.0%}"
+        if self.solver:
+            return f"{hint}; exact values {listed(self.solver.action_values(view))}"
+        return hint
+
+    def _judge(self, view: View, action: int) -> None:
+        """Compare a decision with the best one or, without a solver, with the policy's."""
+        self.decisions += 1
+        if self.solver:
+            values = self.solver.action_values(view)[0]
+            best, cost = int(values.argmax()), float(values.max() - values[action])
+            if cost < 1e-9:
+                return
+        else:
+            best, cost = self._choice(view), 0.0
+            if best == action:
+                return
+        names = self.job.game.actions
+        verdict = f"{names[action]} instead of {names[best]}" + f" cost {cost:.3f}" * (cost > 0)
+        self.mistakes.append((cost, f"{verdict}:\n{self.table()}".replace("\n", "\n    ")))
+
+
+def play(job: Evaluation) -> Report:
+    """Deal until the person leaves or `games` are played. The policy plays their cards too."""
+    sitting, engine, seats = _Sitting(job), job.engine, job.game.seats
+    games, yours, policys = 0, 0.0, 0.0
+    deals = (
+        (shoe, undealt, tables)
+        for shoe in count()
+        for _, undealt, tables in engine.rounds(job.config.seed, shoe, 1)
+    )
+    print(f"You sit in for {job.heading()[1]}.")
+    for shoe, undealt, tables in deals:
+        seat = sitting.seat = shoe % seats
+        sitting.undealt, sitting.actions = undealt[:, 0].tolist(), []
+        lineup = torch.tensor([sitting.seating], device=engine.device).roll(seat, 1)
+        same_cards = tables.copy()
+        theirs = float(engine.finish(same_cards, sitting.team, lineup).reward[0, seat])
+        lineup[0, seat] = -1
+        print(f"\n--- game {games + 1} ---")
+        try:
+            mine = float(engine.finish(tables, sitting, lineup).reward[0, seat])
+        except _Leaves:
+            break
+        games, yours, policys = games + 1, yours + mine, policys + theirs
+        print(f"\n{sitting.table()}\nYou get {mine:+.4g}, and have {yours:+.4g} so far.")
+        if games == job.config.games:
+            break
+
+    right, cost = sitting.decisions - len(sitting.mistakes), sum(c for c, _ in sitting.mistakes)
+    lines = [
+        f"\nAfter {games} games you have {yours:+.4g}.",
+        f"On the same deals, {job.name} has {policys:+.4g}.",
+        f"{right} of your {sitting.decisions} decisions were "
+        + (
+            f"the best; the rest cost {cost:.3f} in all." if sitting.solver else "the policy's too."
+        ),
+        *(f"  {text}" for _, text in sorted(sitting.mistakes, reverse=True)[:_SHOWN_MISTAKES]),
+    ]
+    fields = {"games": games, "score": yours, "policy_score": policys}
+    fields |= {"decisions": sitting.decisions, "best_decisions": right}
+    return job.heading()[0] | fields | ({"cost": cost} if sitting.solver else {}), "\n".join(lines)

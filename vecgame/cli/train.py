@@ -1,0 +1,178 @@
+"""The training command."""
+
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from numba.core import event
+from omegaconf import OmegaConf
+
+from vecgame.checks import VecgameError
+from vecgame.cli import command
+from vecgame.cli.config import TrainConfig, parse
+from vecgame.cli.faults import Interrupted, Signals, caught_signals
+from vecgame.cli.progress import progress_bar, short
+from vecgame.cli.training.loop import Reporter, advance
+from vecgame.cli.training.painter import Painter
+from vecgame.cli.training.placement import jobs_side_by_side, training_engine
+from vecgame.cli.training.ranks import Ranks, is_writer, joined, lost_ranks_reported
+from vecgame.engines.threads import threads
+from vecgame.models import Learner
+from vecgame.runs import folder
+from vecgame.runs.building import build_game, build_learner, flattened, restore
+from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.run import Run
+
+# What may change when a run resumes. The rest defines the run.
+_FREE = "device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades", "games"
+_PLACES = "out", "resume", "if_exists", "launcher"
+
+
+def main() -> None:
+    """Train as the command line says."""
+    OmegaConf.register_new_resolver("jobs_side_by_side", jobs_side_by_side, replace=True)
+    command.run("train", train)
+
+
+def train(job: command.Job) -> None:
+    """Start or resume one run."""
+    resume, out = (job.values.get(key) for key in ("resume", "out"))
+    path = folder.user_path(resume or out or job.folder)
+    if resume and out and folder.user_path(out).resolve() != path.resolve():
+        raise VecgameError("resume= continues in its own folder; to branch off, use init_from=")
+    if resume and path.is_file():
+        if path.name != folder.CHECKPOINT:
+            raise VecgameError(f"resume= takes a run folder; to start from {path}, use init_from=")
+        path = path.parent
+    continues = job.values.get("if_exists") == "resume" and (path / folder.CHECKPOINT).exists()
+    with caught_signals() as signals, ExitStack() as stack:
+        saved = Checkpoint.load(path) if resume or continues else None
+        ranks = stack.enter_context(joined())  # first, so that the others notice any failure here
+        result: dict[str, Any] = {}
+        if is_writer():
+            stack.enter_context(folder.claim(path))
+            if not saved:
+                folder.require_unused(path)
+                result = stack.enter_context(folder.failures_recorded(path))
+                # In case of a kill, so that the folder shows why it is empty and stays free.
+                folder.write_result(path, "failed", {"error": "it stopped before its first game"})
+                _write_config(path, job.values)
+        config = parse(TrainConfig, job.values)
+        if saved:
+            config = _resumed(config, job.typed, saved)
+        stack.enter_context(threads(config.threads))
+        learner, values = _prepare(config, ranks, saved, job.shared_sweep)
+        if not is_writer():
+            with lost_ranks_reported():
+                stopped = advance(learner, ranks, signals, lambda _: None)
+        elif saved and learner.games >= learner.budget and _is_done(path, learner):
+            print(f"{path} has finished its {learner.games:,} games; raise `games` to train on")
+            return
+        else:
+            if saved:  # only now, so that a mistyped resume leaves the run's result alone
+                result = stack.enter_context(folder.failures_recorded(path))
+            with lost_ranks_reported():
+                stopped = _lead(learner, values, path, ranks, signals, saved, result)
+        if stopped:
+            raise Interrupted(stopped)
+
+
+def _is_done(path: Path, learner: Learner) -> bool:
+    result = folder.read_result(path)
+    return result.get("status") == "done" and result.get("games") == learner.games
+
+
+def _write_config(path: Path, values: dict[str, Any]) -> None:
+    folder.write_whole(path / folder.CONFIG, OmegaConf.to_yaml(values).encode())
+
+
+def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:
+    """The saved config, with what the user may change. The same command may be typed again."""
+    stored = parse(TrainConfig, {**asdict(given), **saved.config})
+    new, old = flattened(asdict(given)), flattened(asdict(stored))
+    for key in set(typed) - {*_FREE, *_PLACES}:
+        groups = ("game.", "model.", "learner.") if key == "experiment" else f"{key}."
+        for name in (name for name in new if name == key or name.startswith(groups)):
+            if name not in old or new[name] != old[name]:
+                raise VecgameError(
+                    f"resume cannot change {name} from {old.get(name)} to {new[name]}; start a new "
+                    f"run with init_from=. It can change {', '.join(_FREE)}."
+                )
+    changes = {key: getattr(given, key) for key in _FREE if key in typed}
+    games = changes.get("games") or stored.games
+    if games != stored.games and (games or 0) < saved.games:
+        raise VecgameError(f"games={games} is the whole budget, and {saved.games:,} are played")
+    return replace(replace(stored, **changes), games=games)
+
+
+def _prepare(
+    config: TrainConfig, ranks: Ranks, saved: Checkpoint | None, sweep: Path | None
+) -> tuple[Learner, dict[str, Any]]:
+    """The learner, ready for its next update, and the config with every default filled in."""
+    game = build_game(config.game)
+    engine = training_engine(config, game, ranks, sweep)
+    engine.tables(config.tables)
+    learner = build_learner(asdict(config), engine, ranks.rank, ranks.count)
+    if ranks.count > 1 and not learner.distributes:
+        raise VecgameError(f"{type(learner).__name__} runs in one process; use learner=selfplay")
+    if saved:
+        restore(learner, saved)
+    elif config.init_from:
+        start = Run(config.init_from)
+        start._require(game)
+        learner.warm_start(start.policy)
+    filled = {"game": {**config.game, **asdict(game)}, "games": learner.budget}
+    return learner, {**asdict(config), **filled}
+
+
+def _lead(
+    learner: Learner,
+    config: dict[str, Any],
+    path: Path,
+    ranks: Ranks,
+    signals: Signals,
+    saved: Checkpoint | None,
+    result: dict[str, Any],
+) -> int:
+    """Train as rank 0, filling in `result`. Returns the signal that stopped the run, or 0."""
+    engine = learner.setup.engine
+    result |= {"game": engine.game.id, "device": engine.device.type, "backend": engine.backend}
+    result |= {"ranks": ranks.count, "threads": torch.get_num_threads(), "games": learner.games}
+    print(
+        f"{type(learner).__name__} on {engine.game.id}: {short(learner.budget)} games, "
+        f"device={engine.device} backend={engine.backend}, in {path}",
+        flush=True,
+    )
+    painter = Painter(with_helper=engine.device.type == "cuda")
+    with closing(painter), progress_bar(learner.budget) as show:
+        reporter = Reporter(learner, config, path, saved.seconds if saved else 0, show, painter)
+        _write_config(path, config)
+        (path / folder.RESULT).unlink(missing_ok=True)
+        try:
+            with event.install_listener("numba:compiler_lock", reporter.compiling):
+                stopped = advance(learner, ranks, signals, reporter.after_update)
+                reporter.finish()
+                report = {} if stopped else learner.closing_report()
+        finally:
+            result |= {"games": learner.games, "seconds": reporter.seconds, **reporter.grade()}
+            result["compile_seconds"] = reporter.compile_seconds
+            result["grading_seconds"] = reporter.grading_seconds
+            result["graphs"] = learner.setup.graphs.enabled
+    if stopped:
+        print(f"saved at {learner.games:,} games; continue with resume={path}", file=sys.stderr)
+        return stopped
+    lines = [
+        f"{learner.games:,} games in {result['seconds']:.1f} s, and "
+        f"{result['compile_seconds']:.1f} s to compile or load kernels",
+        reporter.grade_text(),
+    ]
+    if reporter.solver and reporter.grade():
+        result["assumes"] = reporter.solver.assumes
+        lines[1] += f" for greedy play; assumes {reporter.solver.assumes}"
+    summary = report.pop("summary", "")
+    folder.write_result(path, "done", result | report)
+    print("\n".join(filter(None, [*lines, summary])))
+    return 0

@@ -1,0 +1,1 @@
+"""What `train.py` does around a learner: the run loop, grades, logs and devices."""

@@ -1,0 +1,188 @@
+"""The run loop: updates a learner, and logs, grades and saves it on the way."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from numba.core import event
+from torch import Tensor
+
+from vecgame.checks import VecgameError
+from vecgame.cli.faults import Signals
+from vecgame.cli.progress import short
+from vecgame.cli.training import monitor
+from vecgame.cli.training.logs import Logs
+from vecgame.cli.training.painter import Painter
+from vecgame.cli.training.ranks import Ranks
+from vecgame.models import Learner
+from vecgame.policy import Policy
+from vecgame.runs.building import flattened
+from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.folder import read_metrics
+
+_POINTS = 200  # on a curve of losses
+_PICTURES = 4
+_EARLY = 0.4  # grades are even in this power of the games, as most changes early
+_SAMPLED_GRADE = "baseline/random"  # the curve that every grade adds to
+_UNLISTED = "out", "resume", "if_exists", "checkpoint_seconds", "grades"  # as hyperparameters
+
+
+def advance(
+    learner: Learner,
+    ranks: Ranks,
+    signals: Signals,
+    after_update: Callable[[Mapping[str, Tensor | float]], None],
+) -> int:
+    """Update until the budget is spent, and return 0; or until a signal, and return its number."""
+    signals.patient = True
+    while learner.games < learner.budget:
+        # Ranks must stop at the same update, and asking them all takes time.
+        asks = ranks.count == 1 or learner.updates % 16 == 0
+        if asks and (number := ranks.highest(signals.number)):
+            return number
+        after_update(learner.next_update())
+    return 0
+
+
+def _usual_grades(learner: Learner) -> int:
+    """At how many points a grade falls due. A longer run than the default one gets more."""
+    if not monitor.is_large(learner.setup.engine):
+        usual = 36
+    elif learner.keeps_table:  # grades wait for its tables, and so many points miss none of them
+        usual = 72
+    else:  # each grade has to ask the policy itself, which takes long
+        usual = 6
+    return min(max(round(usual * math.sqrt(learner.budget / learner.default_games)), 3), 100)
+
+
+class Reporter:
+    """What rank 0 does between updates.
+
+    Logs and grades fall at fixed numbers of games, so a resumed run has an unbroken run's curves.
+    Checkpoints follow the clock.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        config: dict[str, Any],
+        folder: Path,
+        seconds: float,
+        show: Callable[[int, str], None],
+        painter: Painter,
+    ) -> None:
+        self._learner, self._config, self._folder, self._show = learner, config, folder, show
+        self._engine, self._painter = learner.setup.engine, painter
+        self.solver = self._engine.game.make_solver()
+        self.compiling = event.TimingListener()
+        self.grading_seconds = 0.0
+        self._origin = time.perf_counter() - seconds
+        self.save()
+        settings = {key: value for key, value in config.items() if key not in _UNLISTED}
+        self.logs = Logs(folder, learner.games, flattened(settings))
+        self._games, self._logged = learner.games, (learner.games, self.seconds)
+        self._graded_at = max(
+            (row["step"] for row in read_metrics(folder) if _SAMPLED_GRADE in row), default=0
+        )
+        self._sample_games = monitor.SampleGames(self._engine)
+        self._grades = config["grades"] or _usual_grades(learner)
+
+    @property
+    def compile_seconds(self) -> float:
+        """Spent compiling kernels, or loading them from the cache."""
+        return float(self.compiling.duration) if self.compiling.done else 0.0
+
+    @property
+    def seconds(self) -> float:
+        """Since the run began, over all its starts, without compiling."""
+        return time.perf_counter() - self._origin - self.compile_seconds
+
+    def save(self) -> None:
+        """Write the checkpoint."""
+        learner = self._learner
+        position = learner.games, learner.updates, self.seconds
+        state = learner.state_dict()
+        Checkpoint(self._config, self._engine.game.id, *position, state).save(self._folder)
+        self._saved = time.perf_counter()
+
+    def finish(self) -> None:
+        """Save the run, and wait for its last pictures."""
+        self.save()
+        self._add_pictures(wait=True)
+
+    def _passed(self, marks: int, since: int, power: float = 1) -> bool:
+        """Whether one of `marks` points, the last of which is the end, lies after `since` games."""
+        budget = self._learner.budget
+        before, now = ((min(n / budget, 1)) ** power for n in (since, self._learner.games))
+        return int(marks * now) > int(marks * before)
+
+    def _policy_to_grade(self) -> Policy | None:
+        """The policy, if a grade is due. Unless `grades` is set, that waits for a fresh table."""
+        learner = self._learner
+        if not self._passed(self._grades, self._graded_at, _EARLY):
+            return None
+        if learner.keeps_table and learner.games < learner.budget:
+            table = learner.fresh_table()
+            if table or not self._config["grades"]:
+                return table
+        return learner.policy()
+
+    def after_update(self, scalars: Mapping[str, Tensor | float]) -> None:
+        """Log, grade and save, if any is due."""
+        policy = self._policy_to_grade()
+        if policy is not None or self._passed(_POINTS, self._games):
+            self._log({**scalars, **self._learner.diagnostics()}, policy)
+        self._games = self._learner.games
+        if time.perf_counter() - self._saved >= self._config["checkpoint_seconds"]:
+            self.save()
+
+    def _log(self, scalars: Mapping[str, Tensor | float], policy: Policy | None) -> None:
+        games = self._learner.games
+        values = {name: float(value) for name, value in scalars.items()}
+        self._engine.check()
+        for name, value in values.items():
+            if not math.isfinite(value):
+                raise VecgameError(
+                    f"{name} is {value} after {games:,} games; try a lower learner.lr. "
+                    "The last good checkpoint is kept."
+                )
+        seconds = self.seconds
+        speed = (games - self._logged[0]) / max(seconds - self._logged[1], 1e-9)
+        values["speed/games_per_second"] = speed
+        self.logs.scalars(games, seconds, values | ({} if policy is None else self._grade(policy)))
+        self._add_pictures(wait=False)
+        self._logged = games, self.seconds
+        note = f"{short(games)} games  {short(games / seconds)} games/s  {self.grade_text()}"
+        self._show(games, note)
+        if policy is not None and not sys.stderr.isatty():
+            print(f"{seconds:6.1f} s  {note}", file=sys.stderr, flush=True)
+
+    def _add_pictures(self, wait: bool) -> None:
+        for games, png in self._painter.finished(wait):
+            self.logs.picture(games, "strategy", png)
+
+    def _grade(self, policy: Policy) -> dict[str, float]:
+        games, began = self._learner.games, self.seconds
+        policy, exact = monitor.tabulated(self._engine, policy), {}
+        if self.solver and not policy.plans:
+            exact = monitor.exact_scores(self.solver, policy)
+            self.grading_seconds += self.seconds - began
+            pictures = min(_PICTURES, max(self._grades // 4, 1))
+            if self._passed(pictures, self._graded_at, _EARLY):
+                self._painter.add(games, self.solver.sketch(policy, f"{games:,} games"))
+        self._graded_at = games
+        return self._sample_games.scores(policy) | exact
+
+    def grade(self) -> dict[str, float]:
+        """The latest exact grade by its name, if there is one."""
+        metric = self.solver.metric if self.solver else ""
+        return {metric: self.logs.latest[metric]} if metric in self.logs.latest else {}
+
+    def grade_text(self) -> str:
+        """The latest grade: exact if possible, or else against random play."""
+        name = _SAMPLED_GRADE
+        sampled = {name: self.logs.latest[name]} if name in self.logs.latest else {}
+        return "".join(f"{key} {value:.6f}" for key, value in (self.grade() or sampled).items())

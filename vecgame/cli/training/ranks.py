@@ -1,0 +1,76 @@
+"""The processes that `torchrun` starts. Rank 0 alone writes, grades and prints."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+
+from vecgame.checks import VecgameError
+from vecgame.engines.devices import find_device
+
+# What Gloo and NCCL say when the process at the other end has gone.
+_LOST_RANK = re.compile("by peer|Broken pipe|remote process exited")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """This process among the others."""
+
+    rank: int = 0
+    count: int = 1
+
+    def highest(self, number: int) -> int:
+        """The highest of the numbers that the ranks give. No GPU is waited for."""
+        if self.count == 1:
+            return number
+        shared = torch.tensor(number)
+        dist.all_reduce(shared, dist.ReduceOp.MAX)
+        return int(shared)
+
+    def own_device(self, name: str) -> torch.device:
+        """The device that `name` means to one of several ranks: a GPU each, or else the CPU."""
+        device = find_device(name)
+        if device.type == "cuda":
+            return find_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        if name == "mps":
+            raise VecgameError("several ranks need device=cuda or device=cpu")
+        return find_device("cpu")
+
+
+def is_writer() -> bool:
+    """Whether this process owns the run folder."""
+    return int(os.environ.get("WORLD_SIZE", 1)) == 1 or os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def joined() -> Iterator[Ranks]:
+    """Join the other ranks, if there are any.
+
+    Tensors on a GPU go over NCCL and all else over Gloo, which soon notices that a rank has gone.
+    """
+    count = int(os.environ.get("WORLD_SIZE", 1))
+    if count == 1:
+        yield Ranks()
+        return
+    if "LOCAL_RANK" not in os.environ:
+        raise VecgameError(f"WORLD_SIZE is {count}: start the ranks with torchrun, or unset it")
+    has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
+    dist.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
+    yield Ranks(dist.get_rank(), count)
+    # Only after a success: it waits for the others, who may be waiting for a rank that failed.
+    dist.destroy_process_group()
+
+
+@contextmanager
+def lost_ranks_reported() -> Iterator[None]:
+    """Turn the loss of another rank into a short error. That rank has said why it stopped."""
+    try:
+        yield
+    except RuntimeError as error:
+        if dist.is_available() and dist.is_initialized() and _LOST_RANK.search(str(error)):
+            raise VecgameError("another rank has stopped") from None
+        raise

@@ -1,0 +1,1 @@
+"""The exact solver of blackjack, and its picture."""

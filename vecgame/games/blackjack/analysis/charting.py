@@ -1,0 +1,81 @@
+"""Between plays and charts: basic strategy, the chart of any play, and what its cells cost."""
+
+import torch
+from torch import Tensor
+
+from vecgame.games.blackjack.analysis.tree import Tree
+from vecgame.games.blackjack.charts import layout
+from vecgame.games.blackjack.charts.chart import Chart
+from vecgame.games.blackjack.charts.layout import ROWS, UNLISTED
+from vecgame.games.blackjack.kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
+
+_LETTERS = {STAND: "S", HIT: "H", DOUBLE: "D", SPLIT: "P", SURRENDER: "R"}
+_FALLBACKS = {DOUBLE: (STAND, HIT), SURRENDER: (STAND, HIT, SPLIT)}
+
+
+def basic(tree: Tree, values: Tensor) -> Chart:
+    """The chart whose cells have the best mean `values` over the two-card hands of their rows.
+
+    This is how published charts are made. The hands of a row have the same legal actions.
+    """
+    dealt = tree.dealt.flatten()
+    worth = values[dealt].nan_to_num() * tree.dealt_chance.flatten(0, 1)[..., None]
+    worth = _by_row(_rows(tree)[dealt], worth.masked_fill(~tree.legal[dealt, None], -torch.inf))
+    # No two cards make hard 21, nor hard 20 without being a pair. Their ties go to standing.
+    return _chart(worth.argmax(2), worth)
+
+
+def nearest(tree: Tree, play: Tensor) -> Chart:
+    """The chart of what `play` most often does first, and does where that is not allowed."""
+    rows, legal = _rows(tree), tree.legal[:, None]
+    opens = torch.zeros_like(rows).index_fill(0, tree.dealt.flatten(), 1) * (legal.sum(2)[:, 0] > 1)
+    first = _by_row(rows, play * (opens + 1e-6)[:, None, None]).argmax(2)
+    barred = ~tree.legal.gather(1, first[rows])[..., None]
+    chosen, offered = _by_row(rows, play * barred), _by_row(rows, (legal & barred).double())
+    unseen = 0.5 * (torch.arange(5) == HIT)  # a fallback that no round needs
+    return _chart(first, (chosen / offered).where(offered > 0, unseen))
+
+
+def costs(tree: Tree, play: Tensor, reference: Tensor) -> Tensor:
+    """The value `[row, column]` that `reference` loses by taking only that cell from `play`."""
+    rows = _cell_rows(tree, nearest(tree, play), nearest(tree, reference))
+    lost, whole = play.new_zeros((len(ROWS), play.shape[1])), tree.columns(reference)
+    for row in set(rows[(play != reference).any(2)].tolist()):
+        lost[row] = whole - tree.columns(play.where((rows == row)[..., None], reference))
+    return lost
+
+
+def _rows(tree: Tree) -> Tensor:
+    """The row that each situation looks up first."""
+    return layout.own_row(tree.view.observation).view(len(tree.hands), -1)[:, 0]
+
+
+def _cell_rows(tree: Tree, *charts: Chart) -> Tensor:
+    """The row `[situation, column]` that decides: its total's for a pair denied its split."""
+    own = layout.own_row(tree.view.observation).view(len(tree.hands), -1)
+    by_total = layout.total_row(tree.view.observation).view_as(own)
+    splits = torch.stack([chart.wishes[..., 1] == SPLIT for chart in charts]).all(0)
+    denied = splits.gather(0, own) & ~tree.legal[:, SPLIT, None]
+    listed = torch.tensor([row not in UNLISTED for row in ROWS])
+    return by_total.where(denied & listed[by_total], own)
+
+
+def _by_row(rows: Tensor, scores: Tensor) -> Tensor:
+    return scores.new_zeros((len(ROWS), *scores.shape[1:])).index_add_(0, rows, scores)
+
+
+def _chart(first: Tensor, scores: Tensor) -> Chart:
+    """The chart of the actions `first`, each falling back on the one of the highest score."""
+
+    def code(action: int, score: list[float]) -> str:
+        if action not in _FALLBACKS:
+            return _LETTERS[action]
+        return _LETTERS[action] + _LETTERS[max(_FALLBACKS[action], key=score.__getitem__)].lower()
+
+    rows = zip(ROWS, first.tolist(), scores.tolist(), strict=True)
+    return Chart(
+        tuple(
+            ("H",) * len(actions) if row in UNLISTED else tuple(map(code, actions, score))
+            for row, actions, score in rows
+        )
+    )

@@ -1,0 +1,90 @@
+"""The chance of drawing given cards, and of each way in which the dealer can finish.
+
+A set of cards is a row of ten counts, aces first, or the same counts packed into one integer key.
+"""
+
+from collections import defaultdict
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecgame.core import Row
+from vecgame.games.blackjack.charts import layout
+from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.cards import add, softness, total, two_cards
+
+CARDS = torch.arange(1, 11)
+KEY_BITS = 50
+KEYS = 1 << 5 * (CARDS - 1)  # the key of each single card
+
+OUTCOMES = ("17", "18", "19", "20", "21", "natural", "bust")
+NATURAL, BUST = 5, 6
+
+
+def counts(keys: Tensor) -> Tensor:
+    """The sets of cards `[..., card]` that `keys` stand for."""
+    return keys[..., None] // KEYS % 32
+
+
+def shoe(decks: int) -> Tensor:
+    """The cards of a full shoe, or of one deck if it is infinite."""
+    return max(decks, 1) * torch.where(CARDS == 10, 16, 4)
+
+
+def chances(decks: int, gone: Tensor, drawn: Tensor) -> Tensor:
+    """The chance `[gone, drawn]` that a shoe without `gone` deals `drawn` in one given order.
+
+    That is a product of the counts left of each card, over the counts left of all cards. As a sum
+    of logarithms it is one matrix product for all pairs.
+    """
+    full, gone, drawn = (
+        torch.cat([cards, cards.sum(-1, keepdim=True)], -1) for cards in (shoe(decks), gone, drawn)
+    )
+    card, earlier = (torch.arange(int(drawn.max())) < drawn.amax(0)[:, None]).nonzero().T
+    left = full[card] - (gone[:, card] + earlier) * (decks > 0)
+    logs = left.double().log().masked_fill(left <= 0, -1e4) * torch.where(card < len(CARDS), 1, -1)
+    return torch.mm(logs, (drawn[:, card] > earlier).double().T).exp_()
+
+
+def endings(game: BlackjackRules, gone: Tensor) -> Tensor:
+    """The chance `[set, column, outcome]` of all of this from a full shoe.
+
+    First each set of cards in `gone` is dealt in one given order. Then the dealer shows what a
+    column of the chart stands for, and finishes with one of `OUTCOMES`.
+    """
+    shoes, which = torch.unique((gone * KEYS).sum(1) * (game.decks > 0), return_inverse=True)
+    parts = torch.split(counts(shoes), 512)
+    after = [
+        torch.cat([chances(game.decks, part, hands) @ orders for part in parts])
+        for hands, orders in _dealer_hands(game)
+    ]
+    before = chances(game.decks, torch.zeros_like(gone[:1]), gone)[0]
+    return torch.stack(after, 2)[which].mul_(before[:, None, None])
+
+
+def _dealer_hands(game: BlackjackRules) -> list[tuple[Tensor, Tensor]]:
+    """By outcome: the sets of cards that end so, and in how many orders `[set, column]`."""
+    rules, columns = game.constants, layout.columns_of(game)
+    keys = dict(zip(CARDS.tolist(), KEYS.tolist(), strict=True))
+    drawing: dict[tuple[int, int], Row] = defaultdict(lambda: np.zeros(len(columns)))
+    for upcard, hole in product(keys, keys):
+        shown = torch.tensor(two_cards(upcard, hole * rules.shows_total))
+        column = int(layout.column(total(shown), softness(shown), columns))
+        drawing[keys[upcard] + keys[hole], two_cards(upcard, hole)][column] += 1
+    finished: list[dict[int, Row]] = [{} for _ in OUTCOMES]
+    while drawing:
+        hands, drawing = drawing, defaultdict(lambda: np.zeros(len(columns)))
+        for (key, hand), orders in hands.items():
+            if rules.dealer_hits >> hand & 1:
+                for card in keys:
+                    drawing[key + keys[card], add(hand, card)] += orders
+            elif key == keys[1] + keys[10]:
+                finished[NATURAL][key] = orders
+            else:
+                finished[total(hand) - 17 if total(hand) <= 21 else BUST][key] = orders
+    return [
+        (counts(torch.tensor(list(ends))), torch.from_numpy(np.stack(list(ends.values()))))
+        for ends in finished
+    ]

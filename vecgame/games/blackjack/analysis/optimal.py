@@ -1,0 +1,64 @@
+"""Composition-dependent play: the best action for the exact cards held."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from vecgame.checks import VecgameError
+from vecgame.core import Game
+from vecgame.games.blackjack import kernel as k
+from vecgame.games.blackjack.analysis import odds
+from vecgame.games.blackjack.analysis.tree import Tree, greedy, payoffs
+from vecgame.games.blackjack.charts import layout
+from vecgame.games.blackjack.kernel import STAND
+from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.cards import ACE, total
+from vecgame.policy import Policy, View
+
+_KEYS = torch.cat([torch.tensor([0]), odds.KEYS])  # by card, with 0 for no card
+
+
+class Optimal(Policy):
+    """Plays each hand as is best off the top of a fresh shoe, after a split as before one."""
+
+    plans = True  # the observation has the total of the hand, but not its cards
+    _computes_on_cpu = True
+
+    def __init__(self, game: BlackjackRules, tree: Tree, values: Tensor) -> None:
+        self._game, self._split_21, self._pay = game, tree.split_21(), payoffs(game)
+        self._hands, order = tree.hands.sort()
+        self._values = values[order]
+
+    def __call__(self, view: View) -> Tensor:
+        return greedy(self.action_values(view), view.legal)
+
+    def fits(self, game: Game) -> bool:
+        """Whether `game` has the rules that were solved, wherever its cut card lies."""
+        solved = replace(self._game, cut_card=0)
+        return isinstance(game, BlackjackRules) and replace(game, cut_card=0) == solved
+
+    def values(self, hands: Tensor, columns: Tensor) -> Tensor:
+        """The value `[hand, action]` of every action, for sets of cards given as keys."""
+        return self._values[torch.searchsorted(self._hands, hands), columns]
+
+    def action_values(self, view: View) -> Tensor:
+        """The value `[table, action]` of each action for the hand in play; -inf if illegal."""
+        tables = view.redraw()
+        if not self.fits(tables.engine.game):
+            raise VecgameError("this optimal policy was solved for other rules")
+        s, seen = tables.words.cpu(), view.observation.cpu()
+        column = layout.column(seen[:, 3], seen[:, 4], layout.columns_of(self._game))
+        held = s[k.CARDS, :, None] >> torch.arange(0, 60, 4) & 15
+        # CARDS keeps 15 cards. A longer hand is nearly all aces, so take those it forgot for aces.
+        forgotten = s[k.HAND] % ACE - held.sum(1)
+        values = self.values(_KEYS[held].sum(1) + forgotten * _KEYS[1], column)
+
+        points = total(s[k.HAND])
+        two_card_21 = (points == 21) & (s[k.CARDS] < 256)
+        stand = self._split_21[column].where(two_card_21 & (s[k.HANDS] > 1), values[:, STAND])
+        if self._game.constants.peeks:
+            lost = self._pay[points.masked_fill(two_card_21, k.NATURAL), odds.NATURAL]
+            stand = lost.where(total(s[k.DEALER]) == 21, stand)
+        values[:, STAND] = stand
+        return values.float().to(view.legal.device).masked_fill(~view.legal, -torch.inf)

@@ -1,0 +1,194 @@
+"""Exact answers for a round of blackjack off the top of a fresh shoe."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import torch
+from torch import Tensor
+
+from vecgame.checks import Range, VecgameError, checked
+from vecgame.engines.devices import CPU
+from vecgame.games.blackjack.analysis import charting, odds
+from vecgame.games.blackjack.analysis.optimal import Optimal
+from vecgame.games.blackjack.analysis.tree import Tree, greedy
+from vecgame.games.blackjack.charts import layout
+from vecgame.games.blackjack.charts.chart import Chart
+from vecgame.games.blackjack.kernel import HIT, STAND
+from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.cards import ACE, softness, total
+from vecgame.policy import Policy, View, tabulate
+from vecgame.solver import Sketch, Solver
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_Card = Annotated[int, Range(1, 10)]
+
+
+class BlackjackSolver(Solver):
+    """Grades policies against basic strategy. What depends on the rules alone is worked out once.
+
+    A card is its value, with 1 for an ace. Values are in initial bets.
+    """
+
+    metric = "regret"
+
+    def __init__(self, game: BlackjackRules) -> None:
+        self._game = game
+
+    @property
+    def assumes(self) -> str:
+        game = self._game
+        shoe = f"a fresh {game.decks}-deck shoe each round" if game.decks else "an infinite deck"
+        parts = [shoe]
+        if game.cut_card:
+            parts.append("the cut card is ignored, as its effect needs simulation (task=match)")
+        if game.max_split_hands > 1:
+            parts.append(
+                "splits and resplits are valued exactly, "
+                "but no hand is played by the cards of the other hands"
+            )
+        if game.dealer_shows == "total":
+            parts.append("of the dealer's two cards only the total and its softness are used")
+        return "; ".join(parts)
+
+    def policies(self) -> dict[str, Policy]:
+        return {"basic": self._basic, "optimal": self._optimal}
+
+    def grade(self, policy: Policy) -> dict[str, Any]:
+        value = self._tree.value(self._play(policy))
+        return {"value": [value], "regret": self._basic_value - value}
+
+    def action_values(self, view: View) -> Tensor:
+        return self._optimal.action_values(view)
+
+    def hand(self, cards: Sequence[int], upcard: int | Sequence[int]) -> dict[str, float]:
+        """What each action is worth to a hand, if the best play for the exact cards follows.
+
+        After a peek the dealer is known to have no natural. A split takes every resplit, and a
+        natural gets the actions of any two cards. With `dealer_shows=total`, `upcard` is both of
+        the dealer's cards.
+        """
+        game = self._game
+        held = _cards("hand", cards)
+        shown = _cards("upcard", upcard if isinstance(upcard, Sequence) else [upcard])
+        if len(held) < 2:
+            raise VecgameError(f"a hand has at least two cards, not {len(held)}")
+        if held.sum() > 21:
+            raise VecgameError(f"the hand is bust, with {int(held.sum())}")
+        self._check_shoe(torch.cat([held, shown]))
+        if len(held) == 2:
+            legal = int(game.opening_actions(held[0], held[1], torch.tensor(1)))
+        else:
+            legal = 2**STAND + 2**HIT * (int(total(_hand(held))) < 21 or not game.player_21_wins)
+        values = self._optimal.values(odds.KEYS[held - 1].sum(), self._column(shown)).tolist()
+        return {name: values[a] for a, name in enumerate(game.actions) if legal >> a & 1}
+
+    def dealer_outcomes(self, upcard: int) -> dict[str, float]:
+        """The chance of "17" to "21", "natural" and "bust" from an upcard, before any peek."""
+        column = layout.UPCARDS.index(_name(checked("upcard", upcard, _Card)))
+        chances = self._dealer_endings[column]
+        return dict(zip(odds.OUTCOMES, (chances / chances.sum()).tolist(), strict=True))
+
+    def sketch(self, policy: Policy, title: str) -> Sketch:
+        tree, play = self._tree, self._play(policy)
+        chart = self._basic if isinstance(policy, Optimal) else charting.nearest(tree, play)
+        costs = charting.costs(tree, play, self._basic_play)
+        basic = Chart(self._basic.cells)  # without the tensors that it has cached
+        values = tree.value(play), self._basic_value
+        return partial(_draw, title, Chart(chart.cells), basic, costs.tolist(), *values)
+
+    def export(self, policy: Policy, folder: Path) -> Path:
+        """Write the nearest chart. For `optimal` that is basic strategy."""
+        play = self._play(policy)
+        if isinstance(policy, Optimal):
+            policy = self._basic
+        chart = policy if isinstance(policy, Chart) else charting.nearest(self._tree, play)
+        chart.write(folder / "strategy.csv")
+        return folder / "strategy.csv"
+
+    def _play(self, policy: Policy) -> Tensor:
+        """The probabilities `[situation, column, action]` of `policy`."""
+        if isinstance(policy, Optimal) and policy.fits(self._game):
+            return greedy(self._best_values, self._tree.legal[:, None])
+        p = tabulate(policy, self._game, CPU).double()
+        return (p / p.sum(1, keepdim=True))[self._listed_at]
+
+    def _column(self, shown: Tensor) -> Tensor:
+        needed = 1 + self._game.constants.shows_total
+        if len(shown) != needed:
+            raise VecgameError(
+                f"with game.dealer_shows={self._game.dealer_shows}, "
+                f"upcard must be {('one card', 'two cards, such as [10,6]')[needed - 1]}"
+            )
+        hand = _hand(shown)
+        if total(hand) == 21:
+            raise VecgameError("the dealer's face-up 21 ends the round before any decision")
+        return layout.column(total(hand), softness(hand), layout.columns_of(self._game))
+
+    def _check_shoe(self, cards: Tensor) -> None:
+        for card, most in enumerate(odds.shoe(self._game.decks).tolist(), 1):
+            if self._game.decks and (count := int((cards == card).sum())) > most:
+                raise VecgameError(
+                    f"the hand and the upcard have {count} cards of {_name(card)}, "
+                    f"but the shoe has {most}"
+                )
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return Tree(self._game)
+
+    @cached_property
+    def _listed_at(self) -> Tensor:
+        """Where each situation and column stands among the game's observations."""
+        game, view = self._game, self._tree.view
+        listed = game.index(*game.observations())
+        position = torch.full((game.table_size,), len(listed))
+        position[listed] = torch.arange(len(listed))
+        return position[game.index(view.observation, view.legal)].view(len(self._tree.hands), -1)
+
+    @cached_property
+    def _best_values(self) -> Tensor:
+        return self._tree.best_values()
+
+    @cached_property
+    def _optimal(self) -> Optimal:
+        return Optimal(self._game, self._tree, self._best_values)
+
+    @cached_property
+    def _basic(self) -> Chart:
+        return charting.basic(self._tree, self._best_values)
+
+    @cached_property
+    def _basic_play(self) -> Tensor:
+        return self._play(self._basic)
+
+    @cached_property
+    def _basic_value(self) -> float:
+        return self._tree.value(self._basic_play)
+
+    @cached_property
+    def _dealer_endings(self) -> Tensor:
+        nothing = torch.zeros((1, len(odds.CARDS)), dtype=torch.int64)
+        return odds.endings(replace(self._game, dealer_shows="upcard"), nothing)[0]
+
+
+def _draw(*data: Any) -> "Figure":
+    from vecgame.games.blackjack.analysis.picture import draw  # which imports Matplotlib
+
+    return draw(*data)
+
+
+def _cards(name: str, cards: Sequence[int]) -> Tensor:
+    return torch.tensor(checked(name, cards, list[_Card]), dtype=torch.int64)
+
+
+def _hand(cards: Tensor) -> Tensor:
+    return cards.sum() + ACE * (cards == 1).any()
+
+
+def _name(card: int) -> str:
+    return "A" if card == 1 else str(card)

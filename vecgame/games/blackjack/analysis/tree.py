@@ -1,0 +1,235 @@
+"""Every hand that a player can hold, and what any way of playing them is worth.
+
+A node is a hand, as a set of cards, with some `mates`: cards of the rank that was split, which
+other hands hold. Its values are kept by the dealer's column and are multiplied by the chance of
+being dealt all those cards in one given order. So what a hit is worth is the plain sum over the
+next card, and only standing needs the odds, which depend on the rules alone.
+
+Splits are exact. By symmetry, cards that other hands draw change nothing about a hand on average,
+except for their second cards, which decide the resplits. Each of those is a mate, or else it is
+"any card, less a mate". A split is thus a signed sum of single hands with known numbers of mates.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from vecgame.games.blackjack import kernel as k
+from vecgame.games.blackjack.analysis import odds
+from vecgame.games.blackjack.analysis.odds import CARDS, KEY_BITS, KEYS, counts
+from vecgame.games.blackjack.charts import layout
+from vecgame.games.blackjack.kernel import HIT, SPLIT, STAND
+from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.cards import ACE, softness, total, two_cards
+from vecgame.policy import View
+
+_HAND = (1 << KEY_BITS) - 1  # the low bits of a key; a node's mates or a legal mask lie above
+
+
+@dataclass(frozen=True)
+class _Level:
+    """The nodes with one number of cards."""
+
+    keys: Tensor
+    children: Tensor  # the nodes of the next level that each can draw to, in one list
+    starts: Tensor  # where each node's part of that list starts
+
+    def draw(self, values: Tensor) -> Tensor:
+        """The sum of the next level's `values` over the cards that do not bust."""
+        return embedding_bag(self.children, values, self.starts, mode="sum")
+
+
+class Tree:
+    """The player's side of one set of rules.
+
+    A situation is a hand with its legal actions. A play is the probability
+    `[situation, column, action]` of each action. Columns are those of a chart.
+    """
+
+    def __init__(self, game: BlackjackRules) -> None:
+        self._game, self._repeats = game, _split_hands(game.max_split_hands)
+        self._levels = _levels(game, most_mates=self._repeats.shape[1])
+        sizes = [len(level.keys) for level in self._levels]
+        nodes = torch.cat([level.keys for level in self._levels])
+        self._settle(nodes, sizes)
+
+        openings = (nodes[:100] & _HAND) + (_opening_masks(game) << KEY_BITS)
+        may_hit = (_points(nodes[sizes[0] :]) < 21) | (not game.player_21_wins)
+        drawn = (nodes[sizes[0] :] & _HAND) + (2**STAND + 2**HIT * may_hit << KEY_BITS)
+        situations, at = torch.unique(torch.cat([openings.flatten(), drawn]), return_inverse=True)
+        self._opening_at = at[: openings.numel()].view(-1, 10, 10)
+        self._drawn_at = torch.split(at[openings.numel() :], sizes[1:])
+        self.dealt: Tensor = self._opening_at[0]  # the situation of each `[first, second]` card
+        self.dealt_chance: Tensor = self._chance[0][:100].view(10, 10, -1)  # and a column
+        self.hands: Tensor = situations & _HAND
+        self.legal: Tensor = situations[:, None] >> KEY_BITS + torch.arange(5) & 1 == 1
+        self.view = _view(game, self.hands, self.legal)
+
+    def _settle(self, nodes: Tensor, sizes: list[int]) -> None:
+        """Work out all that needs no decision.
+
+        Standing is kept as the payoff plus 1, so that a bust is worth 0 and needs no node.
+        """
+        pay, points = payoffs(self._game), _points(nodes)
+        endings = odds.endings(self._game, _cards_gone(nodes))
+        dealt = points[:100].masked_fill(points[:100] == 21, k.NATURAL)
+        self._decided = 0.0  # what the rounds that end at the dealer's peek add to the value
+        if self._game.constants.peeks:
+            naturals = endings[..., odds.NATURAL]
+            self._decided = float(naturals[:100].sum(1) @ pay[dealt, odds.NATURAL])
+            naturals.zero_()
+        self._chance = torch.split(endings.sum(2), sizes)
+        self._stand = torch.split(torch.einsum("nco,no->nc", endings, pay[points] + 1), sizes)
+        self._stand_dealt = torch.einsum("nco,no->nc", endings[:100], pay[dealt])
+        self._double = 2 * (self._levels[0].draw(self._stand[1]) - self._chance[0])
+        self._surrender = endings[: sizes[0]] @ pay[k.SURRENDERED]
+
+    def value(self, play: Tensor) -> float:
+        """The mean reward of a round."""
+        return float(self.columns(play).sum()) + self._decided
+
+    def columns(self, play: Tensor) -> Tensor:
+        """What each column adds to `value`. None depends on the play in another."""
+        return (play[self.dealt] * self._dealt_values(play)).sum((0, 1, 3))
+
+    def _dealt_values(self, play: Tensor) -> Tensor:
+        """The values `[first, second, column, action]` of a first action, with `play` after it."""
+        p_hit = play[..., HIT].contiguous()
+        hits = self._hits(lambda at, stand, hit: stand.lerp(hit, p_hit.index_select(0, at)))
+        values = self._opening_values(hits[0])
+        split = self._split(play, values[1:]) * torch.eye(10)[..., None]
+        return values[0] + split[..., None] * (torch.arange(5) == SPLIT)
+
+    def _hits(self, decide: Callable[[Tensor, Tensor, Tensor], Tensor]) -> list[Tensor]:
+        """What a hit returns at each level, if `decide(situations, stand, hit)` follows it."""
+        hits = [torch.zeros_like(self._stand[-1])]
+        for level in reversed(range(len(self._drawn_at))):
+            after = decide(self._drawn_at[level], self._stand[level + 1], hits[0])
+            hits.insert(0, self._levels[level].draw(after))
+        return hits
+
+    def _opening_values(self, hit: Tensor) -> Tensor:
+        """The values `[mates, first, second, column, action]` of two cards; 0 for a split."""
+        chance = self._chance[0]
+        stand = torch.cat([self._stand_dealt, (self._stand[0] - chance)[100:]])
+        values = stand, hit - chance, self._double, torch.zeros_like(hit), self._surrender
+        return torch.stack(values, 2).view(-1, 10, 10, hit.shape[1], len(values))
+
+    def _split(self, play: Tensor, values: Tensor) -> Tensor:
+        """What splitting each pair is worth `[card, column]`, given the values of single hands."""
+        plays = play[self._opening_at[1:]]
+        resplits = plays[0, ..., SPLIT].diagonal().T
+        weights = resplits.pow(torch.arange(len(values))[:, None, None])
+        hands = (plays[:, None] * values).sum((3, 5))
+        return (self._repeats[..., None, None] * weights * hands).sum((0, 1))
+
+    def best_values(self) -> Tensor:
+        """What each action is worth `[situation, column, action]` to a hand that was not split.
+
+        The best play for the exact cards follows, and a split takes every resplit. Two cards get
+        a value even for actions that are not legal. Cards that cannot be dealt together get NaN.
+        """
+        hits = self._hits(lambda _, stand, hit: stand.maximum(hit))
+        chance = self.dealt_chance[..., None]
+        values = torch.full((len(self.hands), chance.shape[2], 5), -torch.inf, dtype=torch.float64)
+        for level, at in enumerate(self._drawn_at, 1):
+            unsplit = self._levels[level].keys <= _HAND
+            both = torch.stack([self._stand[level], hits[level]], 2)[unsplit]
+            values[at[unsplit], :, :2] = both / self._chance[level][unsplit, :, None] - 1
+        values[self._opening_at] = self._opening_values(hits[0])[0] / chance
+        values[self._opening_at, :, SPLIT] = torch.inf  # so that the play below always resplits
+        split = self._dealt_values(greedy(values, self.legal[:, None])) / chance
+        values[self._opening_at, :, SPLIT] = split[..., SPLIT]
+        return values
+
+    def split_21(self) -> Tensor:
+        """What an ace and a ten are worth `[column]` after a split, when they are no natural."""
+        return self._stand[0][9] / self._chance[0][9] - 1
+
+
+def greedy(values: Tensor, legal: Tensor) -> Tensor:
+    """The probabilities that choose the legal action of the highest value."""
+    best = values.nan_to_num(-1e9).masked_fill(~legal, -torch.inf).argmax(-1, keepdim=True)
+    return torch.zeros_like(values).scatter_(-1, best, 1)
+
+
+def _split_hands(most: int) -> Tensor:
+    """How often `[2, further mates]` a split counts a hand that may, or may not, split again.
+
+    These are polynomials in t, which stands for a second card that is a mate and is split.
+    """
+    terms = max(2 * most - 3, 0)
+    one = torch.eye(2)[..., None].double() * (torch.arange(terms) == 0)
+
+    @cache
+    def rest(hands: int, waiting: int) -> Tensor:
+        if hands >= most or not waiting:
+            return waiting * one[1]
+        kept, split = rest(hands, waiting - 1), rest(hands + 1, waiting + 1)
+        return one[0] + kept + (split - kept).roll(1, 1)
+
+    return rest(2, 2)
+
+
+def _levels(game: BlackjackRules, most_mates: int) -> list[_Level]:
+    """All nodes by their number of cards. Those with two stand as `[mates, first, second]`."""
+    mates = torch.arange(most_mates + 1)[:, None, None]
+    mated = 16 * mates + CARDS[:, None] * (mates > 0)
+    keys = ((mated << KEY_BITS) + KEYS[:, None] + KEYS).flatten()
+    levels = []
+    while len(keys):
+        fits = (counts(keys) * CARDS).sum(1, keepdim=True) + CARDS <= 21
+        if game.decks:
+            left = odds.shoe(game.decks) - _cards_gone(keys)
+            fits &= (left > 0) & (left >= 0).all(1, keepdim=True)
+        if not game.hit_split_aces:
+            fits &= (keys >> KEY_BITS & 15 != 1)[:, None]
+        drawn, children = torch.unique((keys[:, None] + KEYS)[fits], return_inverse=True)
+        levels.append(_Level(keys, children, fits.sum(1).cumsum(0) - fits.sum(1)))
+        keys = drawn
+    return levels
+
+
+def _cards_gone(nodes: Tensor) -> Tensor:
+    """The cards `[node, card]` of each hand and its mates."""
+    mated = nodes[:, None] >> KEY_BITS
+    return counts(nodes) + mated // 16 * (mated % 16 == CARDS)
+
+
+def _hand(keys: Tensor) -> Tensor:
+    """Sets of cards as the simulator's hands."""
+    held = counts(keys)
+    return (held * CARDS).sum(1) + ACE * (held[:, 0] > 0)
+
+
+def _points(keys: Tensor) -> Tensor:
+    return total(_hand(keys))
+
+
+def _opening_masks(game: BlackjackRules) -> Tensor:
+    """The LEGAL words `[3, 100]` of two cards: as dealt, split, and split as often as allowed."""
+    first, second = torch.cartesian_prod(CARDS, CARDS).T
+    hands = torch.tensor([1, min(2, game.max_split_hands), game.max_split_hands])
+    masks = game.opening_actions(*torch.broadcast_tensors(first, second, hands[:, None]))
+    if game.constants.casino_naturals:
+        masks[0, total(two_cards(first, second)) == 21] = 2**STAND
+    return masks
+
+
+def payoffs(game: BlackjackRules) -> Tensor:
+    """What one bet wins `[score, outcome]`, by the simulator's own rule."""
+    dealer = [(points, False) for points in range(17, 22)] + [(21, True), (0, False)]
+    pay = [[k.pay(game.constants, score, *end) for end in dealer] for score in range(23)]
+    return torch.tensor(pay).double() / game.scale
+
+
+def _view(game: BlackjackRules, hands: Tensor, legal: Tensor) -> View:
+    """What a policy sees of each situation and column, in one list."""
+    shown = layout.shown(layout.columns_of(game))
+    mine = torch.stack([_points(hands), softness(_hand(hands)), torch.isin(hands, 2 * KEYS)], 1)
+    observation = torch.cat([mine.repeat_interleave(len(shown), 0), shown.repeat(len(mine), 1)], 1)
+    return View(observation.short(), legal.repeat_interleave(len(shown), 0))

@@ -1,0 +1,89 @@
+"""A strategy chart as a policy."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from vecgame.checks import VecgameError
+from vecgame.core import Game
+from vecgame.games.blackjack.charts import files, layout
+from vecgame.games.blackjack.charts.layout import CODES, COLUMNS, UPCARDS, Cells
+from vecgame.games.blackjack.kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
+from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.policy import Policy, View, certainly
+
+_LETTERS = {"S": STAND, "H": HIT, "D": DOUBLE, "P": SPLIT, "R": SURRENDER}
+_FIRST_AND_SECOND = [[_LETTERS[code[0]], _LETTERS[code[-1].upper()]] for code in CODES]
+
+
+@dataclass(frozen=True)
+class Chart(Policy):
+    """Plays blackjack by the hand's total or pair and what the dealer shows. See `read`.
+
+    A cell is S (stand), H (hit), P (split), Dh or Ds (double, else hit or stand), or Rh, Rs or Rp
+    (surrender, else hit, stand or split). A pair that should split and may not uses the row of its
+    total. A hand that should hit and may not stands.
+    """
+
+    cells: Cells = field(repr=False)
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "Chart":
+        """Read a CSV file, in any of the forms that docs/blackjack-analysis.md lists."""
+        return cls(files.read(Path(path)))
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write a CSV file that reads back as an equal chart."""
+        files.write(Path(path), self.cells, self.columns)
+
+    def check(self, game: Game) -> None:
+        """Raise a VecgameError unless this chart can play `game`."""
+        if not isinstance(game, BlackjackRules):
+            raise VecgameError(f"a blackjack chart cannot play {game.name}")
+        if layout.columns_of(game) != self.columns:
+            raise self._misfit()
+
+    def _require(self, game: Game) -> None:
+        self.check(game)
+
+    def __call__(self, view: View) -> Tensor:
+        observation, legal = view.observation, view.legal
+        if observation.shape[1] != 5 or legal.shape[1] != len(BlackjackRules.actions):
+            raise VecgameError("a blackjack chart cannot play another game")
+        shown, soft = observation[:, 3], observation[:, 4]
+        column = layout.column(shown, soft, self.columns)
+        misfit = shown > 11 if self.columns == UPCARDS else (shown < 4) | (shown * soft == 11)
+        if misfit.any():
+            raise self._misfit()
+        wishes = self.wishes.to(legal.device)
+        own = wishes[layout.own_row(observation), column]
+        by_total = wishes[layout.total_row(observation), column]
+        by_total = by_total.where(own[:, 1:] == SPLIT, STAND)
+        action = torch.full_like(column, STAND)
+        for wish in reversed(torch.cat([own, by_total], 1).unbind(1)):
+            action = wish.where(legal.gather(1, wish[:, None])[:, 0], action)
+        return certainly(action, view)
+
+    def _program(self, game: Game, device: torch.device) -> None:
+        self.check(game)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return next(each for each in COLUMNS.values() if len(each) == len(self.cells[0]))
+
+    @cached_property
+    def wishes(self) -> Tensor:
+        """The first and second choice `[row, column, 2]` of each cell."""
+        codes = torch.tensor([[CODES.index(code) for code in row] for row in self.cells])
+        return torch.tensor(_FIRST_AND_SECOND)[codes]
+
+    def _misfit(self) -> VecgameError:
+        needs = "upcard" if self.columns == UPCARDS else "total"
+        return VecgameError(
+            f"this chart has a column for each dealer {needs}, "
+            f"so it needs game.dealer_shows={needs}"
+        )

@@ -1,0 +1,18 @@
+"""Joins the rules of hold'em to their narrator."""
+
+from dataclasses import dataclass
+
+from vecgame.core import Game
+from vecgame.games.holdem.narrator import HoldemNarrator
+from vecgame.games.holdem.rules import HoldemRules
+
+
+@dataclass(frozen=True)
+class Holdem(HoldemRules):
+    """No-limit Texas hold'em. Rewards are in big blinds; docs/holdem.md has the rules."""
+
+    def variants(self) -> tuple[Game, ...]:
+        return Holdem(6, 1000), Holdem(2, 5000), Holdem(3, 20)
+
+    def make_narrator(self) -> HoldemNarrator:
+        return HoldemNarrator(self)

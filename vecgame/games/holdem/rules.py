@@ -1,0 +1,230 @@
+"""The rules of hold'em, and the game on tensors. `kernel` is its twin for one table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from vecgame.chance import below
+from vecgame.checks import Range
+from vecgame.core import COUNTER, LEGAL, SEAT, Game
+from vecgame.games.holdem import hands
+from vecgame.games.holdem import kernel as k
+
+# The first fields of the observation, with their sizes. docs/holdem.md explains them.
+BETTING = {
+    "street": 4,
+    "position": 6,
+    "opponents": 6,
+    "behind": 6,
+    "raises": 4,
+    "raiser": 3,
+    "price": 5,
+    "stake": 5,
+}
+STARTING_HAND = {"points": 21, "high": 13, "low": 13, "gap": 5, "suited": 2}
+MADE_HAND = {
+    "made": len(hands.Made),
+    "draw": len(hands.Draw),
+    "board_suited": 4,
+    "board_connected": 3,
+    "board_paired": 3,
+}
+SUMMARY = BETTING | STARTING_HAND | MADE_HAND
+
+
+@dataclass(frozen=True)
+class HoldemRules(Game):
+    """No-limit Texas hold'em with blinds of 5 and 10, and the same `stack` for all in each hand.
+
+    The last seat is the button, and rewards are in big blinds. The observation is a summary of the
+    betting and of the seat's hand; its two suits; the board's ranks, then its suits (0 until
+    shown); the pot, the chips to call and the smallest raise; then, for the seat and those to its
+    left, the chips put in; then whether each is still in the hand.
+    """
+
+    players: Annotated[int, Range(2, 6)] = 6
+    stack: Annotated[int, Range(20, 5000)] = 1000  # the pot has to fit an int16 observation
+
+    name = "holdem"
+    version = 1
+    actions = k.ACTIONS
+    words = k.WORDS
+    kernel: ClassVar[Any] = k
+    private_cards = True
+
+    @property
+    def seats(self) -> int:
+        return self.players
+
+    @property
+    def scale(self) -> int:
+        return k.BIG_BLIND
+
+    @property
+    def stake(self) -> float:
+        return self.stack / (5 * k.BIG_BLIND)
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        board = (f"board_{name}_{card}" for name in ("rank", "suit") for card in range(5))
+        seats = (f"{name}_{seat}" for name in ("paid", "in_hand") for seat in range(self.players))
+        return *SUMMARY, "high_suit", "low_suit", *board, "pot", "to_call", "min_raise", *seats
+
+    @property
+    def observation_sizes(self) -> tuple[int, ...]:
+        cards = 4, 4, *[14] * 5, *[5] * 5
+        chips = self.players * self.stack + 1, *[self.stack + 1] * (2 + self.players)
+        return *SUMMARY.values(), *cards, *chips, *[2] * self.players
+
+    @cached_property
+    def constants(self) -> k.Constants:
+        return k.Constants(self.players, self.stack)
+
+    def _paid(self, s: Tensor) -> Tensor:
+        return torch.cat([_unpack(s[k.PAID], 4, 16), _unpack(s[k.PAID + 1], 2, 16)])[: self.players]
+
+    def _pay(self, s: Tensor, chips: Tensor) -> None:
+        """Put `chips[seat, table]` into the pot."""
+        s[k.PAID] += _pack(chips[:4], 16)
+        if self.players > 4:
+            s[k.PAID + 1] += _pack(chips[4:], 16)
+        s[k.POT] += chips.sum(0)
+
+    def _draw_cards(self, s: Tensor) -> Tensor:
+        """Different cards `[card, table]`: two for each seat in turn, then the board."""
+        order = _numbers(2 * self.players + 5, s)
+        cards = below(s[COUNTER] + order, 53 - len(order) + order)
+        for drawn in range(1, len(order)):
+            cards[:drawn] += cards[:drawn] >= cards[drawn]
+        s[COUNTER] += len(order)
+        return cards
+
+    def _lay_out(self, s: Tensor, cards: Tensor) -> None:
+        """Set every word that depends on the cards."""
+        first, second = cards[:-5:2], cards[1:-5:2]
+        high, low = first.maximum(second), first.minimum(second)
+        s[k.HIGH_CARD], s[k.LOW_CARD], s[k.BOARD] = _pack(high), _pack(low), _pack(cards[-5:])
+        s[k.HANDS + k.PREFLOP] = _pack(hands.points(high, low))
+        sets = as_sets(cards)
+        hole, board = sets[:-5:2] | sets[1:-5:2], sets[-5] | sets[-4]
+        for street, card in enumerate(sets[-3:], k.FLOP):
+            board = board | card
+            hand = hands.made(hole, board)
+            if street < k.RIVER:
+                hand |= hands.draw(hole, board) << 4
+            s[k.HANDS + street] = _pack(hand) | hands.texture(board) << 8 * k.SEATS
+        strength = hands.strength(hole | board)
+        s[k.BEATEN_BY] = _pack(_pack((strength[:, None] > strength).long(), 1))
+
+    def _pass_turn(self, s: Tensor, start: Tensor | int, goes_on: Tensor) -> None:
+        """Give the turn to the first waiting seat from `start` on, round the table."""
+        seats = _numbers(self.players, s)
+        queue = seats + 8 * (seats < start) + 16 * (1 - _unpack(s[k.WAITING], self.players, 1))
+        s[SEAT] = (queue.amin(0) & 7).where(goes_on, s[SEAT])
+        owed = s[k.STAKE] - _own(self._paid(s), s)
+        s[LEGAL] = k.legal(self.stack - s[k.STAKE], owed, s[k.POT], s[k.RAISE]) * goes_on
+
+    def deal(self, s: Tensor) -> None:
+        self._lay_out(s, self._draw_cards(s))
+        seats, (small, big) = _numbers(self.players, s), k.blinds(self.players)
+        self._pay(s, (seats == small) * k.SMALL_BLIND + (seats == big) * k.BIG_BLIND)
+        s[k.STAKE] = s[k.RAISE] = k.BIG_BLIND
+        s[k.LIVE] = s[k.WAITING] = (1 << self.players) - 1
+        self._pass_turn(s, big + 1, s[k.LIVE] != 0)
+
+    def step(self, s: Tensor, action: Tensor) -> None:
+        acting = (_numbers(self.players, s) == s[SEAT]).long()
+        bit, before = _pack(acting, 1), _own(self._paid(s), s)
+        folds, raises = action == k.FOLD, action > k.CALL
+        pot = s[k.POT] + s[k.STAKE] - before
+        size = (pot >> 1).where(action == k.HALF_POT, pot.where(action == k.FULL_POT, s[k.RAISE]))
+        s[k.RAISE] = (self.stack - s[k.STAKE]).where(action == k.ALL_IN, size)
+        s[k.STAKE] += s[k.RAISE] * raises
+        s[k.RAISES] += raises
+        s[k.RAISER] = bit.where(raises, s[k.RAISER])
+        s[k.LIVE] ^= bit * folds
+        s[k.WAITING] = s[k.LIVE].where(raises, s[k.WAITING]) ^ bit
+        self._pay(s, acting * ((s[k.STAKE] - before) * ~folds))
+
+        matched, contested = s[k.WAITING] == 0, s[k.LIVE] & s[k.LIVE] - 1 != 0
+        next_street = contested & matched & (s[k.STREET] < k.RIVER) & (s[k.STAKE] < self.stack)
+        s[k.STREET] += next_street
+        s[k.WAITING] += s[k.LIVE] * next_street
+        s[k.RAISE].masked_fill_(next_street, k.BIG_BLIND)
+        s[k.RAISES] *= ~next_street
+        self._pass_turn(s, (s[SEAT] + 1) * ~next_street, contested & (s[k.WAITING] != 0))
+
+    def payoffs(self, s: Tensor) -> Tensor:
+        unbeaten = _unpack(s[k.BEATEN_BY], self.players) & s[k.LIVE] == 0
+        wins = _unpack(s[k.LIVE], self.players, 1) * unbeaten
+        winners = wins.sum(0).clamp(min=1)
+        odd_chips = (s[k.POT] % winners) * (wins.cumsum(0) == 1)
+        return (wins * (s[k.POT] // winners + odd_chips) - self._paid(s)).T
+
+    def observe(self, s: Tensor) -> Tensor:
+        seats, paid = _numbers(self.players, s), self._paid(s)
+        live, owed = _unpack(s[k.LIVE], self.players, 1), s[k.STAKE] - _own(paid, s)
+        betting = (
+            s[k.STREET],
+            k.position(self.players, s[SEAT]),
+            (live * (seats != s[SEAT])).sum(0),
+            (live * (seats > s[SEAT])).sum(0),
+            s[k.RAISES].clamp(max=3),
+            (s[k.RAISER] != 0) * 2 - _own(_unpack(s[k.RAISER], self.players, 1), s),
+            k.price(owed, s[k.POT]),
+            k.level(s[k.STAKE]),
+        )
+        now = (s[k.HANDS + k.FLOP : k.BEATEN_BY] * (_numbers(3, s) + k.FLOP == s[k.STREET])).sum(0)
+        words = s[k.HIGH_CARD], s[k.LOW_CARD], s[k.HANDS + k.PREFLOP], now
+        high, low, points, hand = (_own(_unpack(word, self.players), s) for word in words)
+        gap, suited = ((high >> 2) - (low >> 2)).clamp(max=4), ((high ^ low) & 3 == 0).long()
+        starting = points, high >> 2, low >> 2, gap, suited
+        made = hand & 15, hand >> 4, *_unpack(now >> 8 * k.SEATS, 3, 2)
+        board, shown = _unpack(s[k.BOARD], 5), _numbers(5, s) < k.board_cards(s[k.STREET])
+        cards = high & 3, low & 3, *((board >> 2) + 1) * shown, *((board & 3) + 1) * shown
+        leftward = (seats + s[SEAT]) % self.players
+        chips = s[k.POT], owed, s[k.RAISE], *paid.gather(0, leftward), *live.gather(0, leftward)
+        return torch.stack([*betting, *starting, *made, *cards, *chips]).T.contiguous()
+
+    def redraw(self, s: Tensor) -> None:
+        """Deal afresh, then exchange each card that the seat has seen back into its place."""
+        cards = self._draw_cards(s)
+
+        def exchange(dealt: Tensor, seen: Tensor) -> Tensor:
+            return cards ^ ((cards == dealt) | (cards == seen)) * (dealt ^ seen)
+
+        for place, word in enumerate((k.HIGH_CARD, k.LOW_CARD)):
+            cards = exchange(_own(cards[place:-5:2], s), _own(_unpack(s[word], self.players), s))
+        for place, seen in enumerate(_unpack(s[k.BOARD], 5)):
+            dealt = cards[place - 5]
+            cards = exchange(dealt, seen.where(place < k.board_cards(s[k.STREET]), dealt))
+        self._lay_out(s, cards)
+
+
+def as_sets(cards: Tensor) -> Tensor:
+    """Each card as a set of one. This shifts by constants only, which every device gets right."""
+    place, bit = 16 * (cards & 3) + (cards >> 2), torch.ones_like(cards)
+    for shift in (1, 2, 4, 8, 16, 32):
+        bit = (bit << shift).where(place & shift != 0, bit)
+    return bit
+
+
+def _numbers(count: int, s: Tensor) -> Tensor:
+    """The column 0, 1, ..., `count` - 1."""
+    return torch.arange(count, device=s.device)[:, None]
+
+
+def _pack(lanes: Tensor, width: int = 8) -> Tensor:
+    return torch.stack([value << width * lane for lane, value in enumerate(lanes)]).sum(0)
+
+
+def _unpack(word: Tensor, lanes: int, width: int = 8) -> Tensor:
+    return torch.stack([word >> width * lane for lane in range(lanes)]) & (1 << width) - 1
+
+
+def _own(by_seat: Tensor, s: Tensor) -> Tensor:
+    """From `by_seat[seat, table]`, the entries of the seats to act."""
+    return by_seat.gather(0, s[SEAT, None])[0]

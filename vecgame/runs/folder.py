@@ -1,0 +1,127 @@
+"""Output folders: one writer at a time, nothing overwritten, and files that appear whole."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from vecgame.checks import VecgameError, describe
+
+CHECKPOINT, CONFIG, METRICS, RESULT = (
+    "checkpoint.safetensors",
+    "config.yaml",
+    "metrics.jsonl",
+    "result.json",
+)
+_OUTPUTS = CHECKPOINT, METRICS, "strategy.*", "crossplay.*", "sweep.*", "histories.jsonl", "*.phhs"
+_RESULT_FORMAT = 1
+_LOCK = ".vecgame.lock"
+
+
+def user_path(given: Any) -> Path:
+    """A path as a user gave it, with `~` for a home folder that exists."""
+    if not isinstance(given, str | int | os.PathLike):
+        raise VecgameError(f"expected one path, not {given!r}")
+    return Path(os.path.expanduser(str(given)))  # noqa: PTH111
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Add the file's name to a fault such as a full disk, which comes without one."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace `path` in one step, so that a crash or a full disk leaves the old file."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with naming(path), partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """`value` for strict JSON, which has no NaN."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_result(folder: Path, status: str, fields: Mapping[str, Any]) -> None:
+    """Write result.json."""
+    text = json.dumps(plain({"status": status, **fields, "vecgame": _RESULT_FORMAT}), indent=2)
+    write_whole(folder / RESULT, text.encode() + b"\n")
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    """result.json, or nothing if it is missing or unreadable."""
+    with suppress(OSError, ValueError):
+        if isinstance(result := json.loads((folder / RESULT).read_bytes()), dict):
+            return result
+    return {}
+
+
+def require_unused(folder: Path) -> None:
+    """Refuse a folder with files that a job would overwrite. A failed start leaves none to keep."""
+    result = read_result(folder)
+    spent = "vecgame" in result and result.get("status") != "done"
+    names = _OUTPUTS if spent else (*_OUTPUTS, RESULT, CONFIG)
+    for found in (path for name in names for path in folder.glob(name)):
+        if found.name == CHECKPOINT:
+            raise VecgameError(
+                f"{folder} already holds a run; choose another `out`, or continue it with resume="
+            )
+        raise VecgameError(f"{folder} already holds {found.name}; choose another `out`")
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Make `folder` and be its only writer. The lock ends with the process, however that ends."""
+    if folder.exists() and not folder.is_dir():
+        raise VecgameError(f"{folder} is a file, not a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise VecgameError(f"{folder} is in use by another process") from None
+    with lock:
+        yield
+
+
+@contextmanager
+def failures_recorded(folder: Path) -> Iterator[dict[str, Any]]:
+    """If the block does not finish, say so in result.json, with the fields it has filled in."""
+    fields: dict[str, Any] = {}
+    try:
+        yield fields
+    except BaseException as error:
+        with suppress(OSError):  # a full disk must not hide the first cause
+            if isinstance(error, Exception):
+                write_result(folder, "failed", {**fields, "error": describe(error)})
+            else:
+                write_result(folder, "interrupted", fields)
+        raise
+
+
+def read_metrics(folder: Path) -> list[dict[str, Any]]:
+    """The rows of metrics.jsonl, less a last one that a crash cut short."""
+    rows = []
+    with suppress(FileNotFoundError):
+        for line in (folder / METRICS).read_bytes().splitlines():
+            with suppress(ValueError):
+                rows.append(json.loads(line))
+    return [row for row in rows if isinstance(row, dict) and "step" in row]
