@@ -17,7 +17,7 @@ from matplotlib.figure import Figure as Plot
 from benchmarks import commands, peers, simulator
 from benchmarks.timing import Figure
 from vecgame import VecgameError
-from vecgame.cli.progress import short
+from vecgame.display import short
 from vecgame.engines.devices import find_device
 from vecgame.runs.folder import plain
 

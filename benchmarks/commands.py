@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 from benchmarks.timing import Figure, summed_up
-from vecgame.runs.folder import read_metrics, read_result
+from vecgame.runs.curves import read_metrics
+from vecgame.runs.folder import read_result
 
 ROOT = Path(__file__).parents[1]
 

@@ -26,8 +26,9 @@ def main() -> None:
         axis.set(title=_TITLES[game], xlabel="seconds of training", ylabel=f"exact {metric}")
         axis.grid(alpha=0.3)
         if game == "blackjack":
-            picture = solver_for(run.game).picture(run.policy, "Learned from self-play alone")
-            picture.savefig(images / "learned-chart.png", dpi=75)
+            sketch = solver_for(run.game).sketch(run.policy, "Learned from self-play alone")
+            assert sketch
+            sketch().savefig(images / "learned-chart.png", dpi=75)
     figure.savefig(images / "learning-curve.png")
 
 

@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.commands import train
 from vecgame import Blackjack, Env, VecgameError
-from vecgame.cli.reports import aligned
+from vecgame.display import aligned
 from vecgame.engines.devices import find_device, synchronize
 
 _TABLES, _STEPS, _SAMPLES = 4096, 2000, 7

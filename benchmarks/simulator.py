@@ -38,12 +38,12 @@ def whole_games(engine: Engine, policy: str, tables: int | None) -> Callable[[],
 def steps(engine: Engine, _: str, tables: int) -> Callable[[], int]:
     """`Env.step` with automatic resets, and a policy in PyTorch that reads the observation."""
     env = Env(engine.game, tables, device=engine.device, backend=engine.backend, autoreset=True)
-    state, field = env.reset(), int(isinstance(env.game, TwentyOne))
+    state = env.reset()
 
     def choose(state: State) -> torch.Tensor:
         if isinstance(env.game, Holdem):
-            return ~state.legal[:, 0] | (state.observation[:, 0] > 0)  # fold before the flop
-        return (state.observation[:, field] < 17) & state.legal[:, 1]
+            return ~state.legal[:, 0] | (state.field("street") > 0)  # fold before the flop
+        return (state.field("total") < 17) & state.legal[:, 1]
 
     def work() -> int:
         nonlocal state

@@ -1,4 +1,4 @@
-"""A new game and a new network, from outside the package. docs/extending.md explains them.
+"""A game, its solver and a network from outside the package. docs/extending.md explains them.
 
 From the top of the repository, `python examples/higher_lower.py [key=value ...]` checks the game,
 then trains the network on it. The two files under examples/conf name the classes.
@@ -7,13 +7,16 @@ then trains the network on it. The two files under examples/conf name the classe
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from vecgame import Game
+from vecgame import Game, Policy, View
 from vecgame.chance import below
 from vecgame.core import COUNTER, LEGAL, OWN
+from vecgame.policy import tabulate
+from vecgame.solver import Solver
 from vecgame.testing import check_game
 
 SHOWN, HIDDEN, GUESS, WORDS = range(OWN, OWN + 4)
@@ -29,6 +32,11 @@ class HigherLower(Game):
     version = 1
     actions = ("lower", "higher")
     words = WORDS
+    baselines = ("random", "optimal")
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return ("shown",)
 
     @property
     def observation_sizes(self) -> tuple[int, ...]:
@@ -68,6 +76,39 @@ class HigherLower(Game):
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
         return observation[:, 0].long()
+
+    def make_solver(self) -> Solver:
+        return HigherLowerSolver(self)
+
+
+class HigherLowerSolver(Solver):
+    """Grades a policy by its regret: what it wins less than perfect play does."""
+
+    def __init__(self, game: HigherLower) -> None:
+        self.game, ranks = game, torch.arange(game.ranks)
+        higher = (ranks - ranks[:, None]).sign().double().mean(1)
+        self.values = torch.stack([-higher, higher], 1)  # [shown card, action]
+
+    def grade(self, policy: Policy) -> dict[str, Any]:
+        value = float((tabulate(policy, self.game) * self.values).sum(1).mean())
+        return {"value": [value], "regret": float(self.values.amax(1).mean()) - value}
+
+    def action_values(self, view: View) -> Tensor:
+        return self.values[view.field("shown").long().cpu()]
+
+    def policies(self) -> dict[str, Policy]:
+        return {"optimal": TowardsTheMiddle(self.game.ranks)}
+
+
+class TowardsTheMiddle(Policy):
+    """Guesses higher on a low card, and lower on a high one."""
+
+    def __init__(self, ranks: int) -> None:
+        self.ranks = ranks
+
+    def __call__(self, view: View) -> Tensor:
+        is_low = 2 * view.field("shown") < self.ranks
+        return torch.stack([~is_low, is_low], 1).float()
 
 
 class Embeddings(nn.Module):

@@ -1,45 +1,137 @@
-"""Imports run one way, and stay light."""
+"""Imports run one way and stay light, and a name with an underscore stays in its file."""
 
 import ast
+import re
 import subprocess
 import sys
-from pathlib import Path
+from graphlib import CycleError, TopologicalSorter
 
-ROOT = Path(__file__).parents[1]
+import pytest
+from places import ROOT
+
 LAYERS = [
-    {"checks", "openmp", "core", "chance"},
-    {"engines", "policy", "solver", "narrator"},
-    {"games"},
-    {"arena", "env"},
+    {"checks", "openmp", "display", "core", "chance"},
+    {"engines"},
+    {"policy", "teams", "solver", "narrator"},
+    {"games", "arena", "env"},
     {"models", "adapters", "testing"},
-    {"runs", "cli", "__init__"},
+    {"runs"},
+    {"cli", ""},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
+# What other libraries make us use.
+FOREIGN = {"_C", "_cuda_endAllocateToPool", "_foreach_add", "_getvalue", "_target_"}
+FOREIGN |= {"_forward_hooks", "_forward_pre_hooks", "_was_dead_step", "_accumulate_rewards"}
 
-def imported(node):
-    """The parts of vecgame that a module imports when it runs."""
-    if isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING":
-        return
-    if isinstance(node, ast.ImportFrom) and node.module == "vecgame":
-        yield from (name.name if name.name in LEVEL else "__init__" for name in node.names)
-    elif isinstance(node, ast.ImportFrom) and node.module.startswith("vecgame."):
-        yield node.module.split(".")[1]
-    for child in ast.iter_child_nodes(node):
-        yield from imported(child)
+
+def _sources():
+    for folder, package in (("vecgame", ()), ("models", ("vecgame",))):
+        for file in (ROOT / folder).rglob("*.py"):
+            parts = file.relative_to(ROOT).with_suffix("").parts
+            if parts[:2] not in (("vecgame", "models"), ("vecgame", "conf")):  # the two links
+                yield ".".join([*package, *parts]).removesuffix(".__init__"), file.read_text()
+
+
+MODULES = {name: ast.parse(source) for name, source in _sources()}
+
+
+def imported(tree, modules):
+    """The modules that `tree` names: at its top, in functions, for type checkers, or in strings."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            children = (f"{node.module}.{alias.name}" for alias in node.names)
+            names = [child if child in modules else node.module for child in children]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            names = re.findall(r"(?:^|from |import )(vecgame\.[a-z_.]+)(?:$|[ :;])", node.value)
+        else:
+            continue
+        yield from (name for name in names if name in modules)
+
+
+def circle(modules):
+    graph = {name: set(imported(tree, modules)) for name, tree in modules.items()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_imports_have_no_circle():
+    assert len(MODULES) > 100 and circle(MODULES) is None
+
+
+@pytest.mark.parametrize(
+    "back",
+    [
+        "import vecgame.a",
+        "def f():\n    from vecgame import a",
+        "if TYPE_CHECKING:\n    from vecgame.a import A",
+        "import_module('vecgame.a')",
+        "run('from vecgame.a import f; f()')",
+    ],
+)
+def test_a_hidden_circle_would_be_found(back):
+    sources = {"vecgame.a": "from vecgame.b import B", "vecgame.b": back}
+    assert circle({name: ast.parse(source) for name, source in sources.items()})
+
+
+def part_of(module):
+    return [*module.split("."), ""][1]
 
 
 def test_no_module_imports_a_higher_layer():
-    files = dict.fromkeys((ROOT / "models").glob("*.py"), "models")
-    for file in (ROOT / "vecgame").rglob("*.py"):
-        files[file] = Path(file.relative_to(ROOT).parts[1]).stem
     upward = [
-        (str(file), other)
-        for file, part in files.items()
-        for other in imported(ast.parse(file.read_text()))
-        if LEVEL[other] > LEVEL[part]
+        (name, other)
+        for name, tree in MODULES.items()
+        for other in imported(tree, MODULES)
+        if LEVEL[part_of(other)] > LEVEL[part_of(name)]
     ]
     assert upward == []
+
+
+def test_only_code_that_is_about_a_game_imports_one():
+    importers = {
+        name.removeprefix("vecgame.")
+        for name, tree in MODULES.items()
+        if any(part_of(other) == "games" for other in imported(tree, MODULES))
+        and not name.startswith(("vecgame.games", "vecgame.models.evolution"))
+        and not name.startswith("vecgame.models.classic")
+    }
+    assert importers == {
+        "vecgame",
+        "adapters.gymnasium",  # stands in for Blackjack-v1
+        "cli.tasks.blackjack",
+        "models.policies.planners",  # draw_count
+        "runs.names",  # charts
+    }
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def borrowed_private_names(module):
+    defined, used = set(), set(module.split("."))
+    for node in ast.walk(MODULES[module]):
+        if isinstance(node, ast.FunctionDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            defined.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            is_own = isinstance(node.ctx, ast.Store) and getattr(node.value, "id", "") == "self"
+            (defined if is_own else used).add(node.attr)
+        elif isinstance(node, ast.ImportFrom):
+            used |= {alias.name for alias in node.names}
+    return set(filter(is_private, used)) - defined - FOREIGN
+
+
+def test_a_name_with_an_underscore_is_used_only_in_its_own_file():
+    assert [(module, name) for module in MODULES for name in borrowed_private_names(module)] == []
 
 
 def test_importing_vecgame_leaves_out_the_heavy_libraries():

@@ -10,9 +10,11 @@ import torch
 
 from vecgame.checks import Count, Seed, VecgameError, checked
 from vecgame.core import Game
+from vecgame.display import Z95, as_html, new_figure, short
 from vecgame.engines import Engine, Team, open_engine
 from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, N, X
-from vecgame.policy import Policies, Policy
+from vecgame.policy import Policy
+from vecgame.teams import Policies
 
 __all__ = ["Match", "Score", "match"]
 
@@ -26,6 +28,9 @@ class Score:
     stderr: float
     win_rate: float
 
+    def __str__(self) -> str:
+        return f"{self.mean:+.5f} +- {self.stderr:.5f}   wins {self.win_rate:.2%}"
+
 
 @dataclass(frozen=True)
 class Match(Score):
@@ -33,6 +38,26 @@ class Match(Score):
 
     seats: tuple[Score, ...]
     games_per_second: float  # warm: without compiling kernels or tabulating policies
+
+    def __str__(self) -> str:
+        lines = [f"{label:8}{Score.__str__(score)}" for label, score in self._scores().items()]
+        lines[0] += "   (+- is one standard error)"
+        return "\n".join(
+            [*lines, f"{self.games:,} games at {short(self.games_per_second)} games/s"]
+        )
+
+    def _repr_html_(self) -> str:
+        scores = self._scores()
+        figure = new_figure(6, 0.8 + 0.35 * len(scores))
+        axes = figure.subplots()
+        for label, score in scores.items():
+            axes.errorbar(score.mean, label, xerr=Z95 * score.stderr, fmt="o", color="C0")
+        axes.set(xlabel="reward a game, with its 95% interval", ylim=(len(scores) - 0.5, -0.5))
+        return as_html(str(self), figure)
+
+    def _scores(self) -> dict[str, Score]:
+        by_seat = {f"seat {seat}": score for seat, score in enumerate(self.seats)}
+        return {"mean": self, **(by_seat if len(by_seat) > 1 else {})}
 
 
 def match(
@@ -52,7 +77,7 @@ def match(
     `games` counts every rotation and is rounded up to whole shoes. The result depends on the seed
     but not on the device, the backend or `tables`.
     """
-    if device == "auto" and getattr(policy, "_computes_on_cpu", False):
+    if device == "auto" and not getattr(policy, "suits_gpu", True):
         device = "cpu"
     engine = open_engine(game, device, backend)
     return Arena(engine, *seated(engine, policy, opponents), tables).play(games, seed)
@@ -99,7 +124,7 @@ class Arena:
         began = time.perf_counter()
         shoes, sums = 0, [0] * SUMS * (seats + 1)
         while sums[N] < games:
-            count = min(-((sums[N] - games) // most), self._tables)
+            count = min(math.ceil((games - sums[N]) / most), self._tables)
             more = play_shoes(range(shoes, shoes + count), games).tolist()
             shoes, sums = shoes + count, [a + b for a, b in zip(sums, more, strict=True)]
             if progress:

@@ -1,12 +1,14 @@
 """What a game is, and what a batch of its tables looks like from outside.
 
-A batch is one int64 tensor `s[word, table]`. Every game starts with the four words named here and
-names the rest itself. It holds the cards that remain, never their order.
+A table is one game in progress. All that there is to know about it is kept in a fixed number of
+64-bit integers, its words, and a batch of tables is one tensor `s[word, table]`. Every game starts
+with the four words named here and names the rest itself. The words hold which cards remain, never
+their order.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -14,7 +16,7 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
-from vecgame.checks import VecgameError, checked_arguments
+from vecgame.checks import VecgameError, checked_arguments, suggestion
 
 __all__ = ["COUNTER", "CUT", "LEGAL", "OWN", "SEAT", "Game", "Row", "State", "jitable"]
 
@@ -138,7 +140,7 @@ class Game(ABC):
 
     @property
     def table_size(self) -> int:
-        """The length of a table indexed by `index`, or 0 if the observations are too many."""
+        """The length of a lookup with a place for each observation; 0 if they are too many."""
         return 0
 
     def observations(self) -> tuple[Tensor, Tensor]:
@@ -146,7 +148,7 @@ class Game(ABC):
         raise VecgameError(f"{self} has too many observations to list")
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
-        """Where each observation and its mask stand in a table."""
+        """Where each observation and its mask stand in a lookup."""
         raise VecgameError(f"{self} has too many observations to index")
 
     def situation(self, *args: Any, **situation: Any) -> tuple[Tensor, Tensor]:
@@ -179,6 +181,11 @@ class State:
     payoff: Tensor  # int32 [table, seat]: the reward times `scale`; 0 until the game ends
     scale: int
     final_observation: Tensor  # like `observation`, but from before any automatic reset
+    fields: tuple[str, ...] = ()  # the names of the observation's fields
+
+    def field(self, name: str) -> Tensor:
+        """One field `[table]` of the observation, such as "total"."""
+        return read_field(self.observation, self.fields, name)
 
     @property
     def reward(self) -> Tensor:
@@ -186,6 +193,25 @@ class State:
         return self.payoff / self.scale
 
 
+def read_field(observation: Tensor, names: tuple[str, ...], name: str) -> Tensor:
+    """The field called `name` of observations whose fields have these `names`."""
+    if not names:
+        raise VecgameError(
+            "these fields have no names: a game declares them as `fields`, "
+            "and a View that is made by hand takes `fields=game.fields`"
+        )
+    if name not in names:
+        raise VecgameError(f"the observation has no field '{name}'. {suggestion(name, names)}")
+    return observation[:, names.index(name)]
+
+
+def title_of(game: Game) -> str:
+    """The game with the rules that are not its defaults, as in `blackjack-v1 decks=2`."""
+    rules = [(rule, getattr(game, rule.name)) for rule in fields(game)]
+    changed = [f"{rule.name}={value}".lower() for rule, value in rules if value != rule.default]
+    return " ".join([game.id, *changed])
+
+
 def legal_mask(game: Game, legal: Tensor) -> Tensor:
     """LEGAL words as bool `[table, action]`."""
-    return torch.stack([legal & (1 << a) != 0 for a in range(len(game.actions))], 1)
+    return torch.stack([(legal & (1 << action)) != 0 for action in range(len(game.actions))], 1)

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from vecgame.chance import STRIDE, Stream
 from vecgame.checks import Seed, VecgameError, checked
-from vecgame.core import Game, State
+from vecgame.core import SEAT, Game, State
 from vecgame.engines import Engine, Graphs, Tables, capture, open_engine
 from vecgame.engines.devices import marked_rows
-from vecgame.policy import Policy, View, probabilities, sample
+from vecgame.policy import Policy, probabilities, require_fit
+from vecgame.teams import sample
 
 __all__ = ["Env"]
 
@@ -98,7 +99,8 @@ class Env:
         self._started()
         self._action.copy_(self._one_a_table("action", action))
         seat, observation, legal, done, payoff, final = self._step()
-        self._state = State(seat, observation, legal, done, payoff, self.game.scale, final)
+        game = self.game
+        self._state = State(seat, observation, legal, done, payoff, game.scale, final, game.fields)
         if self.device.type == "cpu":
             self.check()
         return self._state
@@ -108,15 +110,22 @@ class Env:
         state = self._started()
         if capture.has_graphs(self.device):  # the caller's own graph may have stepped since
             state = self._engine.look(self._words)
-        policy._require(self.game)
+        require_fit(policy, self.game)
         live = marked_rows(state.legal.any(1))
         action = torch.zeros_like(state.seat)
         if len(live):
             tables = Tables(self._engine, self._words, self._action_counters)
-            view = View(state.observation, state.legal, tables)[live]
+            view = tables.view(state.observation, state.legal)[live]
             action[live] = sample(probabilities(policy, view), self._action_counters[live])
         self._action_counters += self.tables * STRIDE + 1
         return action
+
+    def seen_by(self, seat: int) -> Tensor:
+        """What `seat` observes at each table, whether or not it is to act."""
+        self._started()
+        s = self._words.clone()
+        s[SEAT] = seat
+        return self.game.observe(s).short()
 
     def check(self) -> None:
         """Wait for the device, and raise if a step was given an illegal action."""

@@ -1,30 +1,61 @@
 """Tells a game to people: at the terminal, and in history files."""
 
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
 
-class Narrator(ABC):
-    """Replays one game from `words`, its table just before the deal, and the `actions` so far.
+from vecgame.checks import VecgameError
+from vecgame.core import LEGAL, SEAT, Game
 
-    A kernel's functions also run as plain Python on a list of integers, which is quick enough.
+__all__ = ["Narrator"]
+
+
+class Narrator:
+    """Tells one game from `words`, its table just before the deal, and the `actions` so far.
+
+    This one suits any game: it tells the observations field by field. A subclass can do better.
     """
 
-    keys = ""
+    keys = ""  # a letter for each action, to type in `task=play`; without them, 1, 2 and so on
 
-    def __init__(self, game: Any) -> None:
+    def __init__(self, game: Game) -> None:
         self.game = game
 
-    @abstractmethod
-    def record(self, words: list[int], actions: list[int]) -> dict[str, Any]:
-        """Everything that happened in a finished game, as JSON."""
+    def replay(self, words: list[int], actions: list[int]) -> list[int]:
+        """The table's words after the deal and `actions`. A game that is over is also settled."""
+        s = _one_table(words)
+        self.game.deal(s)
+        for action in actions:
+            self.game.step(s, torch.tensor([action]))
+        if not s[LEGAL]:
+            self.game.settle(s)
+        return s[:, 0].tolist()
 
-    @abstractmethod
     def show(self, words: list[int], actions: list[int], seat: int) -> str:
         """The table as `seat` sees it, in a few lines; the outcome too, if the game is over."""
+        seen = self._seen(self.replay(words, actions), seat)
+        return "  ".join(f"{name} {value}" for name, value in seen.items())
+
+    def record(self, words: list[int], actions: list[int]) -> dict[str, Any]:
+        """Everything that happened in a finished game, as JSON."""
+        game, moves = self.game, []
+        for number, action in enumerate(actions):
+            s = self.replay(words, actions[:number])
+            seen = self._seen(s, s[SEAT])
+            moves.append({"seat": s[SEAT], "observation": seen, "action": game.actions[action]})
+        payoffs = game.payoffs(_one_table(self.replay(words, actions)))[0].tolist()
+        return {"moves": moves, "rewards": [payoff / game.scale for payoff in payoffs]}
+
+    def _seen(self, words: list[int], seat: int) -> dict[str, int]:
+        s = _one_table(words)
+        s[SEAT] = seat
+        named = zip_longest(self.game.fields, self.game.observe(s)[0].long().tolist())
+        return {name or f"field_{at}": value for at, (name, value) in enumerate(named)}
 
     def write(self, records: Iterable[dict[str, Any]], folder: Path) -> Path:
         """Write records to a new file in `folder`, and return it."""
@@ -32,3 +63,15 @@ class Narrator(ABC):
         with path.open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(record) + "\n" for record in records)
         return path
+
+
+def narrator_for(game: Game) -> Narrator:
+    """The game's own narrator, or else the plain one."""
+    narrator = game.make_narrator() or Narrator(game)
+    if not isinstance(narrator, Narrator):
+        raise VecgameError(f"make_narrator must return a Narrator or None, not {narrator!r}")
+    return narrator
+
+
+def _one_table(words: list[int]) -> Tensor:
+    return torch.tensor(words)[:, None]

@@ -1,51 +1,109 @@
 """Policies: what a seat sees goes in, action probabilities come out."""
 
+import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Flag, auto
 from functools import cached_property
-from itertools import accumulate
+from typing import cast
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from vecgame.checks import VecgameError
-from vecgame.core import Game
-from vecgame.engines import Engine, Program, View, drivers
-from vecgame.engines.devices import CPU, marked_rows
-from vecgame.engines.listing import listing
+from vecgame.core import Game, title_of
+from vecgame.display import as_png
+from vecgame.engines import Program, View
+from vecgame.engines.devices import CPU
+from vecgame.engines.listing import as_lookups, listing
 
-__all__ = ["Policy", "View"]
+__all__ = ["Needs", "Policy", "Program", "View", "tabulate"]
+
+
+class Needs(Flag):
+    """What a policy takes from its view besides the observation and the legal actions."""
+
+    NOTHING = 0
+    LOOKAHEAD = auto()  # `View.redraw`
+    EXACT_CARDS = auto()  # `View.known_words`
+    SEAT_IDENTITY = auto()  # `View.seat_lot`
+
+
+_REASONS = {
+    Needs.EXACT_CARDS: "goes by the exact cards",
+    Needs.SEAT_IDENTITY: "plays each seat in its own way",
+}
+
+
+class _HasNeeds:
+    """The default of `Policy.plans`. Unlike a property, it lets a class or a policy set its own."""
+
+    def __get__(self, policy: "Policy | None", cls: "type[Policy]") -> bool:
+        return bool((cls if policy is None else policy).view_needs)
 
 
 class Policy(ABC):
     """A pure function from views to action probabilities.
 
     Where a game can list its observations, a policy is asked about each once and then played from
-    a table. Set `plans` if it calls `View.redraw`, or for any other reason must see every decision.
+    a lookup. One that has `view_needs`, or sets `plans`, is asked at every decision instead.
     """
 
-    plans: bool = False
-    _made_for: Game | None = None
-    _computes_on_cpu = False  # whatever the device, so that a GPU would only add copying
+    view_needs: Needs = Needs.NOTHING
+    plans: bool = cast(bool, _HasNeeds())
+    made_for: Game | None = None  # if set, games with other observations are refused
+    suits_gpu: bool = True  # if not, `device=auto` takes the CPU
 
     @abstractmethod
     def __call__(self, view: View) -> Tensor:
         """Probabilities `[table, action]`, with 0 for illegal actions."""
 
-    def _require(self, game: Game) -> None:
+    def require_fit(self, game: Game) -> None:
         """Refuse a game whose observations this policy would misread."""
-        mine = self._made_for
+        mine = self.made_for
         if mine and (mine.name, mine.observation_sizes) != (game.name, game.observation_sizes):
-            raise VecgameError(f"this {type(self).__name__} was made for {mine}, not for {game}")
+            raise VecgameError(
+                f"this {type(self).__name__} was made for {title_of(mine)}, "
+                f"not for {title_of(game)}, whose observation differs"
+            )
 
-    def _program(self, game: Game, device: torch.device) -> Program | None:
-        """This policy for a kernel, if it has a better form than a table."""
+    def kernel_program(self, game: Game, device: torch.device) -> Program | None:
+        """This policy for a kernel, if it has a better form than a lookup."""
         return None
 
-    def _has_program(self, game: Game) -> bool:
-        """Whether a kernel can play it, in its own form or from a table."""
-        return bool(game.table_size and not self.plans) or self._program(game, CPU) is not None
+    @reprlib.recursive_repr()
+    def __repr__(self) -> str:
+        settings = [
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if name[0] != "_" and isinstance(value, int | float | str | Policy)
+        ]
+        game = f" for {title_of(self.made_for)}" if self.made_for else ""
+        return f"{type(self).__name__}({', '.join(settings)}){game}"
+
+    def _repr_png_(self) -> bytes | None:
+        """For a notebook: the policy beside the optimum, if its game's solver can draw that."""
+        solver = self.made_for and self.made_for.make_solver()
+        with suppress(VecgameError):  # a policy that can only be simulated
+            if solver and (sketch := solver.sketch(self, repr(self))):
+                return as_png(sketch())
+        return None
+
+
+def require_fit(policy: Policy, game: Game) -> None:
+    """Refuse anything but a policy that can play `game`."""
+    if not isinstance(policy, Policy):
+        advice = "load_policy(name, game) finds one by name"
+        if callable(policy):
+            advice = "subclass it, and return probabilities from `__call__`"
+        raise VecgameError(f"expected a vecgame.Policy, not {policy!r}; {advice}")
+    policy.require_fit(game)
+
+
+def fits_a_lookup(policy: Policy, game: Game) -> bool:
+    """Whether the policy's answer to each listed observation is all that there is to it."""
+    return bool(game.table_size) and not policy.plans
 
 
 class Lookup(Policy):
@@ -55,15 +113,12 @@ class Lookup(Policy):
         self.probabilities, self._game = probabilities, game
 
     @cached_property
-    def _table(self) -> Tensor:
-        p = self.probabilities
-        table = p.new_zeros((self._game.table_size, p.shape[1]))
-        table[listing(self._game, p.device).places] = p
-        return table
+    def _by_place(self) -> Tensor:
+        return as_lookups(self._game, self.probabilities[None])[0]
 
     def __call__(self, view: View) -> Tensor:
         places = self._game.index(view.observation, view.legal)
-        return self._table[places.to(self._table.device)].to(view.legal.device)
+        return self._by_place[places.to(self._by_place.device)].to(view.legal.device)
 
 
 def in_batches(function: Callable[[View], Tensor], view: View) -> Tensor:
@@ -93,73 +148,11 @@ def tabulate(policy: Policy, game: Game, device: torch.device | None = None) -> 
     if isinstance(policy, Lookup):
         return policy.probabilities.to(device)
     if policy.plans:
-        raise VecgameError(f"{type(policy).__name__} plans ahead, so it can only be simulated")
+        reason = _REASONS.get(policy.view_needs, "plans ahead")
+        raise VecgameError(f"{type(policy).__name__} {reason}, so it can only be simulated")
     return probabilities(policy, listing(game, device or CPU).views)
 
 
 def certainly(action: Tensor, view: View) -> Tensor:
     """The probabilities that always choose `action[table]`."""
     return (action[:, None] == torch.arange(view.legal.shape[1], device=action.device)).float()
-
-
-def _thresholds(p: Tensor) -> Tensor:
-    """Cumulative probabilities as integers. The sums run in order, so all devices agree."""
-    *running, whole = accumulate(p.unbind(1))
-    shares = torch.stack(running, 1) / whole[:, None] if running else p[:, :0]
-    return (shares * (1 << drivers.SAMPLE_BITS)).int()
-
-
-def sample(p: Tensor, counters: Tensor) -> Tensor:
-    """Draw actions as the `sampled` decider does. One of probability 0 is never drawn."""
-    return drivers.draw_action(_thresholds(p), counters)
-
-
-class Policies:
-    """A team of policies. Without `tables`, for a few games, none is tabulated."""
-
-    def __init__(self, engine: Engine, policies: Sequence[Policy], tables: bool = True) -> None:
-        self._game, self._device, self._tables = engine.game, engine.device, tables
-        self._policies = [self._admitted(policy) for policy in policies]
-
-    def _admitted(self, policy: Policy) -> Policy:
-        if not isinstance(policy, Policy):
-            raise VecgameError(f"expected a vecgame.Policy, not {policy!r}")
-        policy._require(self._game)
-        return policy
-
-    @cached_property
-    def program(self) -> Program | None:
-        game, device = self._game, self._device
-        own = [found for policy in self._policies if (found := policy._program(game, device))]
-        if len(own) == len(self._policies) and len({found.decider for found in own}) == 1:
-            rows = [row for found in own for row in found.parameters]
-            return Program(own[0].decider, pad_sequence(rows, batch_first=True))
-        if not (self._tables and game.table_size) or any(p.plans for p in self._policies):
-            return None
-        tables = [tabulate(policy, game, device) for policy in self._policies]
-        if all((p.amax(1) == 1).all() for p in tables):
-            decider, entries = drivers.greedy, torch.stack([p.argmax(1).byte() for p in tables])
-        else:
-            decider, entries = drivers.sampled, torch.stack([_thresholds(p) for p in tables])
-        parameters = entries.new_zeros((len(tables), game.table_size, *entries.shape[2:]))
-        parameters[:, listing(game, device).places] = entries
-        return Program(decider, parameters)
-
-    def replace(self, number: int, policy: Policy) -> None:
-        """Seat another policy as player `number`. The others keep their tables if they can."""
-        self._policies[number] = self._admitted(policy)
-        program = vars(self).pop("program", None)
-        if program and program.decider is drivers.sampled and not policy.plans:
-            entries = _thresholds(tabulate(policy, self._game, self._device))
-            program.parameters[number, listing(self._game, self._device).places] = entries
-            self.program = program
-
-    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
-        p = torch.zeros(view.legal.shape, device=self._device)
-        for number, policy in enumerate(self._policies):
-            plays = player == number
-            if plays.all():
-                return sample(probabilities(policy, view), counters)
-            if len(rows := marked_rows(plays)):
-                p[rows] = probabilities(policy, view[rows])
-        return sample(p, counters)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
@@ -9,62 +10,89 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 from torch import Tensor
 
 from vecgame.checks import VecgameError
-from vecgame.core import Game
-from vecgame.policy import Policy, View
+from vecgame.core import Game, title_of
+from vecgame.policy import Policy, View, require_fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+__all__ = ["Metric", "Solver"]
 
 Sketch: TypeAlias = Callable[[], "Figure"]
 """Draws a picture from plain data. It can be pickled, and it does not use PyTorch."""
 
 
+@dataclass(frozen=True)
+class Metric:
+    """A number that ranks policies. `floor` is its value for perfect play, if that is known."""
+
+    name: str
+    lower_is_better: bool = True
+    floor: float | None = 0
+
+
+NASH_CONV, REGRET = Metric("nash_conv"), Metric("regret")
+
+
 class Solver(ABC):
-    """Exact answers for one set of rules."""
+    """Exact answers for one set of rules. Only `grade` is needed; the rest adds features."""
 
-    metric: ClassVar[str]  # the key of `grade` that holds the distance from perfect play
-
-    @property
-    @abstractmethod
-    def assumes(self) -> str:
-        """Which game is solved, and what is approximated."""
-
-    @abstractmethod
-    def policies(self) -> dict[str, Policy]:
-        """The policies that the solver derives, by name. One is `optimal`."""
+    metric: ClassVar[Metric] = REGRET
 
     @abstractmethod
     def grade(self, policy: Policy) -> dict[str, Any]:
         """With `policy` in every seat: `value` by seat, the `metric`, and any more, as JSON."""
 
-    @abstractmethod
-    def action_values(self, view: View) -> Tensor:
+    @property
+    def assumes(self) -> str:
+        """Which game is solved, and what is approximated."""
+        return "the rules as they are played"
+
+    def policies(self) -> dict[str, Policy]:
+        """The policies that the solver derives: `optimal`, and perhaps `basic`."""
+        return {}
+
+    def remarks(self, grade: dict[str, Any]) -> dict[str, str]:
+        """More figures to print below a grade, by their labels."""
+        return {}
+
+    def action_values(self, view: View) -> Tensor | None:
         """The value `[table, action]` of each action under perfect play; -inf if illegal."""
+        return None
 
-    @abstractmethod
-    def sketch(self, policy: Policy, title: str) -> Sketch:
-        """All that `picture` has to compute, without the drawing, which may be done elsewhere."""
+    def sketch(self, policy: Policy, title: str) -> Sketch | None:
+        """A function that draws the policy beside the optimum. It may run in another process."""
+        return None
 
-    def picture(self, policy: Policy, title: str) -> "Figure":
-        """The policy beside the optimum, with the cost of each mistake."""
-        return self.sketch(policy, title)()
-
-    @abstractmethod
-    def export(self, policy: Policy, folder: Path) -> Path:
+    def export(self, policy: Policy, folder: Path) -> Path | None:
         """Write the policy's choices as a file named `strategy.*`, and return it."""
+        return None
 
 
 @lru_cache(maxsize=2)
-def solver_for(game: Game) -> Solver:
-    """The solver for a game, kept so that what it has worked out is used again."""
-    solver: Solver | None = game.make_solver()
-    if solver:
+def find_solver(game: Game) -> Solver | None:
+    """The game's solver if it has one, kept so that what it has worked out is used again."""
+    solver = game.make_solver()
+    if solver is None or isinstance(solver, Solver):
         return solver
-    raise VecgameError(f"there is no exact solver for {game}; measure policies with a match")
+    raise VecgameError(f"make_solver must return a vecgame.solver.Solver or None, not {solver!r}")
+
+
+def solver_for(game: Game) -> Solver:
+    """The game's solver, which it has to have."""
+    if solver := find_solver(game):
+        return solver
+    raise VecgameError(
+        f"there is no exact solver for {title_of(game)}; measure policies with a match"
+    )
 
 
 def grade(game: Game, policy: Policy) -> dict[str, Any]:
     """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
     solver = solver_for(game)
-    policy._require(game)
-    return {**solver.grade(policy), "assumes": solver.assumes}
+    require_fit(policy, game)
+    figures = solver.grade(policy)
+    for key in ("value", solver.metric.name):
+        if key not in figures:
+            raise VecgameError(f"{type(solver).__name__}.grade must return the key '{key}'")
+    return {**figures, "assumes": solver.assumes}

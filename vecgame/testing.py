@@ -84,6 +84,9 @@ def _declarations(game: Game) -> None:
     _require(0 < len(game.actions) < 64, "it must have 1 to 63 `actions`")
     _require(game.seats >= 1 and game.scale >= 1, "`seats` and `scale` must be at least 1")
     _require(max(game.observation_sizes) <= 2**15, "`observation_sizes` must fit int16")
+    if isinstance(names := game.fields, tuple):
+        fit = len(set(names)) == len(names) <= len(game.observation_sizes)
+        _require(fit, "`fields` must have one name for each field, and no name twice")
     if (kernel := game.kernel) is not None:
         for name in (*_KERNEL, *["index"] * bool(game.table_size)):
             _require(hasattr(kernel, name), f"its kernel has no `{name}`")

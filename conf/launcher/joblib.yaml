@@ -5,5 +5,6 @@ defaults:
 
 hydra:
   launcher:
-    n_jobs: ${jobs_side_by_side:${device},${learner._target_}} # one a GPU, or else one a core
+    # One a GPU, or else one a core.
+    n_jobs: ${jobs_side_by_side:${device},${learner._target_},${backend}}
     backend: loky

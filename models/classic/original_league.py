@@ -19,7 +19,8 @@ from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.recorder import record
 from vecgame.models.policies.baselines import Random
 from vecgame.models.policies.network import NetworkPolicy
-from vecgame.policy import Policies, Policy
+from vecgame.policy import Policy
+from vecgame.teams import Policies
 
 
 def _four_player(game: Game) -> TwentyOne:
@@ -89,7 +90,7 @@ class OriginalLeague(NetworkLearner):
         if not self.updates:
             self._first.load_state_dict(self._members[:2].state_dict())
         self.games += games
-        self._keep(self.updates + 1)
+        self.keep_generation(self.updates + 1)
         return {"loss/imitation": loss, "league/hit_rate": target[:, 1].mean()}
 
     def _play(self, players: list[Policy], games: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -129,7 +130,7 @@ class OriginalLeague(NetworkLearner):
     def closing_report(self) -> dict[str, Any]:
         """Two final networks against two first ones: in seats 0 and 1, and then rotated."""
         networks = [self._members[0], self._members[2], *self._first]
-        team = Policies(self.setup.engine, [NetworkPolicy(n) for n in networks], tables=False)
+        team = Policies(self.setup.engine, [NetworkPolicy(n) for n in networks], lookups=False)
         results = [
             Arena(self.setup.engine, team, [(number + seat) % SIZE for seat in range(SIZE)]).play(
                 SIZE * self._test_games, self.setup.seed ^ 1
@@ -146,9 +147,9 @@ class OriginalLeague(NetworkLearner):
         test = {"games": self._test_games, "win_rate": fixed, "win_rate_rotated": rotated}
         return {"closing_test": test, "summary": "\n".join(lines)}
 
-    def _best(self) -> nn.Module:
+    def best_network(self) -> nn.Module:
         return self._members[0]
 
-    def _start_from(self, network: nn.Module) -> None:
+    def take_weights(self, network: nn.Module) -> None:
         for member in self._members:
             member.load_state_dict(network.state_dict())

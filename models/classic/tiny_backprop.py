@@ -15,7 +15,7 @@ from vecgame.models.learners.base import Setup
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.recorder import Decisions, record
 from vecgame.models.policies.network import NetworkPolicy
-from vecgame.policy import Policies
+from vecgame.teams import Policies
 
 _SCORES = 19  # 2 to 20
 _AVERAGING = 0.01
@@ -28,6 +28,7 @@ class TinyNetwork(nn.Module):
         super().__init__()
         if not isinstance(game, Blackjack):
             raise VecgameError("the 38-5-1 network plays blackjack")
+        self._fields = [game.fields.index(name) for name in ("total", "dealer_total")]
         hidden, output = nn.Linear(2 * _SCORES, 5), nn.Linear(5, 1)
         self.layers = nn.Sequential(hidden, nn.Sigmoid(), output, nn.Sigmoid())
         for layer in (hidden, output):  # with smaller weights, all hands swing to one action
@@ -36,9 +37,9 @@ class TinyNetwork(nn.Module):
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
         """The output as the value of hitting, beside 0.5 for standing and less for all else."""
         scores = torch.arange(2, 2 + _SCORES, device=observation.device)
-        totals = torch.stack([observation[:, 0], observation[:, 3]], 1)
+        totals = torch.stack([observation[:, field] for field in self._fields], 1)
         hit = self.layers((totals[:, :, None] == scores).flatten(1).float())
-        return torch.cat([torch.full_like(hit, 0.5), hit, hit.new_zeros((len(hit), 4))], 1)
+        return torch.cat([torch.full_like(hit, 0.5), hit, torch.zeros_like(hit).expand(-1, 4)], 1)
 
 
 class TinyBackprop(NetworkLearner):
@@ -79,7 +80,7 @@ class TinyBackprop(NetworkLearner):
             for mean, part in zip(self._average.parameters(), weights, strict=True):
                 mean.lerp_(part, _AVERAGING)
         self.games += self._batch
-        self._keep(self.updates + 1, ratio=4)
+        self.keep_generation(self.updates + 1, ratio=4)
         return {"loss/choice": loss.detach()}
 
     def _play(self, network: nn.Module, rounds: int) -> tuple[Decisions, State]:
@@ -96,9 +97,9 @@ class TinyBackprop(NetworkLearner):
         summary = f"wins {of_all:.1%} of {len(payoff):,} rounds, {of_decided:.1%} of decided ones"
         return {"win_rate": of_all, "win_rate_decided": of_decided, "summary": summary}
 
-    def _best(self) -> nn.Module:
+    def best_network(self) -> nn.Module:
         return self._average
 
-    def _start_from(self, network: nn.Module) -> None:
+    def take_weights(self, network: nn.Module) -> None:
         for mine in (self._network, self._average):
             mine.load_state_dict(network.state_dict())

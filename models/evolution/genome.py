@@ -3,9 +3,9 @@
 A player stays in the hand if the votes to call or bet outnumber those to fold. It then bets if the
 votes to bet outnumber those to call, in the size with most votes, the smaller on a tie.
 
-Rules are compiled to a table `[phase, value, column]` of words with a bit for each rule. The phase
-is before or after the flop. A field's column holds the rules that admit each value, so the rules
-that fire are the AND of one word a field. The column VOTES holds the rules behind each action.
+Rules are compiled to a rulebook `[phase, value, column]` of words with a bit for each rule. The
+phase is before or after the flop. A field's column holds the rules that admit each value, so the
+rules that fire are the AND of one word a field. The column VOTES holds the rules behind an action.
 """
 
 from collections.abc import Sequence
@@ -16,17 +16,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecgame.chance import Integers, below, branch
+from vecgame.chance import Integers
 from vecgame.checks import VecgameError
 from vecgame.core import COUNTER, LEGAL, SEAT, Game, Row, jitable
 from vecgame.engines import Program
 from vecgame.engines.drivers import Decide
+from vecgame.engines.engine import lot_of_seat
 from vecgame.games.holdem import Holdem
 from vecgame.games.holdem.hands import count
 from vecgame.games.holdem.kernel import ALL_IN, CALL, FOLD, FULL_POT, HALF_POT, MIN_RAISE
 from vecgame.games.holdem.rules import BETTING, MADE_HAND, STARTING_HAND, SUMMARY
 from vecgame.models.evolution.poker_rules import ALWAYS_CALL, RULES, TIGHT_AGGRESSIVE, Rule
-from vecgame.policy import Policy, View, certainly
+from vecgame.policy import Needs, Policy, View, certainly
 
 GENES = len(RULES)
 LARGEST_POOL = 1024  # as far as `below` goes
@@ -39,8 +40,8 @@ _VALUES, _COLUMNS = max(SUMMARY.values()), _MEMBERS + 1
 
 @cache
 def _compiled(rules: tuple[Rule, ...]) -> tuple[Tensor, Tensor]:
-    """The table with no rule switched on, and what each adds to it `[rule, phase, action]`."""
-    table = [[[0] * _COLUMNS for _ in range(_VALUES)] for _ in _PHASES]
+    """The rulebook with no rule switched on, and what each adds to it `[rule, phase, action]`."""
+    rulebook = [[[0] * _COLUMNS for _ in range(_VALUES)] for _ in _PHASES]
     votes = torch.zeros(len(rules), len(_PHASES), ALL_IN + 1, dtype=torch.int64)
     used = [0, 0]
     for number, rule in enumerate(rules):
@@ -48,19 +49,31 @@ def _compiled(rules: tuple[Rule, ...]) -> tuple[Tensor, Tensor]:
         bit, used[phase] = 1 << used[phase], used[phase] + 1
         votes[number, phase, rule.action] = bit
         columns = [_PHASES[phase].index(fact.field) for fact in rule.facts]
-        for value, row in enumerate(table[phase]):
+        for value, row in enumerate(rulebook[phase]):
             fails = {c for c, f in zip(columns, rule.facts, strict=True) if value not in f.values}
             for column in set(range(_FIELDS)) - fails:
                 row[column] |= bit
-    return torch.tensor(table), votes
+    return torch.tensor(rulebook), votes
 
 
-def _tables(rules: tuple[Rule, ...], genomes: Tensor) -> Tensor:
-    """The tables `[player, phase, value, column]` of `genomes[player, rule]`."""
-    table, votes = _compiled(rules)
-    tables = table.repeat(len(genomes), 1, 1, 1)
-    tables[:, :, : ALL_IN + 1, _VOTES] = (genomes[:, :, None, None] * votes).sum(1)
-    return tables
+def _rulebooks(rules: tuple[Rule, ...], genomes: Tensor) -> Tensor:
+    """The rulebooks `[player, phase, value, column]` of `genomes[player, rule]`."""
+    rulebook, votes = _compiled(rules)
+    rulebooks = rulebook.repeat(len(genomes), 1, 1, 1)
+    rulebooks[:, :, : ALL_IN + 1, _VOTES] = (genomes[:, :, None, None] * votes).sum(1)
+    return rulebooks
+
+
+@jitable
+def _may(legal: Integers, action: int) -> Any:
+    """Whether the LEGAL word `legal` marks `action`."""
+    return (legal & (1 << action)) != 0
+
+
+@jitable
+def _as_index(value: int) -> int:
+    """A field's value, unchanged. The mask tells the compiler that it is not negative."""
+    return value & 31
 
 
 @jitable
@@ -72,43 +85,37 @@ def _elect(votes: Sequence[Integers], legal: Integers) -> Integers:
     is_least = (least >= half) & (least >= pot) & (least >= everything)
     is_half = (half > least) & (half >= pot) & (half >= everything)
     is_pot = (pot > least) & (pot > half) & (pot >= everything)
-    size = ALL_IN - 3 * (is_least & (legal & 1 << MIN_RAISE != 0))
-    size = size - 2 * (is_half & (legal & 1 << HALF_POT != 0))
-    size = size - 1 * (is_pot & (legal & 1 << FULL_POT != 0))
-    bets = (call + bet > fold) & (bet > call) & (legal & 1 << ALL_IN != 0)
-    folds = (call + bet <= fold) & (legal & 1 << FOLD != 0)
-    return CALL + (size - CALL) * bets - 1 * folds
-
-
-@jitable
-def _member(counter: Integers, seat: Integers, members: Integers | int) -> Integers:
-    """Who of a pool has a seat. Hold'em draws at the deal only, so COUNTER holds for a hand."""
-    return below(branch(counter) + seat, members)
+    size = ALL_IN - 3 * (is_least & _may(legal, MIN_RAISE))
+    size = size - 2 * (is_half & _may(legal, HALF_POT))
+    size = size - 1 * (is_pot & _may(legal, FULL_POT))
+    bets = (call + bet > fold) & (bet > call) & _may(legal, ALL_IN)
+    folds = (call + bet <= fold) & _may(legal, FOLD)
+    action: Integers = CALL + (size - CALL) * bets - 1 * folds
+    return action
 
 
 def by_votes(kernel: Any) -> Decide:
-    """Decides by `tables[player, member, phase, value, column]`."""
+    """Decides by `rulebooks[player, member, phase, value, column]`."""
 
     @jitable
-    def decide(r: Any, s: Row, tables: Row, player: int, counter: int) -> int:
-        members = tables[player, 0, 0, 0, _MEMBERS]
-        member = _member(s[COUNTER], s[SEAT], members) if members > 1 else 0
+    def decide(r: Any, s: Row, rulebooks: Row, player: int, counter: int) -> int:
+        members = rulebooks[player, 0, 0, 0, _MEMBERS]
+        member = lot_of_seat(s[COUNTER], s[SEAT], members) if members > 1 else 0
         betting = kernel.betting(r, s)
         phase = min(betting[0], 1)
         cards = kernel.made_hand(s) if phase else kernel.starting_hand(s)
-        table, fired = tables[player, member, phase], -1
-        # Masking a value tells the compiler that it is not negative.
+        rulebook, fired = rulebooks[player, member, phase], -1
         for column in range(_BETTING):
-            fired &= table[betting[column] & 31, column]
+            fired &= rulebook[_as_index(betting[column]), column]
         for column in range(_BETTING, _FIELDS):
-            fired &= table[cards[column - _BETTING] & 31, column]
+            fired &= rulebook[_as_index(cards[column - _BETTING]), column]
         votes = (
-            count(fired & table[FOLD, _VOTES]),
-            count(fired & table[CALL, _VOTES]),
-            count(fired & table[MIN_RAISE, _VOTES]),
-            count(fired & table[HALF_POT, _VOTES]),
-            count(fired & table[FULL_POT, _VOTES]),
-            count(fired & table[ALL_IN, _VOTES]),
+            count(fired & rulebook[FOLD, _VOTES]),
+            count(fired & rulebook[CALL, _VOTES]),
+            count(fired & rulebook[MIN_RAISE, _VOTES]),
+            count(fired & rulebook[HALF_POT, _VOTES]),
+            count(fired & rulebook[FULL_POT, _VOTES]),
+            count(fired & rulebook[ALL_IN, _VOTES]),
         )
         action: int = _elect(votes, s[LEGAL])
         return action
@@ -116,14 +123,14 @@ def by_votes(kernel: Any) -> Decide:
     return decide
 
 
-def _act(tables: Tensor, player: Tensor, view: View) -> Tensor:
-    """What `by_votes` decides for `tables[player[table]]`."""
+def _act(rulebooks: Tensor, player: Tensor, view: View) -> Tensor:
+    """What `by_votes` decides for `rulebooks[player[table]]`."""
     fields = view.observation.T[: len(SUMMARY)].long()
     betting, starting, made = fields.split([len(BETTING), len(STARTING_HAND), len(MADE_HAND)])
     phase = betting[0].clamp(max=1)
     values = enumerate([*betting, *made.where(phase == 1, starting)])
-    fired = reduce(and_, (tables[player, phase, value, column] for column, value in values))
-    votes = count(fired[:, None] & tables[player, phase, : ALL_IN + 1, _VOTES])
+    fired = reduce(and_, (rulebooks[player, phase, value, column] for column, value in values))
+    votes = count(fired[:, None] & rulebooks[player, phase, : ALL_IN + 1, _VOTES])
     legal = torch.stack([mask * (1 << a) for a, mask in enumerate(view.legal.T)]).sum(0)
     return _elect(votes.unbind(1), legal)
 
@@ -144,23 +151,22 @@ class RulePlayer(Policy):
         require_holdem(game, "a rule player")
         if genomes is None:
             genomes = torch.ones(1, len(rules), dtype=torch.bool)
-        self.plans = len(genomes) > 1
-        self._tables = _tables(rules, genomes)
-        self._tables[..., _MEMBERS] = len(genomes)
+        self.view_needs = Needs.SEAT_IDENTITY if len(genomes) > 1 else Needs.NOTHING
+        self._rulebooks = _rulebooks(rules, genomes)
+        self._rulebooks[..., _MEMBERS] = len(genomes)
 
     def __call__(self, view: View) -> Tensor:
-        self._tables = self._tables.to(view.legal.device)
-        member = self._tables.new_zeros(len(view.legal))
-        if self.plans:
-            if view._tables is None:
-                raise VecgameError("a pool of genomes needs live tables to draw its members")
-            s = view._tables.words
-            member = _member(s[COUNTER], s[SEAT], len(self._tables))
-        return certainly(_act(self._tables, member, view), view)
+        self._rulebooks = self._rulebooks.to(view.legal.device)
+        member = self._rulebooks.new_zeros(len(view.legal))
+        if len(self._rulebooks) > 1:  # hold'em draws only at the deal, so a lot lasts a whole hand
+            member = view.seat_lot(len(self._rulebooks))
+        return certainly(_act(self._rulebooks, member, view), view)
 
-    def _program(self, game: Game, device: torch.device) -> Program:
+    def require_fit(self, game: Game) -> None:
         require_holdem(game, "a rule player")
-        return Program(by_votes, self._tables[None].to(device))
+
+    def kernel_program(self, game: Game, device: torch.device) -> Program:
+        return Program(by_votes, self._rulebooks[None].to(device))
 
 
 class Genome(RulePlayer):
@@ -193,8 +199,8 @@ class Population:
     """A team of `genomes[player, rule]`."""
 
     def __init__(self, genomes: Tensor, device: torch.device) -> None:
-        self._tables = _tables(RULES, genomes).to(device)
-        self.program = Program(by_votes, self._tables[:, None])
+        self._rulebooks = _rulebooks(RULES, genomes).to(device)
+        self.program = Program(by_votes, self._rulebooks[:, None])
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
-        return _act(self._tables, player, view)
+        return _act(self._rulebooks, player, view)

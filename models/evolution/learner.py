@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 
 from vecgame.arena import Arena, seated
 from vecgame.checks import Range, Share
+from vecgame.display import Z95
 from vecgame.models.evolution.breeding import OPTIMIZERS, breed, diversity, genetic
 from vecgame.models.evolution.genome import (
     GENES,
@@ -147,7 +148,5 @@ class Evolution(Learner):
 def _lines(table: dict[str, _Row]) -> list[str]:
     rows = [["", *table["champion"]]]
     for name, row in table.items():
-        rows.append(
-            [name, *(f"{s['mean']:+.3f} +- {1.96 * s['stderr']:.3f}" for s in row.values())]
-        )
+        rows.append([name, *(f"{s['mean']:+.3f} +- {Z95 * s['stderr']:.3f}" for s in row.values())])
     return [name.ljust(14) + "".join(cell.rjust(19) for cell in cells) for name, *cells in rows]

@@ -1,4 +1,4 @@
-"""The rules that hold'em players are made of, as data. `_genome` plays them.
+"""The rules that hold'em players are made of, as data. `genome` plays them.
 
 A rule casts one vote for an action whenever all its facts hold, and a fact is a set of values of
 one field of the observation. Rules overlap on purpose: the stronger a hand, the more of them it

@@ -63,7 +63,7 @@ class Learner(ABC):
 
     distributes: ClassVar[bool] = False  # whether it can share its games among several ranks
     suits_gpu: ClassVar[bool] = True  # if not, `device=auto` takes the CPU
-    keeps_table = False  # whether `fresh_table` now and then has one, which grades then wait for
+    keeps_lookup = False  # whether `fresh_lookup` now and then has one, which grades then wait for
 
     def __init__(self, setup: Setup, default_games: int = 1_000_000) -> None:
         self.setup = setup
@@ -100,8 +100,8 @@ class Learner(ABC):
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Continue from `state_dict`, whose tensors arrive on the CPU."""
 
-    def fresh_table(self) -> Lookup | None:
-        """`policy()` as a table, if the last update has left one. A grade then costs far less."""
+    def fresh_lookup(self) -> Lookup | None:
+        """`policy()` as a lookup, if the last update has left one. A grade then costs far less."""
         return None
 
     def diagnostics(self) -> Mapping[str, Tensor | float]:

@@ -60,7 +60,8 @@ class League(NetworkLearner):
         self._members = nn.ModuleList(self._students)
         super().__init__(setup, default_games, members=self._members)
         self._team = Explorers(setup, [each.average for each in self._students], focus, redraws)
-        self._is_tabulated, self.keeps_table = False, self._has_table_of_policy()
+        self._is_tabulated = False
+        self.keeps_lookup = bool(setup.game.table_size) and self.plays_best_network()
 
     def update(self) -> Mapping[str, Tensor | float]:
         self._rate.end_after(self._steps * math.ceil(self.budget / self._generation))
@@ -75,7 +76,7 @@ class League(NetworkLearner):
                 losses = student.learn(batch)
         self.games += self._generation
         wins = self._rank()
-        self._keep(self.updates + 1)
+        self.keep_generation(self.updates + 1)
         return {**losses, "league/best_win_rate": max(wins), "league/worst_win_rate": min(wins)}
 
     def _rank(self) -> list[float]:
@@ -92,7 +93,7 @@ class League(NetworkLearner):
         self._is_tabulated = True
         return wins
 
-    def fresh_table(self) -> Lookup | None:
+    def fresh_lookup(self) -> Lookup | None:
         return self._team.lookup(0) if self._is_tabulated else None
 
     def diagnostics(self) -> Mapping[str, Tensor]:
@@ -102,9 +103,9 @@ class League(NetworkLearner):
         super().load_state_dict(state)
         self._is_tabulated = False
 
-    def _best(self) -> nn.Module:
+    def best_network(self) -> nn.Module:
         return self._students[0].average
 
-    def _start_from(self, network: nn.Module) -> None:
+    def take_weights(self, network: nn.Module) -> None:
         for student in self._students:
             student.start_from(network)

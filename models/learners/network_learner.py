@@ -20,44 +20,44 @@ class NetworkLearner(Learner):
         super().__init__(setup, default_games)
         self._kept = nn.ModuleDict()
         self.modules = nn.ModuleDict({**modules, "kept": self._kept})
-        check_network(self._best(), setup.game, setup.device)
+        check_network(self.best_network(), setup.game, setup.device)
 
     @abstractmethod
-    def _best(self) -> nn.Module:
+    def best_network(self) -> nn.Module:
         """The network that `policy` follows."""
 
     @abstractmethod
-    def _start_from(self, network: nn.Module) -> None:
+    def take_weights(self, network: nn.Module) -> None:
         """Give every network these weights."""
 
-    def _has_table_of_policy(self) -> bool:
-        """Whether a table of the best network is one of `policy`, which a subclass may replace."""
-        return bool(self.setup.game.table_size) and type(self).policy is NetworkLearner.policy
+    def plays_best_network(self) -> bool:
+        """Whether `policy` follows the best network. A user's subclass may have replaced it."""
+        return type(self).policy is NetworkLearner.policy
 
-    def _keep(self, number: int, ratio: int = 2) -> None:
+    def keep_generation(self, number: int, ratio: int = 2) -> None:
         """Keep the best network as generation `number`, if that is a power of `ratio`."""
         if any(number == ratio**power for power in range(number.bit_length())):
-            self._kept[str(number)] = copy.deepcopy(self._best())
+            self._kept[str(number)] = copy.deepcopy(self.best_network())
 
     def policy(self) -> Policy:
-        return NetworkPolicy(self._best())
+        return NetworkPolicy(self.best_network())
 
     def generations(self) -> dict[str, Policy]:
         return {name: NetworkPolicy(network) for name, network in self._kept.items()}
 
     def warm_start(self, policy: Policy) -> None:
         if not isinstance(policy, NetworkPolicy) or _shapes(policy.network) != _shapes(
-            self._best()
+            self.best_network()
         ):
             raise VecgameError("the run to start from has another model; use the same `model`")
-        self._start_from(policy.network)
+        self.take_weights(policy.network)
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.modules.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         for number in sorted({int(key.split(".")[1]) for key in state if key.startswith("kept.")}):
-            self._kept[str(number)] = copy.deepcopy(self._best())
+            self._kept[str(number)] = copy.deepcopy(self.best_network())
         self.modules.load_state_dict(state)
 
 

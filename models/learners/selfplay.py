@@ -42,7 +42,7 @@ class SelfPlay(NetworkLearner):
         self._supply = Supply(setup, snapshot, batch)
         saved = {"snapshot": snapshot.network, "schedule": snapshot.schedule}
         super().__init__(setup, default_games, student=self._student, **saved)
-        self.keeps_table = self._has_table_of_policy()
+        self.keeps_lookup = bool(setup.game.table_size) and self.plays_best_network()
 
     def update(self) -> Mapping[str, Tensor]:
         self._rate.end_after(math.ceil(self.budget / self._batch))
@@ -51,11 +51,11 @@ class SelfPlay(NetworkLearner):
         with threads(self._supply.learning_threads):
             losses = self._student.learn(rows)
         self.games += self._batch
-        self._keep(self.updates + 1, ratio=4)
-        self._snapshot.prepare(self.updates + 1)  # now, so that a new table can also be graded
+        self.keep_generation(self.updates + 1, ratio=4)
+        self._snapshot.prepare(self.updates + 1)  # now, so that a new lookup can also be graded
         return losses
 
-    def fresh_table(self) -> Lookup | None:
+    def fresh_lookup(self) -> Lookup | None:
         return self._snapshot.team.lookup(0) if self._snapshot.is_fresh(self.updates) else None
 
     def diagnostics(self) -> Mapping[str, Tensor]:
@@ -66,10 +66,10 @@ class SelfPlay(NetworkLearner):
         super().load_state_dict(state)
         self._snapshot.after_loading()
 
-    def _best(self) -> nn.Module:
+    def best_network(self) -> nn.Module:
         return self._student.average
 
-    def _start_from(self, network: nn.Module) -> None:
+    def take_weights(self, network: nn.Module) -> None:
         self._supply.discard()
         self._student.start_from(network)
         self._snapshot.renew(self.updates)

@@ -56,7 +56,7 @@ class Snapshot:
         return renewed + math.ceil(life / self.updates_at_once) * self.updates_at_once
 
     def is_fresh(self, update: int) -> bool:
-        """Whether the team's table holds the source as it is before this update."""
+        """Whether the team's lookup holds the source as it is before this update."""
         return self._is_tabulated and self._renewed == update
 
     def prepare(self, update: int) -> None:

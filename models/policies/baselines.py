@@ -4,8 +4,6 @@ from torch import Tensor
 
 from vecgame.checks import VecgameError
 from vecgame.core import Game
-from vecgame.games.blackjack import Blackjack
-from vecgame.games.twenty_one import TwentyOne
 from vecgame.policy import Policy, View, certainly
 
 
@@ -17,18 +15,19 @@ class Random(Policy):
 
 
 class Threshold(Policy):
-    """Hits below `total`, and otherwise stands."""
+    """Hits below `total`, and otherwise takes the first action, which is to stand."""
 
     def __init__(self, game: Game, total: int) -> None:
         if not self.plays(game):
             raise VecgameError(f"a threshold policy cannot play {game.name}")
-        self._field, self._total = int(isinstance(game, TwentyOne)), total
-        self._made_for = game
+        self.total, self.made_for = total, game
+        self._field, self._hit = game.fields.index("total"), game.actions.index("hit")
 
     @staticmethod
     def plays(game: Game) -> bool:
-        """Whether `game` has totals to hit on."""
-        return isinstance(game, Blackjack | TwentyOne)
+        """Whether `game` has a total to hit on."""
+        return "total" in game.fields and "hit" in game.actions[1:]
 
     def __call__(self, view: View) -> Tensor:
-        return certainly((view.observation[:, self._field] < self._total) & view.legal[:, 1], view)
+        hits = (view.observation[:, self._field] < self.total) & view.legal[:, self._hit]
+        return certainly(hits * self._hit, view)

@@ -17,11 +17,16 @@ class NetworkPolicy(Policy):
         self.network = network
         self.temperature = checked("temperature", temperature, Annotated[float, Range(0)])
 
+    def __repr__(self) -> str:
+        weights = sum(part.numel() for part in self.network.parameters())
+        network = f"{type(self.network).__name__} of {weights:,} weights"
+        return super().__repr__().replace("(", f"({network}, ", 1)
+
     @torch.no_grad()
     def values(self, view: View) -> tuple[Tensor, Tensor]:
         """The value of each action, -inf if it is illegal, and the chance of winning."""
         device = next(self.network.parameters()).device
-        there = View(view.observation.to(device), view.legal.to(device))
+        there = view.to(device)
         values, win = (part.to(view.legal.device) for part in outputs(self.network, there))
         return values.masked_fill(~view.legal, -torch.inf), win.sigmoid()
 

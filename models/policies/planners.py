@@ -8,41 +8,42 @@ from vecgame.core import Game
 from vecgame.engines import Engine, Redraws
 from vecgame.games.blackjack import Blackjack
 from vecgame.games.blackjack.kernel import DOUBLE, HIT, STAND
-from vecgame.policy import Policies, Policy, View, certainly
+from vecgame.policy import Needs, Policy, View, certainly
+from vecgame.teams import Policies
 
 
 class Rollout(Policy):
     """Tries each legal action on the same redraws, with `base` playing on in every seat."""
 
-    plans = True
+    view_needs = Needs.LOOKAHEAD
 
     def __init__(self, base: Policy, samples: int = 200) -> None:
-        self._base, self._samples = base, checked("the samples of rollout", samples, Samples)
+        self.base, self.samples = base, checked("the samples of rollout", samples, Samples)
         self._team: tuple[Engine, Policies] | None = None
 
     def __call__(self, view: View) -> Tensor:
         tables = view.redraw()
         engine = tables.engine
         if self._team is None or self._team[0] is not engine:
-            self._team = engine, Policies(engine, [self._base])
+            self._team = engine, Policies(engine, [self.base])
         lineups = tables.words.new_zeros((len(view.legal), engine.game.seats))
-        values, _ = engine.action_values(tables, self._team[1], lineups, Redraws(self._samples))
+        values, _ = engine.action_values(tables, self._team[1], lineups, Redraws(self.samples))
         return certainly(values.where(view.legal, -torch.inf).argmax(1), view)
 
 
 class DrawCount(Policy):
     """Finds how many cards to draw blindly for the most wins: 0 stands, 1 doubles, more hits."""
 
-    plans = True
+    view_needs = Needs.LOOKAHEAD
 
     def __init__(self, game: Game, samples: int = 50) -> None:
         if not isinstance(game, Blackjack):
             raise VecgameError(f"draw_count plays blackjack, not {game.name}")
-        self._made_for = game
-        self._samples = checked("the samples of draw_count", samples, Samples)
+        self.made_for = game
+        self.samples = checked("the samples of draw_count", samples, Samples)
 
     def __call__(self, view: View) -> Tensor:
-        size = max(1, (1 << 16) // self._samples)
+        size = max(1, (1 << 16) // self.samples)
         count = torch.cat(
             [self._count(view[i : i + size]) for i in range(0, len(view.legal), size)]
         )
@@ -50,11 +51,11 @@ class DrawCount(Policy):
         return certainly(action.where((count > 0) & view.legal[:, HIT], STAND), view)
 
     def _count(self, view: View) -> Tensor:
-        rounds = view.redraw().redrawn(Redraws(self._samples))
+        rounds = view.redraw().redrawn(Redraws(self.samples))
         engine, s = rounds.engine, rounds.words
-        most = (20 - view.observation[:, 0]).clamp(min=0)
+        most = (20 - view.field("total")).clamp(min=0)
         live = torch.arange(s.shape[1], device=s.device)
-        won, can_hit = torch.zeros_like(live), view.legal[:, HIT].repeat_interleave(self._samples)
+        won, can_hit = torch.zeros_like(live), view.legal[:, HIT].repeat_interleave(self.samples)
         wins = []
         for count in range(int(most.max()) + 1):
             stood = engine.step(s.clone(), torch.full_like(live, STAND))

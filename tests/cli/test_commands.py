@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import vecgame
 from vecgame.cli.tasks.sweep import t_quantile
 from vecgame.cli.training import monitor
-from vecgame.runs.folder import read_metrics
+from vecgame.runs.curves import read_metrics
 
 CHART = REFERENCE / "chart_6d_s17_das.csv"
 SMALL = "game.players=2", "games=4e4"
@@ -46,7 +46,7 @@ def test_a_run_and_its_evaluation(cli):
 
     with pytest.raises(vecgame.VecgameError, match="takes hands and seat"):
         opened.ask(hand=[10, 6])
-    with pytest.raises(vecgame.VecgameError, match="was made for TwentyOne"):
+    with pytest.raises(vecgame.VecgameError, match="was made for twenty_one-v1"):
         vecgame.match(vecgame.Blackjack(), opened.policy)
 
     events = EventAccumulator(str(run)).Reload()

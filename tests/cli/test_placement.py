@@ -65,7 +65,7 @@ def test_evaluation_takes_a_gpu_only_for_long_play(gpus, keys, device):
     usual = {"device": "auto", "backend": "auto", "task": "match"}
     usual |= {"game": {"_target_": "vecgame.Blackjack", "decks": 0}}
     config = dict.fromkeys(field.name for field in fields(EvaluateConfig)) | usual | keys
-    assert Evaluation(EvaluateConfig(**config), Path()).engine == device
+    assert Evaluation(EvaluateConfig(**config), Path(), "").engine == device
 
 
 def test_a_match_of_a_policy_that_computes_on_the_cpu_stays_there(gpus):
@@ -88,7 +88,7 @@ def test_joblib_starts_one_job_a_gpu_or_else_one_a_core(gpus):
     assert [jobs(name, SELFPLAY) for name in ("auto", "cuda", "cuda:1", "cpu")] == [2, 2, 1, -1]
     assert [jobs("auto", TINY), jobs("cuda", TINY), jobs("auto", "no.such.Learner")] == [-1, 2, 2]
     gpus.fault = "no numba-cuda"
-    assert jobs("auto", SELFPLAY) == -1
+    assert [jobs("auto", SELFPLAY), jobs("auto", SELFPLAY, "torch")] == [-1, 2]
 
 
 def test_each_process_of_a_sweep_keeps_a_gpu_of_its_own(gpus, tmp_path):

@@ -25,7 +25,8 @@ from vecgame.models.learners.losses import calibration_error
 from vecgame.models.learners.optimiser import FallingRate
 from vecgame.models.learners.student import Student
 from vecgame.models.networks.outputs import outputs
-from vecgame.policy import Policies, tabulate
+from vecgame.policy import tabulate
+from vecgame.teams import Policies
 
 SIMPLE = Blackjack(max_split_hands=1, dealer_peek=False, naturals="none")
 TWO = TwentyOne(players=2, decks=0)
@@ -104,12 +105,12 @@ def test_collecting_on_another_thread_never_changes_what_is_learned():
     torch.testing.assert_close(weights(2), weights(1), rtol=0, atol=0)
 
 
-def test_a_fresh_table_is_the_policy():
+def test_a_fresh_lookup_is_the_policy():
     game = TwentyOne(players=3)
     learner, fresh = SelfPlay(setup_for(game, 10**6), batch=512), 0
     for _ in range(40):
         learner.next_update()
-        if table := learner.fresh_table():
+        if table := learner.fresh_lookup():
             fresh += 1
             assert torch.equal(tabulate(table, game), tabulate(learner.policy(), game))
     assert 0 < fresh < 10
@@ -121,7 +122,7 @@ def test_a_subclass_with_its_own_policy_or_budget_gets_them():
             return Random()
 
     learner = Mine(setup_for(TWO, 64), batch=64)
-    assert not learner.keeps_table
+    assert not learner.keeps_lookup
     before = copy.deepcopy(trained(learner))
     learner.budget = 640
     assert not torch.equal(trained(learner)._student._weights, before._student._weights)
@@ -236,7 +237,7 @@ def test_rollout_finds_the_solvers_choices():
     engine, solver = open_engine(SIMPLE, "cpu"), SIMPLE.make_solver()
     tables = engine.first_games(0, torch.arange(1000))
     state = engine.look(tables.words)
-    view = View(state.observation, state.legal, tables)
+    view = tables.view(state.observation, state.legal)
     team = Policies(engine, [load_policy("rollout:3000", SIMPLE)])
     chosen = team.act(view, torch.zeros(1000), tables.counters)
     values = solver.action_values(view)

@@ -16,7 +16,7 @@ import vecgame
 from vecgame.cli.training.loop import Reporter
 from vecgame.runs import checkpoint, folder
 from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.folder import read_metrics
+from vecgame.runs.curves import read_metrics
 
 SMALL = "game.players=2", "games=4e4"
 LONG = "game.players=2", "games=6e5", "learner.batch=1024", "checkpoint_seconds=0.2"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
 from vecgame.checks import VecgameError
-from vecgame.core import SEAT, Game
+from vecgame.core import Game, State
 from vecgame.env import Env
 
 
@@ -26,6 +26,7 @@ class PettingZooEnv(AECEnv):  # type: ignore[misc]
         super().__init__()
         self._env = Env(game, 1, seed=secrets.randbits(63), device="cpu")
         self.game = game
+        self._state: State | None = None
         self.metadata = {"name": game.id, "render_modes": [], "is_parallelizable": False}
         self.possible_agents = [f"player_{seat}" for seat in range(game.seats)]
         self.agents: list[str] = []
@@ -46,7 +47,7 @@ class PettingZooEnv(AECEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        state = self._env.reset(seed=seed)
+        state = self._state = self._env.reset(seed=seed)
         self.agents = list(self.possible_agents)
         self.agent_selection = self.agents[int(state.seat)]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -63,7 +64,7 @@ class PettingZooEnv(AECEnv):  # type: ignore[misc]
             return
         if not self.action_space(self.agent_selection).contains(action):
             raise VecgameError(f"{action!r} is not one of the actions of {self.game.name}")
-        state = self._env.step(torch.tensor([int(action)]))
+        state = self._state = self._env.step(torch.tensor([int(action)]))
         self.agent_selection = self.agents[int(state.seat)]
         if state.done:
             rewards = (payoff / state.scale for payoff in state.payoff[0].tolist())
@@ -73,12 +74,11 @@ class PettingZooEnv(AECEnv):  # type: ignore[misc]
 
     def observe(self, agent: str) -> dict[str, NDArray[Any]]:
         """What `agent` sees. Its mask is empty unless it is to act."""
-        state, seat = self._env._started(), self.possible_agents.index(agent)
-        observation, acts = state.observation, seat == int(state.seat)
-        if not acts:
-            s = self._env._words.clone()
-            s[SEAT] = seat
-            observation = self.game.observe(s)
+        if (state := self._state) is None:
+            raise VecgameError("call reset() first")
+        seat = self.possible_agents.index(agent)
+        acts = seat == int(state.seat)
+        observation = state.observation if acts else self._env.seen_by(seat)
         return {
             "observation": observation[0].numpy().astype(np.int16),
             "action_mask": state.legal[0].numpy().astype(np.int8) * acts,

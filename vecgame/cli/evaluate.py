@@ -1,6 +1,7 @@
 """The evaluation command."""
 
 from dataclasses import asdict
+from typing import NamedTuple
 
 from vecgame.checks import VecgameError
 from vecgame.cli import command
@@ -15,16 +16,24 @@ from vecgame.cli.tasks.sweep import sweep
 from vecgame.engines.threads import threads
 from vecgame.runs import folder
 
-# Each task, and those of the optional keys that it reads.
-_TASKS: dict[str, tuple[Task, tuple[str, ...]]] = {
-    "match": (measures.match, ("policy", "opponents")),
-    "exact": (measures.exact, ("policy",)),
-    "strategy": (measures.strategy, ("policy",)),
-    "hand": (blackjack.hand, ("policy", "hand", "upcard")),
-    "crossplay": (crossplay, ("policy", "opponents")),
-    "histories": (histories, ("policy", "opponents")),
-    "sweep": (sweep, ("path",)),
-    "play": (play, ("policy", "opponents")),
+
+class _Entry(NamedTuple):
+    """A task, those of the optional keys that it reads, and its game if nothing names one."""
+
+    task: Task
+    reads: tuple[str, ...]
+    usual_game: str = "vecgame.TwentyOne"
+
+
+_TASKS = {
+    "match": _Entry(measures.match, ("policy", "opponents")),
+    "exact": _Entry(measures.exact, ("policy",)),
+    "strategy": _Entry(measures.strategy, ("policy",)),
+    "hand": _Entry(blackjack.hand, ("policy", "hand", "upcard"), "vecgame.Blackjack"),
+    "crossplay": _Entry(crossplay, ("policy", "opponents")),
+    "histories": _Entry(histories, ("policy", "opponents")),
+    "sweep": _Entry(sweep, ("path",)),
+    "play": _Entry(play, ("policy", "opponents")),
 }
 _OPTIONAL = "policy", "opponents", "hand", "upcard", "path"
 
@@ -41,11 +50,11 @@ def evaluate(job: command.Job) -> None:
         folder.require_unused(path)
         with folder.failures_recorded(path) as result:
             config = parse(EvaluateConfig, job.values)
-            task, reads = _TASKS[config.task]
+            task, reads, usual_game = _TASKS[config.task]
             for key in _OPTIONAL:
                 if key not in reads and getattr(config, key) is not None:
                     raise VecgameError(f"task={config.task} has no use for {key}=")
-            evaluation = Evaluation(config, path)
+            evaluation = Evaluation(config, path, usual_game)
             result["task"] = config.task
             with threads(config.threads):
                 if task is not sweep:

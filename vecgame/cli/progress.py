@@ -7,14 +7,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 
-def short(number: float) -> str:
-    """A count to three digits, as in `24.1 M`."""
-    for size, unit in ((1e9, " G"), (1e6, " M"), (1e3, " k")):
-        if number >= size * 0.9995:
-            return f"{number / size:.3g}{unit}"
-    return f"{number:.3g}"
-
-
 @contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[int, str], None]]:
     """Yields a function that takes the games so far and a note. Draws only on a terminal."""

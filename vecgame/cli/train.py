@@ -14,11 +14,12 @@ from vecgame.checks import VecgameError
 from vecgame.cli import command
 from vecgame.cli.config import TrainConfig, parse
 from vecgame.cli.faults import Interrupted, Signals, caught_signals
-from vecgame.cli.progress import progress_bar, short
+from vecgame.cli.progress import progress_bar
 from vecgame.cli.training.loop import Reporter, advance
 from vecgame.cli.training.painter import Painter
 from vecgame.cli.training.placement import jobs_side_by_side, training_engine
 from vecgame.cli.training.ranks import Ranks, is_writer, joined, lost_ranks_reported
+from vecgame.display import short
 from vecgame.engines.threads import threads
 from vecgame.models import Learner
 from vecgame.runs import folder
@@ -121,9 +122,7 @@ def _prepare(
     if saved:
         restore(learner, saved)
     elif config.init_from:
-        start = Run(config.init_from)
-        start._require(game)
-        learner.warm_start(start.policy)
+        learner.warm_start(Run(config.init_from).policy_for(game))
     filled = {"game": {**config.game, **asdict(game)}, "games": learner.budget}
     return learner, {**asdict(config), **filled}
 
@@ -157,7 +156,11 @@ def _lead(
                 reporter.finish()
                 report = {} if stopped else learner.closing_report()
         finally:
-            result |= {"games": learner.games, "seconds": reporter.seconds, **reporter.grade()}
+            result |= {
+                "games": learner.games,
+                "seconds": reporter.seconds,
+                **reporter.exact_grade(),
+            }
             result["compile_seconds"] = reporter.compile_seconds
             result["grading_seconds"] = reporter.grading_seconds
             result["graphs"] = learner.setup.graphs.enabled
@@ -169,9 +172,11 @@ def _lead(
         f"{result['compile_seconds']:.1f} s to compile or load kernels",
         reporter.grade_text(),
     ]
-    if reporter.solver and reporter.grade():
+    if reporter.solver and reporter.exact_grade():
         result["assumes"] = reporter.solver.assumes
         lines[1] += f" for greedy play; assumes {reporter.solver.assumes}"
+    if reporter.metric:
+        result["metric"] = asdict(reporter.metric)
     summary = report.pop("summary", "")
     folder.write_result(path, "done", result | report)
     print("\n".join(filter(None, [*lines, summary])))

@@ -8,17 +8,27 @@ it moves that on by one shoe for every table, so no two tables ever share one. `
 seat]` is the number of the team's player who has that seat.
 """
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import torch
 from torch import Tensor
 
-from vecgame.chance import STRIDE, Stream, branch, even_spacing, sample_start, shoe_starts
+from vecgame.chance import (
+    STRIDE,
+    Integers,
+    Stream,
+    below,
+    branch,
+    even_spacing,
+    sample_start,
+    shoe_starts,
+)
 from vecgame.checks import Count, VecgameError, checked
-from vecgame.core import COUNTER, CUT, Game, State
+from vecgame.core import COUNTER, CUT, SEAT, Game, State, jitable, read_field
 from vecgame.engines.devices import marked_rows, require_memory
 from vecgame.engines.drivers import Decider
 
@@ -54,6 +64,10 @@ class Tables:
         """The same games, to be played on apart from these."""
         return Tables(self.engine, self.words.clone(), self.counters.clone())
 
+    def view(self, observation: Tensor, legal: Tensor) -> "View":
+        """What the policies at these tables are given."""
+        return View(observation, legal, self, self.engine.game.fields)
+
     def redrawn(self, redraws: Redraws) -> "Tables":
         """Copies in a row of each table, each with its own unseen cards and future."""
         samples = self.engine.numbers(0, redraws.samples)
@@ -72,22 +86,52 @@ class View:
 
     observation: Tensor  # int16 [table, field]
     legal: Tensor  # bool [table, action]
-    _tables: Tables | None = field(default=None, repr=False)
+    _tables: Tables | None = dataclasses.field(default=None, repr=False)  # with the hidden cards
+    fields: tuple[str, ...] = ()  # the names of the observation's fields
 
     def __getitem__(self, rows: Tensor | slice) -> "View":
         tables = self._tables and self._tables[rows]
-        return View(self.observation[rows], self.legal[rows], tables)
+        return View(self.observation[rows], self.legal[rows], tables, self.fields)
+
+    def to(self, device: torch.device) -> "View":
+        """The observations and masks on `device`, without their tables."""
+        return View(self.observation.to(device), self.legal.to(device), fields=self.fields)
+
+    def field(self, name: str) -> Tensor:
+        """One field `[table]` of the observation, such as "total"."""
+        return read_field(self.observation, self.fields, name)
 
     def redraw(self) -> Tables:
         """The same tables with all that their seats cannot see, and the future, dealt anew."""
+        tables = self._live_tables("looks ahead", "LOOKAHEAD").copy()
+        s = tables.words
+        s[COUNTER] = branch(tables.counters)
+        tables.engine.game.redraw(s)
+        return Tables(tables.engine, s, branch(s[COUNTER]))
+
+    def known_words(self) -> Tensor:
+        """The words `[word, table]`, with random cards in the place of those that are hidden."""
+        self._live_tables("reads the exact cards", "EXACT_CARDS")
+        return self.redraw().words
+
+    def seat_lot(self, choices: int) -> Tensor:
+        """For each seat, a random number below `choices` that stays until a card is drawn."""
+        s = self._live_tables("tells its seats apart", "SEAT_IDENTITY").words
+        return lot_of_seat(s[COUNTER], s[SEAT], choices)
+
+    def _live_tables(self, doing: str, need: str) -> Tables:
         if self._tables is None:
             raise VecgameError(
-                "this policy looks ahead, so it needs live tables and `plans = True`"
+                f"this policy {doing}, so it needs live tables: "
+                f"set `view_needs = Needs.{need}` or `plans = True`"
             )
-        engine, s, counters = self._tables.engine, self._tables.words.clone(), self._tables.counters
-        s[COUNTER] = branch(counters)
-        engine.game.redraw(s)
-        return Tables(engine, s, branch(s[COUNTER]))
+        return self._tables
+
+
+@jitable
+def lot_of_seat(counter: Integers, seat: Integers, choices: Integers | int) -> Integers:
+    """What `View.seat_lot` gives, from a table's COUNTER and SEAT."""
+    return below(branch(counter) + seat, choices)
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class KernelEngine(TensorEngine):
         inputs = mode, s.T, given.contiguous(), shoes.contiguous(), self.illegal
         outputs = seat, seen, final, legal, done, payoff
         launch.run(game, self.device, drivers.advance, None, n, (*inputs, *outputs))
-        return State(seat, seen, legal, done, payoff, game.scale, final)
+        return State(seat, seen, legal, done, payoff, game.scale, final, game.fields)
 
     def plays_in_kernel(self, team: Team) -> bool:
         return team.program is not None

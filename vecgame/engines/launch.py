@@ -1,10 +1,7 @@
 """Compiles a driver for CPU threads or CUDA, keeps it in Numba's disk cache, and launches it."""
 
 import hashlib
-import inspect
-import os
 from functools import cache
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -17,10 +14,8 @@ from torch import Tensor
 from vecgame.core import Game, jitable
 from vecgame.engines import cuda
 from vecgame.engines.drivers import WORTH_A_THREAD, Decider, Driver
+from vecgame.engines.sources import source_digest
 from vecgame.engines.threads import share_out
-
-_PACKAGE = Path(__file__).parents[1]
-_ABOVE_ALL_KERNELS = "cli", "adapters"  # no kernel can import from these folders
 
 # `_on_cpu` and `_on_cuda` are templates: `_specialise` copies one and fills in these globals. A
 # closure would do the same, but Numba's disk cache can miss on closures.
@@ -69,25 +64,15 @@ def _specialise(template: Any, label: str, **values: Any) -> FunctionType:
     return copy
 
 
-def source_digest(*parts: Any) -> str:
-    """A hash of the package's source, and of the folders outside it that `parts` come from.
-
-    Numba's cache sees only edits to the file of the outermost function, so this goes in the name.
-    """
-    folders = {Path(folder).resolve() for folder, _, _ in os.walk(_PACKAGE, followlinks=True)}
-    folders |= {Path(inspect.getfile(part)).resolve().parent for part in parts if part is not None}
-    folders -= {(_PACKAGE / name).resolve() for name in _ABOVE_ALL_KERNELS}
-    sources = sorted(file.read_bytes() for folder in folders for file in folder.glob("*.py"))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
-
-
 @cache
 def compiled(
     kernel: ModuleType, driver: Driver, decider: Decider | None, on_cuda: bool, rules: Any = None
 ) -> Any:
     """The Numba dispatcher that runs `driver` on `kernel`: for any rules, or for `rules` alone."""
     names = [part.__name__ for part in (kernel, driver, decider) if part is not None]
-    digest = hashlib.sha256(f"{source_digest(kernel, decider)}{rules}".encode()).hexdigest()
+    digest = hashlib.sha256(
+        f"{source_digest(kernel, decider, compiled)}{rules}".encode()
+    ).hexdigest()
     label = "_".join([*names, digest[:16]]).replace(".", "_")
     inner = _specialise(driver(kernel, decider and decider(kernel)), label)
     values = {"body": jitable(inner), "WORDS": kernel.WORDS, "RULES": rules}

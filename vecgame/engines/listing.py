@@ -12,7 +12,7 @@ from vecgame.engines.engine import View
 
 
 class Listing(NamedTuple):
-    """Every view of a game, and where each stands in a table of `game.table_size` entries."""
+    """Every view of a game, and where each stands in a lookup of `game.table_size` entries."""
 
     views: View
     places: Tensor
@@ -23,8 +23,13 @@ def listing(game: Game, device: torch.device) -> Listing:
     """The game's listing on `device`. A graph that reads it has to keep it alive."""
     if device != CPU:
         views, places = listing(game, CPU)
-        return Listing(
-            View(views.observation.to(device), views.legal.to(device)), places.to(device)
-        )
+        return Listing(views.to(device), places.to(device))
     observation, legal = game.observations()
-    return Listing(View(observation, legal), game.index(observation, legal))
+    return Listing(View(observation, legal, fields=game.fields), game.index(observation, legal))
+
+
+def as_lookups(game: Game, entries: Tensor) -> Tensor:
+    """Move `entries[player, row of the listing, ...]` to their places in each player's lookup."""
+    lookups = entries.new_zeros((len(entries), game.table_size, *entries.shape[2:]))
+    lookups[:, listing(game, entries.device).places] = entries
+    return lookups

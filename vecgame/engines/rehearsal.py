@@ -11,7 +11,7 @@ from vecgame.core import LEGAL, Row, State, allows, jitable
 from vecgame.engines import drivers
 from vecgame.engines.devices import CPU
 from vecgame.engines.engine import Engine, Program, Redraws, Team, View
-from vecgame.engines.listing import listing
+from vecgame.engines.listing import as_lookups, listing
 
 Results: TypeAlias = Iterable[tuple[str, Tensor]]
 """What an engine computed, each with words that tell a person which result it is."""
@@ -30,9 +30,9 @@ def _any_legal(kernel: Any) -> drivers.Decide:
 
     @jitable
     def decide(r: Any, s: Row, offsets: Row, player: int, counter: int) -> int:
-        choices, rest = 0, s[LEGAL]
-        while rest:
-            choices, rest = choices + (rest & 1), rest >> 1
+        choices = action = 0
+        while s[LEGAL] >> action:  # some action from here on is legal
+            choices, action = choices + allows(s[LEGAL], action), action + 1
         action, skipped = -1, below(counter + offsets[player], choices)
         while skipped >= 0:
             action += 1
@@ -43,7 +43,7 @@ def _any_legal(kernel: Any) -> drivers.Decide:
 
 
 class _Anyone:
-    """Random players that a kernel can run in a game too large for a policy table."""
+    """Random players that a kernel can run in a game too large for a lookup."""
 
     def __init__(self, device: torch.device) -> None:
         self.program = Program(_any_legal, torch.arange(_PLAYERS, device=device) << 40)
@@ -53,7 +53,7 @@ class _Anyone:
 
 
 class _Whims:
-    """Players with a table of arbitrary actions. With `mixes`, each entry is a coin between two."""
+    """Players with a lookup of arbitrary actions. With `mixes`, each is a coin between two."""
 
     def __init__(self, engine: Engine, mixes: bool) -> None:
         self._game = game = engine.game
@@ -64,12 +64,10 @@ class _Whims:
         if mixes:
             actions = torch.arange(len(game.actions) - 1)
             halves = (heads[..., None] <= actions).int() + (tails[..., None] <= actions).int()
-            decider, entries = drivers.sampled, halves << drivers.SAMPLE_BITS - 1
+            decider, entries = drivers.sampled, halves << (drivers.SAMPLE_BITS - 1)
         else:
             decider, entries = drivers.greedy, heads.byte()
-        table = entries.new_zeros((_PLAYERS, game.table_size, *entries.shape[2:]))
-        table[:, index] = entries
-        self.program = Program(decider, table.to(engine.device))
+        self.program = Program(decider, as_lookups(game, entries).to(engine.device))
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         entry = self.program.parameters[player, self._game.index(view.observation, view.legal)]
@@ -104,7 +102,8 @@ def steps(engine: Engine, tables: int, steps: int) -> Results:
     for when, s, state in random_play(engine, tables, steps):
         yield f"the words after {when}", s.clone()
         for name, value in vars(state).items():
-            yield f"`{name}` after {when}", torch.as_tensor(value)
+            if isinstance(value, Tensor):
+                yield f"`{name}` after {when}", value
 
 
 def playouts(engine: Engine, tables: int) -> Results:

@@ -28,8 +28,8 @@ from vecgame.engines import cuda
 from vecgame.engines.devices import CPU
 from vecgame.engines.engine import Engine
 from vecgame.engines.kernels import KernelEngine
-from vecgame.engines.launch import source_digest
 from vecgame.engines.rehearsal import difference, rehearse
+from vecgame.engines.sources import source_digest
 from vecgame.engines.tensors import TensorEngine
 from vecgame.engines.threads import threads
 
@@ -147,7 +147,7 @@ def _record(trial: _Trial) -> Path | None:
     variants, device, engine = trial
     game = variants[0]
     try:
-        source = source_digest(type(game), game.kernel)
+        source = source_digest(type(game), game.kernel, _record)
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     except (OSError, RuntimeError, TypeError):
         return None

@@ -9,7 +9,7 @@ from vecgame.chance import STRIDE
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT, State, legal_mask
 from vecgame.engines.devices import marked_rows
 from vecgame.engines.drivers import PAUSE
-from vecgame.engines.engine import Engine, Redraws, Tables, Team, View
+from vecgame.engines.engine import Engine, Redraws, Tables, Team
 
 _MOST_COPIES = 1 << 17  # tables that playouts hold at once
 
@@ -60,7 +60,8 @@ class TensorEngine(Engine):
         observation = game.observe(s).short()
         payoff = (game.payoffs(s) * done[:, None]).int()
         legal = legal_mask(game, s[LEGAL])
-        return State(s[SEAT].clone(), observation, legal, done, payoff, game.scale, observation)
+        seat = s[SEAT].clone()
+        return State(seat, observation, legal, done, payoff, game.scale, observation, game.fields)
 
     def plays_in_kernel(self, team: Team) -> bool:
         return False
@@ -73,7 +74,7 @@ class TensorEngine(Engine):
         legal = legal_mask(self.game, playing.words[LEGAL])
         while len(live):
             player = lineups[live, playing.words[SEAT]]
-            action = team.act(View(observation, legal, playing), player, playing.counters)
+            action = team.act(playing.view(observation, legal), player, playing.counters)
             if (action == PAUSE).any():
                 acts = marked_rows(action != PAUSE)
                 live, action, playing = live[acts], action[acts], playing[acts]

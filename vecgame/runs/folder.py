@@ -115,13 +115,3 @@ def failures_recorded(folder: Path) -> Iterator[dict[str, Any]]:
             else:
                 write_result(folder, "interrupted", fields)
         raise
-
-
-def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    """The rows of metrics.jsonl, less a last one that a crash cut short."""
-    rows = []
-    with suppress(FileNotFoundError):
-        for line in (folder / METRICS).read_bytes().splitlines():
-            with suppress(ValueError):
-                rows.append(json.loads(line))
-    return [row for row in rows if isinstance(row, dict) and "step" in row]

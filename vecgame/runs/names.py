@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
+from typing import Any, cast
 
 import torch
 
 from vecgame.checks import VecgameError, suggestion
 from vecgame.core import Game
-from vecgame.games.blackjack import Blackjack, Chart
+from vecgame.games.blackjack import Chart
 from vecgame.models import DrawCount, Genome, Random, Rollout, Threshold
 from vecgame.models.evolution.genome import always_call, tight_aggressive
-from vecgame.policy import Policy
+from vecgame.policy import Policy, require_fit
+from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import user_path
 from vecgame.runs.run import Run
 from vecgame.solver import solver_for
@@ -32,7 +34,8 @@ def _rollout(game: Game, given: str) -> Policy:
 def _solved(name: str, game: Game) -> Policy:
     policies = solver_for(game).policies()
     if name not in policies:
-        raise VecgameError(f"{game.name} has no policy '{name}'; use {' or '.join(policies)}")
+        others = " or ".join([*policies, *game.make_policies()]) or "random"
+        raise VecgameError(f"{game.name} has no policy '{name}'; use {others}")
     return policies[name]
 
 
@@ -67,25 +70,30 @@ def find_run(name: str) -> tuple[Path, str] | None:
     return None
 
 
+def implied_game(names: list[str]) -> dict[str, Any] | None:
+    """The config of the game that policies of these names are for, if they tell."""
+    for folder, _ in filter(None, map(find_run, names)):
+        return dict(Checkpoint.load(folder).config["game"])
+    for name in names:
+        if name.partition(":")[0] in ("basic", "draw_count") or user_path(name).is_file():
+            return {"_target_": "vecgame.Blackjack"}
+    return None
+
+
 def load_policy(
     name: str | PathLike[str], game: Game, device: str | torch.device = "cpu"
 ) -> Policy:
     """The policy for `game` that `evaluate.py` knows as `name`: a name, a run or a chart CSV."""
     name = str(name)
+    if name in (own := game.make_policies()):
+        require_fit(policy := own[name], game)
+        return cast(Policy, policy)
     if make := _named(name):
         return make(game, name.partition(":")[2])
     if found := find_run(name):
-        run, generation = Run(found[0], device), found[1]
-        run._require(game)
-        if generation and generation not in run.generations:
-            known = ", ".join(run.generations) or "none"
-            raise VecgameError(f"{found[0]} has no generation '{generation}'; it has {known}")
-        return run.generations[generation] if generation else run.policy
+        return Run(found[0], device).policy_for(game, found[1])
     if user_path(name).is_file():
-        if not isinstance(game, Blackjack):
-            raise VecgameError(f"{name} is read as a blackjack chart, but the game is {game.name}")
-        chart = Chart.read(user_path(name))
-        chart.check(game)
+        require_fit(chart := Chart.read(user_path(name)), game)
         return chart
-    names = suggestion(name, (known.rstrip(":") for known in _NAMED))
+    names = suggestion(name, [*own, *(known.rstrip(":") for known in _NAMED)])
     raise VecgameError(f"'{name}' is not a run folder, a chart file or a policy's name. {names}")

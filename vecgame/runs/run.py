@@ -2,51 +2,99 @@
 
 import inspect
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from vecgame.checks import VecgameError
-from vecgame.core import Game
+from vecgame.core import Game, title_of
+from vecgame.display import as_html, new_figure, short
 from vecgame.engines import TensorEngine
 from vecgame.engines.devices import find_device
 from vecgame.models import NetworkPolicy
-from vecgame.policy import View
+from vecgame.models.networks.export import as_onnx
+from vecgame.policy import Policy, View, probabilities
 from vecgame.runs.building import build_game, build_learner, restore
 from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.folder import user_path
+from vecgame.runs.curves import curve, main_metric, read_metrics
+from vecgame.runs.folder import read_result, user_path, write_whole
+from vecgame.solver import Metric
 
 
 class Run:
     """A saved run: its `game`, its final `policy`, and its earlier `generations` by name."""
 
     def __init__(self, folder: str | PathLike[str], device: str | torch.device = "cpu") -> None:
-        self._folder = user_path(folder)
-        checkpoint = Checkpoint.load(self._folder)
+        self._path = user_path(folder)
+        checkpoint = Checkpoint.load(self._path)
         self.game = build_game(checkpoint.config["game"])
         learner = build_learner(checkpoint.config, TensorEngine(self.game, find_device(device)))
         restore(learner, checkpoint)
         self.policy, self.generations = learner.policy(), learner.generations()
         for policy in (self.policy, *self.generations.values()):
             if isinstance(policy, NetworkPolicy):
-                policy._made_for = self.game
+                policy.made_for = self.game
+        self._training = (
+            f"{type(learner).__name__} on {title_of(self.game)}, "
+            f"{short(checkpoint.games)} games in {checkpoint.seconds:.1f} s"
+        )
+
+    @property
+    def network(self) -> nn.Module:
+        """The network that `policy` follows."""
+        if not isinstance(self.policy, NetworkPolicy):
+            raise VecgameError(f"{self._path} holds a {type(self.policy).__name__}, not a network")
+        return self.policy.network
+
+    def export_onnx(self, path: str | PathLike[str]) -> None:
+        """Write the network as an ONNX file. docs/python.md lists its inputs and outputs."""
+        model = as_onnx(self.network, self.game)
+        try:
+            write_whole(user_path(path), model)
+        except OSError as error:
+            raise VecgameError(f"cannot write {path}: {error.strerror}") from None
 
     def ask(self, **situation: Any) -> str:
         """The action taken in a situation, such as `hand=[10, 6], upcard="A"` in blackjack."""
         wanted = inspect.signature(self.game.situation).parameters
         if "situation" not in wanted and set(situation) != set(wanted):
             raise VecgameError(f"in {self.game.name}, ask takes {' and '.join(wanted)}")
-        view = View(*self.game.situation(**situation))
-        return self.game.actions[int(self.policy(view).argmax())]
+        view = View(*self.game.situation(**situation), fields=self.game.fields)
+        return self.game.actions[int(probabilities(self.policy, view).argmax())]
 
-    def _require(self, game: Game) -> None:
-        """Refuse a game that this run's policies cannot play."""
-        if game.name != self.game.name:
-            raise VecgameError(
-                f"{self._folder} holds a checkpoint for {self.game.name}, not for {game.name}"
-            )
-        if game.observation_sizes != self.game.observation_sizes:
-            raise VecgameError(
-                f"{self._folder} holds a checkpoint for {self.game}, whose observation differs "
-                f"from that of {game}"
-            )
+    def policy_for(self, game: Game, generation: str = "") -> Policy:
+        """The final policy, or the generation of that name, once it is known to fit `game`."""
+        if generation and generation not in self.generations:
+            known = ", ".join(self.generations) or "none"
+            raise VecgameError(f"{self._path} has no generation '{generation}'; it has {known}")
+        policy = self.generations[generation] if generation else self.policy
+        vars(policy).setdefault("made_for", self.game)  # this way, a frozen dataclass takes it too
+        try:
+            policy.require_fit(game)
+        except VecgameError as error:
+            raise VecgameError(f"{self._path}: {error}") from None
+        return policy
+
+    def _main_curve(self) -> tuple[Metric | None, list[tuple[int, float]]]:
+        folder: Path = self._path.parent if self._path.is_file() else self._path
+        rows = read_metrics(folder)
+        metric = main_metric(read_result(folder), rows)
+        return metric, curve(rows, metric.name) if metric else []
+
+    def __repr__(self) -> str:
+        metric, points = self._main_curve()
+        grade = f", {metric.name} {points[-1][1]:.6f}" if metric else ""
+        return f"Run({str(self._path)!r}): {self._training}{grade}"
+
+    def _repr_html_(self) -> str:
+        metric, points = self._main_curve()
+        if metric is None:
+            return as_html(repr(self), None)
+        figure, (games, values) = new_figure(6, 3), zip(*points, strict=True)
+        axes = figure.subplots()
+        axes.plot(games, values, ".-")
+        falls_to_zero = metric.floor == 0 and min(values) > 0
+        axes.set(xlabel="games", ylabel=metric.name, yscale="log" if falls_to_zero else "linear")
+        return as_html(repr(self), figure)

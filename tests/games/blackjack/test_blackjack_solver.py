@@ -11,11 +11,12 @@ from places import REFERENCE
 
 from vecgame import Blackjack, Policy, VecgameError, match
 from vecgame.core import LEGAL
+from vecgame.engines.listing import listing
 from vecgame.games.blackjack import Chart, kernel
 from vecgame.games.blackjack.analysis import charting, odds
 from vecgame.games.blackjack.analysis.solver import BlackjackSolver
 from vecgame.games.blackjack.charts.layout import ROWS, UPCARDS
-from vecgame.policy import listing, tabulate
+from vecgame.policy import tabulate
 
 CHART = REFERENCE / "chart_6d_s17_das.csv"
 HIT_OR_STAND = {"decks": 0, "double_on": "none", "max_split_hands": 1}
@@ -308,7 +309,7 @@ def test_any_policy_is_exported_as_its_chart(game, tmp_path):
 def test_the_picture_frames_the_cells_that_differ(tmp_path):
     exact, other = solver(Blackjack()), REFERENCE / "chart_6d_s17_das_enhc.csv"
     for path, differences in (CHART, 0), (other, 4):
-        figure = exact.picture(Chart.read(path), r"costs $5 or $\frac{")
+        figure = exact.sketch(Chart.read(path), r"costs $5 or $\frac{")()
         figure.savefig(tmp_path / "strategy.png")
         boxes = figure.axes[0].collections[0]
         assert sum(width > 1 for width in boxes.get_linewidths()) == differences

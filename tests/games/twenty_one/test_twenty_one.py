@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from vecgame import Policy, TwentyOne, VecgameError, grade, load_policy, match
+from vecgame.engines.listing import listing
 from vecgame.models import Random, Threshold
-from vecgame.policy import listing
 from vecgame.solver import solver_for
 
 

@@ -2,13 +2,15 @@
 
 from vecgame.checks import VecgameError
 from vecgame.cli.tasks.evaluation import Evaluation, Report
+from vecgame.core import title_of
 from vecgame.games.blackjack.analysis.solver import BlackjackSolver
 from vecgame.games.cards import card_value
+from vecgame.solver import find_solver
 
 
 def hand(job: Evaluation) -> Report:
     """Value each action for one blackjack hand."""
-    config, solver = job.config, job.game.make_solver()
+    config, solver = job.config, find_solver(job.game)
     if not isinstance(solver, BlackjackSolver):
         raise VecgameError(f"task=hand is for blackjack, not {job.game.name}")
     if config.hand is None or config.upcard is None:
@@ -18,7 +20,7 @@ def hand(job: Evaluation) -> Report:
     shown = config.upcard if isinstance(config.upcard, list) else [config.upcard]
     actions = solver.hand([*map(card_value, config.hand)], [*map(card_value, shown)])
     ranked = sorted(actions.items(), key=lambda item: -item[1])
-    lines = [f"{','.join(config.hand)} against {','.join(map(str, shown))} on {job.game_text()}"]
+    lines = [f"{','.join(config.hand)} against {','.join(map(str, shown))} on {title_of(job.game)}"]
     lines += [f"{action:10}{value:+.6f}" for action, value in ranked]
     fields = {"hand": config.hand, "upcard": config.upcard, "actions": actions}
     return fields | {"best": ranked[0][0], "assumes": solver.assumes}, "\n".join(lines)

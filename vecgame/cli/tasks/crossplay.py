@@ -8,18 +8,19 @@ import numpy as np
 from vecgame.arena import Arena, Match, seated
 from vecgame.checks import VecgameError
 from vecgame.cli.progress import progress_bar
-from vecgame.cli.reports import aligned, write_csv
+from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import Evaluation, Report
-from vecgame.policy import Policies
+from vecgame.core import title_of
+from vecgame.display import Z95, aligned, new_figure
 from vecgame.runs.names import find_run
 from vecgame.runs.run import Run
+from vecgame.teams import Policies
 
-_Z = 1.96  # standard errors in a 95% interval
 _MOST = 32
 
 
 def _contestants(job: Evaluation) -> dict[str, str]:
-    """The policies' names by their labels. A lone run stands for its generations and itself."""
+    """The policies' names by their labels. One run alone means all its generations."""
     names = job.names
     if len(names) == 1 and not job.opponent_names and (found := find_run(names[0])):
         generations = Run(found[0]).generations
@@ -68,16 +69,16 @@ def crossplay(job: Evaluation) -> Report:
             c.games,
             c.mean,
             c.stderr,
-            c.mean - _Z * c.stderr,
-            c.mean + _Z * c.stderr,
+            c.mean - Z95 * c.stderr,
+            c.mean + Z95 * c.stderr,
             c.win_rate,
         ]
         for pair, c in cells.items()
     ]
     write_csv(job.folder / "crossplay.csv", [header, *records])
-    title = f"mean reward of the row against the column, with 95% intervals\n{job.game_text()}"
+    title = f"mean reward of the row against the column, with 95% intervals\n{title_of(job.game)}"
     _draw(job.folder / "crossplay.png", title, [*rows], [*columns], mean, stderr)
-    text = {pair: f"{c.mean:+.4f} +- {_Z * c.stderr:.4f}" for pair, c in cells.items()}
+    text = {pair: f"{c.mean:+.4f} +- {Z95 * c.stderr:.4f}" for pair, c in cells.items()}
     table = [["", *columns], *([row, *(text[row, column] for column in columns)] for row in rows)]
     fields = {"policies": [*rows], "opponents": [*columns], "mean": mean, "stderr": stderr}
     games = sum(cell.games for cell in cells.values())
@@ -92,16 +93,14 @@ def _draw(
     mean: list[list[float]],
     stderr: list[list[float]],
 ) -> None:
-    from matplotlib.figure import Figure
-
     label = 0.08 * max(map(len, rows))
     size = max(3 + label + 0.9 * len(columns), 7), 2 + label / 2 + 0.6 * len(rows)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = new_figure(*size)
     axis = figure.subplots()
     image = axis.imshow(mean, cmap="viridis", aspect="auto")
     for (row, column), value in np.ndenumerate(mean):
         colour = "black" if value - np.min(mean) > 0.55 * np.ptp(mean) else "white"
-        text = f"{value:+.4f}\n±{_Z * stderr[row][column]:.4f}"
+        text = f"{value:+.4f}\n±{Z95 * stderr[row][column]:.4f}"
         axis.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
     axis.set_xticks(range(len(columns)), columns, rotation=30, ha="right", parse_math=False)
     axis.set_yticks(range(len(rows)), rows, parse_math=False)

@@ -1,7 +1,6 @@
 """What the tasks of evaluate.py share: the game, engine and policies that a config names."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,16 +10,15 @@ import torch
 from vecgame.arena import seated
 from vecgame.checks import VecgameError, checked
 from vecgame.cli.config import EvaluateConfig
-from vecgame.core import Game
+from vecgame.core import Game, title_of
 from vecgame.engines import Engine, fastest_device, open_engine
 from vecgame.engines.devices import CPU, find_device
 from vecgame.models import NetworkPolicy
-from vecgame.narrator import Narrator
-from vecgame.policy import Policies, Policy
+from vecgame.policy import Policy
 from vecgame.runs.building import build_game
-from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.folder import user_path
-from vecgame.runs.names import find_run, load_policy
+from vecgame.runs.names import implied_game, load_policy
+from vecgame.solver import find_solver
+from vecgame.teams import Policies, can_play_in_kernel
 
 Report: TypeAlias = tuple[dict[str, Any], str]
 """A task's fields for result.json, and its printed summary."""
@@ -36,10 +34,13 @@ def _names(key: str, value: Any) -> list[str]:
 
 
 class Evaluation:
-    """One job of evaluate.py. Each part is built when a task first asks for it."""
+    """One job of evaluate.py. Each part is built when a task first asks for it.
 
-    def __init__(self, config: EvaluateConfig, folder: Path) -> None:
-        self.config, self.folder = config, folder
+    `usual_game` names the class of the game to play if neither `game=` nor a policy tells.
+    """
+
+    def __init__(self, config: EvaluateConfig, folder: Path, usual_game: str) -> None:
+        self.config, self.folder, self._usual_game = config, folder, usual_game
         self.names = _names("policy", config.policy)
         self.opponent_names = _names("opponents", config.opponents)
         self._loaded: dict[str, Policy] = {}
@@ -50,17 +51,10 @@ class Evaluation:
         rules = self.config.game or {}
         if not isinstance(rules, dict):
             raise VecgameError("choose the game with game=NAME, and its rules with game.RULE=")
-        return build_game(rules if "_target_" in rules else {**self._implied_game(), **rules})
-
-    def _implied_game(self) -> dict[str, Any]:
-        names = self.names + self.opponent_names
-        for folder, _ in filter(None, map(find_run, names)):
-            return dict(Checkpoint.load(folder).config["game"])
-        blackjack = self.config.task == "hand" or any(
-            name.partition(":")[0] in ("basic", "draw_count") or user_path(name).is_file()
-            for name in names
-        )
-        return {"_target_": "vecgame.Blackjack" if blackjack else "vecgame.TwentyOne"}
+        if "_target_" not in rules:
+            implied = implied_game(self.names + self.opponent_names)
+            rules = (implied or {"_target_": self._usual_game}) | rules
+        return build_game(rules)
 
     @cached_property
     def engine(self) -> Engine:
@@ -76,10 +70,10 @@ class Evaluation:
             return False
         names = (self.names or [self.name]) + self.opponent_names
         policies = [load_policy(name, self.game) for name in names]
-        if any(policy._computes_on_cpu for policy in policies):
+        if not all(policy.suits_gpu for policy in policies):
             return False
         has_kernel = self.game.kernel is not None and self.config.backend != "torch"
-        is_quick = has_kernel and all(policy._has_program(self.game) for policy in policies)
+        is_quick = has_kernel and all(can_play_in_kernel(policy, self.game) for policy in policies)
         return (self.config.games or 1_000_000) >= (_MANY_QUICK_GAMES if is_quick else _MANY_GAMES)
 
     @cached_property
@@ -89,9 +83,12 @@ class Evaluation:
             raise VecgameError(f"task={self.config.task} takes one policy; crossplay takes several")
         if self.names:
             return self.names[0]
-        if solver := self.game.make_solver():
-            return "basic" if solver.metric == "regret" else "optimal"
-        raise VecgameError(f"{self.game.name} has no solver, so name a policy, as in policy=random")
+        name = self.game.default_policy
+        if name == Game.default_policy and name not in self.game.make_policies():
+            solver = find_solver(self.game)
+            if not (solver and name in solver.policies()):
+                raise VecgameError(f"name a policy for {self.game.name}, as in policy=random")
+        return name
 
     def load(self, name: str) -> Policy:
         """The policy called `name`, at the configured temperature if it is a network."""
@@ -121,17 +118,4 @@ class Evaluation:
             text += f" ({record['acting']})"
         elif self.config.temperature and not self.opponent_names:
             raise VecgameError(f"temperature= is for networks, and {self.name} is not one")
-        return record, f"{text} on {self.game_text()}"
-
-    def game_text(self) -> str:
-        """The game, with the rules that are not its defaults."""
-        rules = [(rule, getattr(self.game, rule.name)) for rule in fields(self.game)]
-        changed = [f"{rule.name}={value}".lower() for rule, value in rules if value != rule.default]
-        return " ".join([self.game.id, *changed])
-
-    def narrator(self) -> Narrator:
-        """What tells the game to people."""
-        narrator: Narrator | None = self.game.make_narrator()
-        if narrator:
-            return narrator
-        raise VecgameError(f"task={self.config.task} cannot describe {self.game.name}")
+        return record, f"{text} on {title_of(self.game)}"

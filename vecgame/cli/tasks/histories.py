@@ -1,5 +1,6 @@
 """task=histories: games written out, card by card."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,11 +8,12 @@ import torch
 
 from vecgame.cli.tasks.evaluation import Evaluation, Report
 from vecgame.models.learners.recorder import record
+from vecgame.narrator import narrator_for
 
 
 def histories(job: Evaluation) -> Report:
     """Record whole shoes, in order. The policy moves one seat on with each shoe."""
-    engine, narrator, (team, seating) = job.engine, job.narrator(), job.seated()
+    engine, narrator, (team, seating) = job.engine, narrator_for(job.game), job.seated()
     wanted, games = job.config.games or 100, 0
     order = torch.tensor(seating, device=engine.device)
     seats = torch.arange(len(seating), device=engine.device)
@@ -21,7 +23,7 @@ def histories(job: Evaluation) -> Report:
         nonlocal games
         first = 0
         while games < wanted:
-            count, told = min(-((games - wanted) // job.game.longest_shoe), at_once), []
+            count, told = min(math.ceil((wanted - games) / job.game.longest_shoe), at_once), []
             for shoes, undealt, tables in engine.rounds(job.config.seed, first, count):
                 lineups = order[(seats - (first + shoes)[:, None]) % len(seats)]
                 moves, _ = record(tables, team, lineups)
@@ -36,7 +38,5 @@ def histories(job: Evaluation) -> Report:
 
     path = narrator.write(records(), job.folder)
     fields, heading = job.heading()
-    return fields | {
-        "games": games,
-        "file": path.name,
-    }, f"{heading}\n{games:,} games in {path.name}"
+    fields |= {"games": games, "file": path.name}
+    return fields, f"{heading}\n{games:,} games in {path.name}"

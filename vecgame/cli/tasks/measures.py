@@ -2,15 +2,12 @@
 
 from dataclasses import asdict
 
-from vecgame.arena import Arena, Score
-from vecgame.cli.progress import progress_bar, short
+from vecgame.arena import Arena
+from vecgame.checks import VecgameError
+from vecgame.cli.progress import progress_bar
 from vecgame.cli.tasks.evaluation import Evaluation, Report
-from vecgame.games.blackjack import Blackjack
-from vecgame.solver import solver_for
-
-
-def _line(label: str, score: Score) -> str:
-    return f"{label:8}{score.mean:+.5f} +- {score.stderr:.5f}   wins {score.win_rate:.2%}"
+from vecgame.display import short
+from vecgame.solver import grade, solver_for
 
 
 def match(job: Evaluation) -> Report:
@@ -19,35 +16,35 @@ def match(job: Evaluation) -> Report:
     arena = Arena(job.engine, *job.seated(), job.config.tables)
     with progress_bar(games) as show:
         result = arena.play(games, job.config.seed, lambda n: show(n, f"{short(n)} games"))
-    lines = [heading, _line("mean", result) + "   (+- is one standard error)"]
     if job.game.seats > 1:
         fields["opponents"] = job.opponent_names or [job.name]
-        lines[0] += f", against {', '.join(job.opponent_names) or 'itself'}"
-        lines += [_line(f"seat {seat}", score) for seat, score in enumerate(result.seats)]
-    lines.append(f"{result.games:,} games at {short(result.games_per_second)} games/s")
-    return fields | asdict(result), "\n".join(lines)
+        heading += f", against {', '.join(job.opponent_names) or 'itself'}"
+    return fields | asdict(result), f"{heading}\n{result}"
 
 
 def exact(job: Evaluation) -> Report:
     """Solve for the policy in every seat."""
     solver = solver_for(job.game)
-    grade = solver.grade(job.policy)
+    figures = grade(job.game, job.policy)
     fields, heading = job.heading()
     lines = [heading]
-    for name, value in grade.items():
+    for name, value in figures.items():
         numbers = value if isinstance(value, list) else [value]
-        lines.append(f"{name:20}" + "".join(f"{number:11.6f}" for number in numbers))
-    if isinstance(job.game, Blackjack):
-        lines.append(f"{'house edge':20}{-grade['value'][0]:11.4%}")
-    lines.append(f"assumes {solver.assumes}")
-    return fields | grade | {"assumes": solver.assumes}, "\n".join(lines)
+        if all(isinstance(number, int | float) for number in numbers):
+            lines.append(f"{name:20}" + "".join(f"{number:11.6f}" for number in numbers))
+    lines += [f"{label:20}{text:>11}" for label, text in solver.remarks(figures).items()]
+    return fields | figures, "\n".join([*lines, f"assumes {solver.assumes}"])
 
 
 def strategy(job: Evaluation) -> Report:
     """Draw the policy beside the optimum, and export its choices."""
     fields, summary = exact(job)
-    solver = solver_for(job.game)
-    figure = solver.picture(job.policy, job.heading()[1])
-    exported = solver.export(job.policy, job.folder)
-    figure.savefig(job.folder / "strategy.png")
-    return fields, f"{summary}\nsee strategy.png and {exported.name}"
+    solver, files = solver_for(job.game), []
+    if sketch := solver.sketch(job.policy, job.heading()[1]):
+        sketch().savefig(job.folder / "strategy.png")
+        files.append("strategy.png")
+    if exported := solver.export(job.policy, job.folder):
+        files.append(exported.name)
+    if not files:
+        raise VecgameError(f"{type(solver).__name__} has no `sketch` or `export`; use task=exact")
+    return fields, f"{summary}\nsee {' and '.join(files)}"

@@ -11,9 +11,10 @@ from torch import Tensor
 from vecgame.cli.faults import Interrupted
 from vecgame.cli.tasks.evaluation import Evaluation, Report
 from vecgame.models import NetworkPolicy
+from vecgame.narrator import narrator_for
 from vecgame.policy import View, probabilities
+from vecgame.solver import find_solver
 
-_KEYS = {"hit": "h", "hold": "s", "stand": "s", "double": "d", "split": "p", "surrender": "r"}
 _SHOWN_MISTAKES = 5
 
 
@@ -31,10 +32,11 @@ class _Sitting:
     actions: list[int] = field(default_factory=list)  # of all seats in this game
     decisions: int = 0
     mistakes: list[tuple[float, str]] = field(default_factory=list)
+    is_judged_exactly: bool = False
     program = None
 
     def __post_init__(self) -> None:
-        self.narrator, self.solver = self.job.narrator(), self.job.game.make_solver()
+        self.narrator, self.solver = narrator_for(self.job.game), find_solver(self.job.game)
         self.team, self.seating = self.job.seated()
 
     def table(self) -> str:
@@ -54,7 +56,8 @@ class _Sitting:
 
     def _ask(self, view: View, legal: list[int]) -> int:
         names = self.job.game.actions
-        keys = {_KEYS.get(names[action], str(action + 1)): action for action in legal}
+        letters = dict(enumerate(self.narrator.keys))
+        keys = {letters.get(action, str(action + 1)): action for action in legal}
         menu = "  ".join(f"[{key}] {names[action]}" for key, action in keys.items())
         keys |= {names[action]: action for action in legal}
         print(f"\n{self.table()}")
@@ -85,6 +88,9 @@ class _Sitting:
     def _choice(self, view: View) -> int:
         return int(probabilities(self.job.policy, view).argmax())
 
+    def _exact_values(self, view: View) -> Tensor | None:
+        return self.solver.action_values(view) if self.solver else None
+
     def _hint(self, view: View, legal: list[int]) -> str:
         names, policy = self.job.game.actions, self.job.policy
 
@@ -95,15 +101,15 @@ class _Sitting:
         if isinstance(policy, NetworkPolicy):
             values, win = policy.values(view)
             return f"{hint}; it values {listed(values)}  win {win[0]:.0%}"
-        if self.solver:
-            return f"{hint}; exact values {listed(self.solver.action_values(view))}"
+        if (exact := self._exact_values(view)) is not None:
+            return f"{hint}; exact values {listed(exact)}"
         return hint
 
     def _judge(self, view: View, action: int) -> None:
         """Compare a decision with the best one or, without a solver, with the policy's."""
         self.decisions += 1
-        if self.solver:
-            values = self.solver.action_values(view)[0]
+        if (exact := self._exact_values(view)) is not None:
+            values, self.is_judged_exactly = exact[0], True
             best, cost = int(values.argmax()), float(values.max() - values[action])
             if cost < 1e-9:
                 return
@@ -144,15 +150,14 @@ def play(job: Evaluation) -> Report:
             break
 
     right, cost = sitting.decisions - len(sitting.mistakes), sum(c for c, _ in sitting.mistakes)
+    is_exact = sitting.is_judged_exactly or (sitting.solver and not sitting.decisions)
+    verdict = f"the best; the rest cost {cost:.3f} in all" if is_exact else "the policy's too"
     lines = [
         f"\nAfter {games} games you have {yours:+.4g}.",
         f"On the same deals, {job.name} has {policys:+.4g}.",
-        f"{right} of your {sitting.decisions} decisions were "
-        + (
-            f"the best; the rest cost {cost:.3f} in all." if sitting.solver else "the policy's too."
-        ),
+        f"{right} of your {sitting.decisions} decisions were {verdict}.",
         *(f"  {text}" for _, text in sorted(sitting.mistakes, reverse=True)[:_SHOWN_MISTAKES]),
     ]
     fields = {"games": games, "score": yours, "policy_score": policys}
     fields |= {"decisions": sitting.decisions, "best_decisions": right}
-    return job.heading()[0] | fields | ({"cost": cost} if sitting.solver else {}), "\n".join(lines)
+    return job.heading()[0] | fields | ({"cost": cost} if is_exact else {}), "\n".join(lines)

@@ -12,13 +12,13 @@ import numpy as np
 import yaml
 
 from vecgame.checks import VecgameError
-from vecgame.cli.reports import aligned, write_csv
+from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import Evaluation, Report
+from vecgame.display import aligned
 from vecgame.runs.building import flattened
-from vecgame.runs.folder import CONFIG, read_metrics, read_result, user_path
+from vecgame.runs.curves import curve, main_metric, read_metrics
+from vecgame.runs.folder import CONFIG, read_result, user_path
 
-# The curves that can rank runs, in order of preference, and whether lower is better.
-_METRICS = {"nash_conv": True, "regret": True, "baseline/random": False}
 _INCIDENTAL = "seed", "out", "resume", "if_exists", "checkpoint_seconds", "grades", "threads"
 _MOST_PLOTTED = 10
 
@@ -31,7 +31,7 @@ class _Job:
     rows: list[dict[str, Any]]
 
     def curve(self, metric: str) -> list[tuple[int, float]]:
-        return [(row["step"], row[metric]) for row in self.rows if row.get(metric) is not None]
+        return curve(self.rows, metric)
 
 
 def _read(root: Path) -> list[_Job]:
@@ -102,13 +102,14 @@ def sweep(job: Evaluation) -> Report:
         raise VecgameError("task=sweep needs path=, the folder of a multirun")
     jobs = _read(user_path(job.config.path))
     varied = _varied(jobs)
-    groups, failures = defaultdict(list), []
+    groups, failures, signs = defaultdict(list), [], {}
     for each in jobs:
         status = each.result.get("status", "unfinished")
-        metric = next((name for name in _METRICS if each.curve(name)), None)
+        metric = main_metric(each.result, each.rows)
         if status == "done" and metric:
             label = _label(each, varied)
-            groups[label or "all", metric].append(each)
+            groups[label or "all", metric.name].append(each)
+            signs[metric.name] = 1 if metric.lower_is_better else -1
         else:
             error = each.result.get("error", "it has no metrics" if status == "done" else "")
             settings = _label(each, [*varied, "seed"])
@@ -116,7 +117,7 @@ def sweep(job: Evaluation) -> Report:
                 {"job": each.name, "settings": settings, "status": status, "error": error}
             )
     ranked = [_summary(label, members, metric) for (label, metric), members in groups.items()]
-    ranked.sort(key=lambda r: (r["metric"], r["mean"] * (1 if _METRICS[r["metric"]] else -1)))
+    ranked.sort(key=lambda r: (r["metric"], r["mean"] * signs[r["metric"]]))
 
     columns = ["settings", "metric", "runs", "mean", "interval95", "seconds"]
     write_csv(job.folder / "sweep.csv", [columns, *([row[c] for c in columns] for row in ranked)])
@@ -150,7 +151,7 @@ def _draw(
                 curves.plot(games, values, ".-", color=f"C{place}", alpha=0.7)
                 finals.plot(values[-1], place, "|", color=f"C{place}")
             finals.errorbar(row["mean"], place, xerr=row["interval95"], fmt="o", color=f"C{place}")
-        if _METRICS[metric] and curves.dataLim.ymin > 0:
+        if curves.dataLim.ymin > 0:
             curves.set_yscale("log")
         curves.set(xlabel="games", ylabel=metric, title="each run")
         labels = [textwrap.fill(row["settings"], 40) for row in rows]

@@ -1,6 +1,7 @@
 """A run's curves: metrics.jsonl and TensorBoard events, both with games as the step."""
 
 import json
+import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,12 +15,14 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from vecgame.cli.training.painter import Png
-from vecgame.runs.folder import METRICS, naming, plain, read_metrics, write_whole
+from vecgame.runs.curves import read_metrics
+from vecgame.runs.folder import METRICS, naming, plain, write_whole
+from vecgame.solver import Metric
 
 # The "Custom Scalars" tab: sections of charts, each with the curves that a pattern matches.
 _LAYOUT = {
     "Strength": {
-        "distance from perfect play": "nash_conv|regret",
+        "distance from perfect play": "{grade}",
         "against baselines": "baseline/.*",
     },
     "Seats": {"value": "value/seat_.*", "win rate": "win_rate/seat_.*"},
@@ -34,7 +37,9 @@ class Logs:
     print a traceback and go unnoticed by the run.
     """
 
-    def __init__(self, folder: Path, games: int, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, folder: Path, games: int, settings: Mapping[str, Any], grade: Metric | None
+    ) -> None:
         self._metrics = folder / METRICS
         self._events = folder / f"events.out.tfevents.{time.time():.6f}.vecgame"
         rows = [row for row in read_metrics(folder) if row["step"] <= games]
@@ -47,7 +52,9 @@ class Logs:
             Event(step=games + 1, session_log=SessionLog(status=SessionLog.START)),
         )
         if not games:
-            self._write(Event(summary=hparams_pb(settings, str(folder))), Event(summary=_layout()))
+            self._write(
+                Event(summary=hparams_pb(settings, str(folder))), Event(summary=_layout(grade))
+            )
 
     def scalars(self, games: int, seconds: float, values: Mapping[str, float]) -> None:
         """Add a point to each curve."""
@@ -76,12 +83,12 @@ def _line(row: Mapping[str, Any]) -> bytes:
     return json.dumps(plain(row)).encode() + b"\n"
 
 
-def _layout() -> Any:
-    layout = layout_pb2.Layout()
+def _layout(grade: Metric | None) -> Any:
+    layout, exact = layout_pb2.Layout(), re.escape(grade.name if grade else "none")
     for section, charts in _LAYOUT.items():
         category = layout.category.add(title=section)
         for title, pattern in charts.items():
-            category.chart.add(title=title).multiline.tag.append(pattern)
+            category.chart.add(title=title).multiline.tag.append(pattern.format(grade=exact))
     tensor = make_tensor_proto(layout.SerializeToString())
     value = Summary.Value(tag=metadata.CONFIG_SUMMARY_TAG, tensor=tensor)
     value.metadata.CopyFrom(metadata.create_summary_metadata())

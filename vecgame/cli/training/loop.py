@@ -12,21 +12,22 @@ from torch import Tensor
 
 from vecgame.checks import VecgameError
 from vecgame.cli.faults import Signals
-from vecgame.cli.progress import short
 from vecgame.cli.training import monitor
 from vecgame.cli.training.logs import Logs
 from vecgame.cli.training.painter import Painter
 from vecgame.cli.training.ranks import Ranks
+from vecgame.display import short
 from vecgame.models import Learner
 from vecgame.policy import Policy
 from vecgame.runs.building import flattened
 from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.folder import read_metrics
+from vecgame.runs.curves import against, read_metrics
+from vecgame.solver import Metric, find_solver
 
 _POINTS = 200  # on a curve of losses
 _PICTURES = 4
 _EARLY = 0.4  # grades are even in this power of the games, as most changes early
-_SAMPLED_GRADE = "baseline/random"  # the curve that every grade adds to
+_GRADED = "win_rate/seat_0"  # a curve that every grade adds to
 _UNLISTED = "out", "resume", "if_exists", "checkpoint_seconds", "grades"  # as hyperparameters
 
 
@@ -51,7 +52,7 @@ def _usual_grades(learner: Learner) -> int:
     """At how many points a grade falls due. A longer run than the default one gets more."""
     if not monitor.is_large(learner.setup.engine):
         usual = 36
-    elif learner.keeps_table:  # grades wait for its tables, and so many points miss none of them
+    elif learner.keeps_lookup:  # grades wait for its lookups, and so many points miss none
         usual = 72
     else:  # each grade has to ask the policy itself, which takes long
         usual = 6
@@ -76,16 +77,21 @@ class Reporter:
     ) -> None:
         self._learner, self._config, self._folder, self._show = learner, config, folder, show
         self._engine, self._painter = learner.setup.engine, painter
-        self.solver = self._engine.game.make_solver()
+        self.solver = find_solver(game := self._engine.game)
+        # What may rank the run, in order of preference.
+        self._metrics = [against(name) for name in game.baselines]
+        if self.solver:
+            self._metrics.insert(0, self.solver.metric)
         self.compiling = event.TimingListener()
         self.grading_seconds = 0.0
         self._origin = time.perf_counter() - seconds
         self.save()
         settings = {key: value for key, value in config.items() if key not in _UNLISTED}
-        self.logs = Logs(folder, learner.games, flattened(settings))
+        exact = self.solver.metric if self.solver else None
+        self.logs = Logs(folder, learner.games, flattened(settings), exact)
         self._games, self._logged = learner.games, (learner.games, self.seconds)
         self._graded_at = max(
-            (row["step"] for row in read_metrics(folder) if _SAMPLED_GRADE in row), default=0
+            (row["step"] for row in read_metrics(folder) if _GRADED in row), default=0
         )
         self._sample_games = monitor.SampleGames(self._engine)
         self._grades = config["grades"] or _usual_grades(learner)
@@ -120,14 +126,14 @@ class Reporter:
         return int(marks * now) > int(marks * before)
 
     def _policy_to_grade(self) -> Policy | None:
-        """The policy, if a grade is due. Unless `grades` is set, that waits for a fresh table."""
+        """The policy, if a grade is due. Unless `grades` is set, that waits for a fresh lookup."""
         learner = self._learner
         if not self._passed(self._grades, self._graded_at, _EARLY):
             return None
-        if learner.keeps_table and learner.games < learner.budget:
-            table = learner.fresh_table()
-            if table or not self._config["grades"]:
-                return table
+        if learner.keeps_lookup and learner.games < learner.budget:
+            lookup = learner.fresh_lookup()
+            if lookup or not self._config["grades"]:
+                return lookup
         return learner.policy()
 
     def after_update(self, scalars: Mapping[str, Tensor | float]) -> None:
@@ -168,21 +174,26 @@ class Reporter:
         games, began = self._learner.games, self.seconds
         policy, exact = monitor.tabulated(self._engine, policy), {}
         if self.solver and not policy.plans:
-            exact = monitor.exact_scores(self.solver, policy)
+            exact = monitor.exact_scores(self._engine.game, self.solver.metric, policy)
             self.grading_seconds += self.seconds - began
             pictures = min(_PICTURES, max(self._grades // 4, 1))
-            if self._passed(pictures, self._graded_at, _EARLY):
-                self._painter.add(games, self.solver.sketch(policy, f"{games:,} games"))
+            is_due = self._passed(pictures, self._graded_at, _EARLY)
+            if is_due and (sketch := self.solver.sketch(policy, f"{games:,} games")):
+                self._painter.add(games, sketch)
         self._graded_at = games
         return self._sample_games.scores(policy) | exact
 
-    def grade(self) -> dict[str, float]:
+    @property
+    def metric(self) -> Metric | None:
+        """What ranks the run: its exact grade, or else its result against the first baseline."""
+        return next((each for each in self._metrics if each.name in self.logs.latest), None)
+
+    def exact_grade(self) -> dict[str, float]:
         """The latest exact grade by its name, if there is one."""
-        metric = self.solver.metric if self.solver else ""
-        return {metric: self.logs.latest[metric]} if metric in self.logs.latest else {}
+        name = self.solver.metric.name if self.solver else ""
+        return {name: self.logs.latest[name]} if name in self.logs.latest else {}
 
     def grade_text(self) -> str:
-        """The latest grade: exact if possible, or else against random play."""
-        name = _SAMPLED_GRADE
-        sampled = {name: self.logs.latest[name]} if name in self.logs.latest else {}
-        return "".join(f"{key} {value:.6f}" for key, value in (self.grade() or sampled).items())
+        """The latest value of the run's metric."""
+        metric = self.metric
+        return f"{metric.name} {self.logs.latest[metric.name]:.6f}" if metric else ""

@@ -1,33 +1,37 @@
 """Measures a policy in training: exactly where a solver exists, and in a few sample games."""
 
 from vecgame.arena import Arena, Match
+from vecgame.core import Game
 from vecgame.engines import Engine
-from vecgame.models import Random, Threshold
-from vecgame.policy import Lookup, Policies, Policy, tabulate
-from vecgame.solver import Solver
+from vecgame.models import Random
+from vecgame.policy import Lookup, Policy, fits_a_lookup, require_fit, tabulate
+from vecgame.runs.curves import against
+from vecgame.runs.names import load_policy
+from vecgame.solver import Metric, grade
+from vecgame.teams import Policies
 
 _SEED = 2**62  # the same deals every time, so that the curves move only with the policy
-_LARGE_TABLE = 1 << 17
+_LARGE_LOOKUP = 1 << 17
 
 
 def is_large(engine: Engine) -> bool:
     """Whether asking a policy about every observation takes long, or cannot be done."""
-    return not 0 < engine.game.table_size < _LARGE_TABLE
+    return not 0 < engine.game.table_size < _LARGE_LOOKUP
 
 
 def tabulated(engine: Engine, policy: Policy) -> Policy:
-    """`policy` as a table on the device if it can be one, so that it is asked only once."""
-    if policy.plans or not engine.game.table_size:
+    """`policy` as a lookup on the device if it can be one, so that it is asked only once."""
+    require_fit(policy, engine.game)
+    if not fits_a_lookup(policy, engine.game):
         return policy
-    policy._require(engine.game)
     return Lookup(engine.game, tabulate(policy, engine.game, engine.device))
 
 
-def exact_scores(solver: Solver, policy: Policy) -> dict[str, float]:
+def exact_scores(game: Game, metric: Metric, policy: Policy) -> dict[str, float]:
     """The solver's grade, and each seat's value."""
-    grade = solver.grade(policy)
-    values = {f"value/seat_{seat}": value for seat, value in enumerate(grade["value"])}
-    return {solver.metric: grade[solver.metric], **values}
+    figures = grade(game, policy)
+    values = {f"value/seat_{seat}": float(value) for seat, value in enumerate(figures["value"])}
+    return {metric.name: float(figures[metric.name]), **values}
 
 
 class SampleGames:
@@ -35,10 +39,10 @@ class SampleGames:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._baselines: dict[str, Policy] = {"random": Random()}
-        if Threshold.plays(engine.game):
-            self._baselines["threshold_17"] = Threshold(engine.game, 17)
-        self._team = Policies(engine, [Random(), *self._baselines.values()])
+        baselines = [
+            load_policy(name, engine.game, engine.device) for name in engine.game.baselines
+        ]
+        self._team = Policies(engine, [Random(), *baselines])
 
     def scores(self, policy: Policy) -> dict[str, float]:
         """Each seat's results in self-play, and what the policy earns above the baselines.
@@ -51,11 +55,11 @@ class SampleGames:
         scores: dict[str, float] = {}
         for seat, score in enumerate(own.seats):
             scores |= {f"value/seat_{seat}": score.mean, f"win_rate/seat_{seat}": score.win_rate}
-        for number, name in enumerate(self._baselines, 1):
+        for number, name in enumerate(self._engine.game.baselines, 1):
             if self._engine.game.seats > 1:
-                scores[f"baseline/{name}"] = self._play(0, number).mean
+                scores[against(name).name] = self._play(0, number).mean
             else:
-                scores[f"baseline/{name}"] = own.mean - self._play(number, number).mean
+                scores[against(name).name] = own.mean - self._play(number, number).mean
         return scores
 
     def _play(self, player: int, opponents: int) -> Match:

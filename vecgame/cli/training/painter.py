@@ -4,7 +4,6 @@ Matplotlib takes about as long for a run's pictures as a large GPU takes for its
 """
 
 import gc
-import io
 import multiprocessing
 import signal
 import warnings
@@ -14,6 +13,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from vecgame.display import as_png
 from vecgame.solver import Sketch
 
 
@@ -26,10 +26,9 @@ class Png(NamedTuple):
 
 
 def _painted(sketch: Sketch) -> Png:
-    figure, file = sketch(), io.BytesIO()
-    figure.savefig(file, format="png", pil_kwargs={"compress_level": 1})
+    figure = sketch()
     width, height = map(int, figure.bbox.size)
-    return Png(file.getvalue(), width, height)
+    return Png(as_png(figure), width, height)
 
 
 def _serve(connection: Connection, parents_end: Connection) -> None:

@@ -22,19 +22,21 @@ _ONE_JOB_A_CORE = -1  # as Joblib writes it
 _ANY_GPU = "auto", "cuda"
 
 
-def _uses_a_gpu(device: str, learner: str) -> bool:
+def _uses_a_gpu(device: str, backend: str, learner: str) -> bool:
     """Whether a job will, as far as can be told without opening one."""
     if device != "auto":
         return str(device).startswith("cuda") and torch.cuda.is_available()
     suits_gpu = True
     with suppress(VecgameError):  # the job will say what is wrong with its learner
         suits_gpu = learner_class({"_target_": learner}).suits_gpu
-    return suits_gpu and torch.cuda.is_available() and not cuda.missing(torch.device("cuda"))
+    if not (suits_gpu and torch.cuda.is_available()):
+        return False
+    return backend == "torch" or not cuda.missing(torch.device("cuda"))
 
 
-def jobs_side_by_side(device: str, learner: str) -> int:
+def jobs_side_by_side(device: str, learner: str, backend: str = "auto") -> int:
     """How many jobs `launcher=joblib` starts: one a GPU if they will use GPUs, else one a core."""
-    if not _uses_a_gpu(device, learner):
+    if not _uses_a_gpu(device, backend, learner):
         return _ONE_JOB_A_CORE
     return torch.cuda.device_count() if device in _ANY_GPU else 1
 
@@ -58,7 +60,7 @@ def training_engine(config: TrainConfig, game: Game, ranks: Ranks, sweep: Path |
     elif (
         sweep
         and device in _ANY_GPU
-        and _uses_a_gpu(config.device, config.learner.get("_target_", ""))
+        and _uses_a_gpu(config.device, config.backend, config.learner.get("_target_", ""))
     ):
         place, _ = _place_in_sweep(sweep.resolve(), os.getpid())
         torch.cuda.set_device(place % torch.cuda.device_count())

@@ -15,13 +15,13 @@ import torch
 from torch import Tensor
 
 from vecgame.engines.devices import CPU
-from vecgame.engines.listing import listing
+from vecgame.engines.listing import as_lookups, listing
 from vecgame.games.cards import two_cards
 from vecgame.games.twenty_one.kernel import HIT, after_hit, encode, total
 from vecgame.games.twenty_one.picture import draw, sum_up
 from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING, TwentyOneRules
 from vecgame.policy import Policy, View, certainly, tabulate
-from vecgame.solver import Sketch, Solver
+from vecgame.solver import NASH_CONV, Sketch, Solver
 
 _CARDS = [min(rank, 10) for rank in range(1, 14)]
 _TIE = 1e-12  # real gaps between hitting and holding are far larger, and rounding far smaller
@@ -99,7 +99,7 @@ class Decisions(NamedTuple):
 class TwentyOneSolver(Solver):
     """The equilibrium, the value of any policy, and each seat's best response to it."""
 
-    metric = "nash_conv"
+    metric = NASH_CONV
 
     def __init__(self, game: TwentyOneRules) -> None:
         self.game = game
@@ -151,16 +151,14 @@ class TwentyOneSolver(Solver):
 
     @cached_property
     def _equilibrium(self) -> Tensor:
-        """The values of holding and hitting, as a table for `game.index`."""
-        table = torch.zeros(self.game.table_size, 2, dtype=torch.float64)
-        table[listing(self.game, CPU).places] = torch.stack(self._best_values(None, CPU), 1)
-        return table
+        """The values of holding and hitting, as a lookup."""
+        return as_lookups(self.game, torch.stack(self._best_values(None, CPU), 1)[None])[0]
 
     def action_values(self, view: View) -> Tensor:
         return self._equilibrium[self.game.index(view.observation, view.legal).cpu()]
 
     def policies(self) -> dict[str, Policy]:
-        return {"optimal": _Optimal(self)}
+        return {"optimal": Equilibrium(self)}
 
     def grade(self, policy: Policy) -> dict[str, Any]:
         rewards, visits, _, loss = self.decisions(policy)
@@ -212,11 +210,11 @@ class TwentyOneSolver(Solver):
         return path
 
 
-class _Optimal(Policy):
+class Equilibrium(Policy):
     """The equilibrium, holding wherever that is as good as hitting."""
 
     def __init__(self, solver: TwentyOneSolver) -> None:
-        self._solver = solver
+        self._solver, self.made_for = solver, solver.game
 
     def __call__(self, view: View) -> Tensor:
         hold, hit = self._solver.action_values(view).T

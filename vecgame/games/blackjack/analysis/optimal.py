@@ -14,7 +14,7 @@ from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.kernel import STAND
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import ACE, total
-from vecgame.policy import Policy, View
+from vecgame.policy import Needs, Policy, View
 
 _KEYS = torch.cat([torch.tensor([0]), odds.KEYS])  # by card, with 0 for no card
 
@@ -22,21 +22,25 @@ _KEYS = torch.cat([torch.tensor([0]), odds.KEYS])  # by card, with 0 for no card
 class Optimal(Policy):
     """Plays each hand as is best off the top of a fresh shoe, after a split as before one."""
 
-    plans = True  # the observation has the total of the hand, but not its cards
-    _computes_on_cpu = True
+    view_needs = Needs.EXACT_CARDS  # the observation has only the total of the hand
+    suits_gpu = False  # it computes on the CPU, so a GPU would only add copying
 
     def __init__(self, game: BlackjackRules, tree: Tree, values: Tensor) -> None:
         self._game, self._split_21, self._pay = game, tree.split_21(), payoffs(game)
         self._hands, order = tree.hands.sort()
-        self._values = values[order]
+        self._values, self.made_for = values[order], game
 
     def __call__(self, view: View) -> Tensor:
         return greedy(self.action_values(view), view.legal)
 
-    def fits(self, game: Game) -> bool:
+    def was_solved_for(self, game: Game) -> bool:
         """Whether `game` has the rules that were solved, wherever its cut card lies."""
         solved = replace(self._game, cut_card=0)
         return isinstance(game, BlackjackRules) and replace(game, cut_card=0) == solved
+
+    def require_fit(self, game: Game) -> None:
+        if not self.was_solved_for(game):
+            raise VecgameError("this optimal policy was solved for other rules")
 
     def values(self, hands: Tensor, columns: Tensor) -> Tensor:
         """The value `[hand, action]` of every action, for sets of cards given as keys."""
@@ -44,11 +48,8 @@ class Optimal(Policy):
 
     def action_values(self, view: View) -> Tensor:
         """The value `[table, action]` of each action for the hand in play; -inf if illegal."""
-        tables = view.redraw()
-        if not self.fits(tables.engine.game):
-            raise VecgameError("this optimal policy was solved for other rules")
-        s, seen = tables.words.cpu(), view.observation.cpu()
-        column = layout.column(seen[:, 3], seen[:, 4], layout.columns_of(self._game))
+        s, shown = view.known_words().cpu(), (view.field("dealer_total"), view.field("dealer_soft"))
+        column = layout.column(*shown, layout.columns_of(self._game)).cpu()
         held = s[k.CARDS, :, None] >> torch.arange(0, 60, 4) & 15
         # CARDS keeps 15 cards. A longer hand is nearly all aces, so take those it forgot for aces.
         forgotten = s[k.HAND] % ACE - held.sum(1)

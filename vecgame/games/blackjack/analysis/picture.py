@@ -1,31 +1,26 @@
-"""A policy's chart beside basic strategy, with the cost of each difference."""
+"""A policy's chart beside basic strategy, with the cost of each difference.
+
+Matplotlib is imported where it is used, so that `import vecgame` stays quick.
+"""
 
 from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection, PolyCollection
-from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.path import Path
-from matplotlib.textpath import TextPath, text_to_path
-from matplotlib.transforms import Affine2D
 
-from vecgame.games.blackjack.charts.chart import Chart
+from vecgame.games.blackjack.charts.chart import LEGEND, Chart
 from vecgame.games.blackjack.charts.layout import ROWS, UNLISTED
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.path import Path
 
 # Lengths are in inches, from the top left corner.
 _ROW, _GAP, _WIDE, _NARROW, _LABELS, _TOP, _MARGIN = 0.22, 0.1, 0.62, 0.32, 0.8, 1.45, 0.25
 _ROUNDS = 100_000  # costs are shown for this many rounds
 _NOISE = 1e-13  # a smaller cost is a rounding error
 
-_KEY = {
-    "H": ("hit", "#f4f4f1"),
-    "S": ("stand", "#f7dc6f"),
-    "D": ("double", "#8fd19e"),
-    "P": ("split", "#8ec5f0"),
-    "R": ("surrender", "#d7b5e8"),
-}
 _INK, _LOSS, _GAIN = "#222222", "#b3121b", "#0b4fa8"
 
 _LISTED = [at for at, row in enumerate(ROWS) if row not in UNLISTED]
@@ -50,7 +45,9 @@ class _Sheet:
         """Write `text` centred on `x`, in the row whose top is `y`."""
         self._labels.append((_outline(text, bold), (x, y + 0.7 * _ROW), colour))
 
-    def put_on(self, axes: Axes) -> None:
+    def put_on(self, axes: "Axes") -> None:
+        from matplotlib.collections import PathCollection, PolyCollection
+
         corners, fills, edges = zip(*sorted(self._boxes, key=lambda box: bool(box[2])), strict=True)
         widths = [1.4 if edge else 0.5 for edge in edges]
         colours = [edge or "#b5b5b5" for edge in edges]
@@ -62,8 +59,13 @@ class _Sheet:
 
 
 @cache
-def _glyph(character: str, bold: bool) -> tuple[Path, float]:
+def _glyph(character: str, bold: bool) -> tuple["Path", float]:
     """The outline of a character and its advance, in inches."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.path import Path
+    from matplotlib.textpath import TextPath, text_to_path
+    from matplotlib.transforms import Affine2D
+
     font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal", size=8.5)
     advance = text_to_path.get_text_width_height_descent
     width = advance(f"|{character}|", font, False)[0] - advance("||", font, False)[0]
@@ -73,7 +75,9 @@ def _glyph(character: str, bold: bool) -> tuple[Path, float]:
 
 
 @lru_cache(maxsize=1024)
-def _outline(text: str, bold: bool) -> Path:
+def _outline(text: str, bold: bool) -> "Path":
+    from matplotlib.path import Path
+
     glyphs = [_glyph(character, bold) for character in text]
     x, parts = -sum(width for _, width in glyphs) / 2, []
     for path, width in glyphs:
@@ -89,15 +93,17 @@ def draw(
     costs: list[list[float]],
     value: float,
     basic_value: float,
-) -> Figure:
+) -> "Figure":
     """The two charts. `costs[row][column]` is what each cell of `chart` loses in a round."""
+    from matplotlib.figure import Figure
+
     count, sheet = len(chart.columns), _Sheet()
     left = _MARGIN + _LABELS
     right = left + count * _WIDE + _LABELS
     width, bottom = right + count * _NARROW + _MARGIN, max(_TOPS.values()) + _ROW
     _grid(sheet, left, _WIDE, chart, basic, costs)
     _grid(sheet, right, _NARROW, basic, basic, [[0.0] * count] * len(costs))
-    for place, (letter, (name, fill)) in enumerate(_KEY.items()):
+    for place, (letter, (name, fill)) in enumerate(LEGEND.items()):
         sheet.box(left + 1.24 * place, bottom + 0.15, 1.14, fill)
         sheet.label(left + 1.24 * place + 0.57, bottom + 0.15, f"{letter}  {name}")
 
@@ -134,7 +140,7 @@ def _grid(
             x = left + column * width
             differs = abs(cost) > _NOISE or code != basic.cells[row][column]
             mark = (_GAIN if cost < 0 else _LOSS) if differs else None
-            sheet.box(x, y, width, _KEY[code[0]][1], mark)
+            sheet.box(x, y, width, LEGEND[code[0]][1], mark)
             sheet.label(x + (0.2 if mark else 0.5) * width, y, code, bold=bool(mark))
             if mark:
                 sheet.label(x + 0.67 * width, y, _figures(cost * _ROUNDS), mark)

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
 
 from vecgame.checks import Range, VecgameError, checked
+from vecgame.core import allows
 from vecgame.engines.devices import CPU
 from vecgame.games.blackjack.analysis import charting, odds
 from vecgame.games.blackjack.analysis.optimal import Optimal
+from vecgame.games.blackjack.analysis.picture import draw
 from vecgame.games.blackjack.analysis.tree import Tree, greedy
 from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.charts.chart import Chart
@@ -20,10 +22,7 @@ from vecgame.games.blackjack.kernel import HIT, STAND
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import ACE, softness, total
 from vecgame.policy import Policy, View, tabulate
-from vecgame.solver import Sketch, Solver
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from vecgame.solver import REGRET, Sketch, Solver
 
 _Card = Annotated[int, Range(1, 10)]
 
@@ -34,7 +33,7 @@ class BlackjackSolver(Solver):
     A card is its value, with 1 for an ace. Values are in initial bets.
     """
 
-    metric = "regret"
+    metric = REGRET
 
     def __init__(self, game: BlackjackRules) -> None:
         self._game = game
@@ -62,6 +61,9 @@ class BlackjackSolver(Solver):
         value = self._tree.value(self._play(policy))
         return {"value": [value], "regret": self._basic_value - value}
 
+    def remarks(self, grade: dict[str, Any]) -> dict[str, str]:
+        return {"house edge": f"{-grade['value'][0]:.4%}"}
+
     def action_values(self, view: View) -> Tensor:
         return self._optimal.action_values(view)
 
@@ -85,7 +87,7 @@ class BlackjackSolver(Solver):
         else:
             legal = 2**STAND + 2**HIT * (int(total(_hand(held))) < 21 or not game.player_21_wins)
         values = self._optimal.values(odds.KEYS[held - 1].sum(), self._column(shown)).tolist()
-        return {name: values[a] for a, name in enumerate(game.actions) if legal >> a & 1}
+        return {name: values[a] for a, name in enumerate(game.actions) if allows(legal, a)}
 
     def dealer_outcomes(self, upcard: int) -> dict[str, float]:
         """The chance of "17" to "21", "natural" and "bust" from an upcard, before any peek."""
@@ -99,7 +101,7 @@ class BlackjackSolver(Solver):
         costs = charting.costs(tree, play, self._basic_play)
         basic = Chart(self._basic.cells)  # without the tensors that it has cached
         values = tree.value(play), self._basic_value
-        return partial(_draw, title, Chart(chart.cells), basic, costs.tolist(), *values)
+        return partial(draw, title, Chart(chart.cells), basic, costs.tolist(), *values)
 
     def export(self, policy: Policy, folder: Path) -> Path:
         """Write the nearest chart. For `optimal` that is basic strategy."""
@@ -112,7 +114,7 @@ class BlackjackSolver(Solver):
 
     def _play(self, policy: Policy) -> Tensor:
         """The probabilities `[situation, column, action]` of `policy`."""
-        if isinstance(policy, Optimal) and policy.fits(self._game):
+        if isinstance(policy, Optimal) and policy.was_solved_for(self._game):
             return greedy(self._best_values, self._tree.legal[:, None])
         p = tabulate(policy, self._game, CPU).double()
         return (p / p.sum(1, keepdim=True))[self._listed_at]
@@ -174,12 +176,6 @@ class BlackjackSolver(Solver):
     def _dealer_endings(self) -> Tensor:
         nothing = torch.zeros((1, len(odds.CARDS)), dtype=torch.int64)
         return odds.endings(replace(self._game, dealer_shows="upcard"), nothing)[0]
-
-
-def _draw(*data: Any) -> "Figure":
-    from vecgame.games.blackjack.analysis.picture import draw  # which imports Matplotlib
-
-    return draw(*data)
 
 
 def _cards(name: str, cards: Sequence[int]) -> Tensor:

@@ -1,6 +1,6 @@
 """A strategy chart as a policy."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,17 +10,28 @@ from torch import Tensor
 
 from vecgame.checks import VecgameError
 from vecgame.core import Game
+from vecgame.display import aligned
 from vecgame.games.blackjack.charts import files, layout
 from vecgame.games.blackjack.charts.layout import CODES, COLUMNS, UPCARDS, Cells
 from vecgame.games.blackjack.kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
-from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.blackjack.rules import FIELDS, BlackjackRules
 from vecgame.policy import Policy, View, certainly
 
 _LETTERS = {"S": STAND, "H": HIT, "D": DOUBLE, "P": SPLIT, "R": SURRENDER}
 _FIRST_AND_SECOND = [[_LETTERS[code[0]], _LETTERS[code[-1].upper()]] for code in CODES]
 
 
-@dataclass(frozen=True)
+# The name and the colour of each cell's first letter.
+LEGEND = {
+    "H": ("hit", "#f4f4f1"),
+    "S": ("stand", "#f7dc6f"),
+    "D": ("double", "#8fd19e"),
+    "P": ("split", "#8ec5f0"),
+    "R": ("surrender", "#d7b5e8"),
+}
+
+
+@dataclass(frozen=True, repr=False)
 class Chart(Policy):
     """Plays blackjack by the hand's total or pair and what the dealer shows. See `read`.
 
@@ -29,7 +40,7 @@ class Chart(Policy):
     total. A hand that should hit and may not stands.
     """
 
-    cells: Cells = field(repr=False)
+    cells: Cells
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Chart":
@@ -47,14 +58,26 @@ class Chart(Policy):
         if layout.columns_of(game) != self.columns:
             raise self._misfit()
 
-    def _require(self, game: Game) -> None:
+    def require_fit(self, game: Game) -> None:
         self.check(game)
+
+    def __repr__(self) -> str:
+        return aligned(files.lines_of(self.cells, self.columns))
+
+    def _repr_html_(self) -> str:
+        def cell(code: str) -> str:
+            return f'<td style="background:{LEGEND[code[0]][1]};color:black">{code}</td>'
+
+        header, *rows = files.lines_of(self.cells, self.columns)
+        lines = ["".join(f"<th>{name}</th>" for name in header)]
+        lines += [f"<th>{name}</th>{''.join(map(cell, codes))}" for name, *codes in rows]
+        return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
     def __call__(self, view: View) -> Tensor:
         observation, legal = view.observation, view.legal
-        if observation.shape[1] != 5 or legal.shape[1] != len(BlackjackRules.actions):
+        if observation.shape[1] != len(FIELDS) or legal.shape[1] != len(BlackjackRules.actions):
             raise VecgameError("a blackjack chart cannot play another game")
-        shown, soft = observation[:, 3], observation[:, 4]
+        _, _, _, shown, soft = observation.unbind(1)
         column = layout.column(shown, soft, self.columns)
         misfit = shown > 11 if self.columns == UPCARDS else (shown < 4) | (shown * soft == 11)
         if misfit.any():
@@ -67,9 +90,6 @@ class Chart(Policy):
         for wish in reversed(torch.cat([own, by_total], 1).unbind(1)):
             action = wish.where(legal.gather(1, wish[:, None])[:, 0], action)
         return certainly(action, view)
-
-    def _program(self, game: Game, device: torch.device) -> None:
-        self.check(game)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -39,12 +39,18 @@ class _Table(NamedTuple):
     section: str  # the kind of hand that a bare number names at the header
 
 
-def write(path: Path, cells: Cells, columns: tuple[str, ...]) -> None:
-    """Save a chart, leaving out the rows that go without saying."""
+def lines_of(cells: Cells, columns: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """A chart's header and rows, leaving out the rows that go without saying."""
     lines = [("hand", *columns)]
     for row, codes in zip(ROWS, cells, strict=True):
         if row not in UNLISTED or set(codes) != {"H"}:
             lines.append((row, *codes))
+    return lines
+
+
+def write(path: Path, cells: Cells, columns: tuple[str, ...]) -> None:
+    """Save a chart."""
+    lines = lines_of(cells, columns)
     try:
         path.write_text("".join(",".join(line) + "\n" for line in lines), "utf-8", newline="")
     except OSError as error:

@@ -1,17 +1,9 @@
-"""Tables of results, for the terminal and for spreadsheets."""
+"""Writes results as CSV files."""
 
 import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Rows in columns: the first to the left, the others to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows
-    )
 
 
 def write_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:

@@ -1,0 +1,58 @@
+"""Exports a network to ONNX, so that it can play without PyTorch."""
+
+import copy
+import logging
+import warnings
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor, nn
+
+from vecgame.checks import VecgameError, first_line
+from vecgame.core import Game
+from vecgame.engines import TensorEngine
+from vecgame.engines.devices import CPU
+
+
+class _Player(nn.Module):
+    """A network with its outputs parted, and with the action that it chooses."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, observation: Tensor, legal: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        out = self.network(observation, legal)
+        values = out[:, :-1].masked_fill(~legal, -torch.inf)
+        return values.argmax(1), values, out[:, -1].sigmoid()
+
+
+def as_onnx(network: nn.Module, game: Game) -> bytes:
+    """An ONNX model from `observation` and `legal` to `action`, `values` and `win`."""
+    if not find_spec("onnxscript"):
+        raise VecgameError("exporting needs ONNX: pip install onnx onnxscript")
+    player = _Player(copy.deepcopy(network).cpu()).eval()
+    _, state = TensorEngine(game, CPU).start(torch.arange(3))
+    tables = {0: torch.export.Dim("tables")}
+    logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # PyTorch's, about its own internals
+            program = torch.onnx.export(
+                player,
+                (state.observation.long(), state.legal),  # runtimes lack many operators for int16
+                input_names=["observation", "legal"],
+                output_names=["action", "values", "win"],
+                dynamic_shapes=(tables, tables),
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = first_line(error.__cause__ or error)
+        raise VecgameError(f"{type(network).__name__} cannot be exported: {cause}") from error
+    assert program is not None
+    if not program.model_proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
+        raise VecgameError(
+            f"{type(network).__name__} would export for one number of tables only; "
+            "write `x.shape[0]` where it has `len(x)`"
+        )
+    return bytes(program.model_proto.SerializeToString())

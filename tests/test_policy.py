@@ -1,0 +1,85 @@
+"""Named fields, what a policy may ask of its view, and whether it fits a game."""
+
+import pytest
+import torch
+from places import FIXTURES
+
+from vecgame import (
+    Blackjack,
+    Env,
+    Holdem,
+    Policy,
+    TwentyOne,
+    VecgameError,
+    View,
+    grade,
+    load_policy,
+    match,
+)
+from vecgame.models import Random, Rollout, Threshold
+from vecgame.policy import Needs, certainly
+
+GAMES = Blackjack(decks=0), TwentyOne(players=3), Holdem(players=3)
+
+
+@pytest.mark.parametrize("game", GAMES, ids=lambda game: game.name)
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_every_field_has_a_name(game, backend):
+    env = Env(game, 8, device="cpu", backend=backend)
+    env.reset()
+    state = env.step(env.act(Random()))
+    assert torch.equal(torch.stack([*map(state.field, game.fields)], 1), state.observation)
+
+
+def test_names_mean_what_they_say():
+    state = Env(Holdem(players=3), 1, device="cpu").reset()
+    names = "pot", "to_call", "min_raise", "paid_0", "paid_1", "paid_2", "in_hand_2", "board_rank_0"
+    assert [int(state.field(name)) for name in names] == [15, 10, 10, 0, 5, 10, 1, 0]
+    game = TwentyOne(players=3)
+    view = View(*game.situation([[10, 9], [1, 6], [2, 3]], 1), fields=game.fields)
+    names = "seat", "total", "soft", "best_total", "best_ties", "total_2", "soft_1"
+    assert [int(view.field(name)) for name in names] == [1, 17, 1, 19, 1, 5, 1]
+    with pytest.raises(VecgameError, match=r"no field 'totl'\. Did you mean 'total'"):
+        view.field("totl")
+    with pytest.raises(VecgameError, match=r"fields=game\.fields"):
+        View(view.observation, view.legal).field("total")
+
+
+class ByName(Policy):
+    def __init__(self, plans):
+        self.plans = plans
+
+    def __call__(self, view):
+        return certainly((view.field("total") < 15) & view.legal[:, 1], view)
+
+
+@pytest.mark.parametrize("game", GAMES[:2], ids=lambda game: game.name)
+def test_a_policy_reads_by_name_wherever_it_is_asked(game):
+    known = Threshold(game, 15)
+    assert grade(game, ByName(False)) == grade(game, known)
+    assert match(game, ByName(True), games=300).seats == match(game, known, games=300).seats
+    assert match(game, Rollout(ByName(True), 2), games=6).games == 6
+
+
+def test_plans_is_true_for_every_need_and_each_names_its_own_reason():
+    assert (Rollout.plans, Random.plans, Random().plans) == (True, False, False)
+    pool = load_policy(f"{FIXTURES / 'format1-evolution'}:I", Holdem(players=2))
+    optimal = load_policy("optimal", GAMES[0])
+    assert (pool.view_needs, optimal.view_needs) == (Needs.SEAT_IDENTITY, Needs.EXACT_CARDS)
+    for policy, game, need in (pool, Holdem(), "SEAT_IDENTITY"), (optimal, GAMES[0], "EXACT_CARDS"):
+        state = Env(game, 2, device="cpu").reset()
+        with pytest.raises(VecgameError, match=f"Needs.{need}"):
+            assert policy.plans and policy(View(state.observation, state.legal))
+
+
+def test_one_check_of_fit_serves_every_caller():
+    policy, other = load_policy("optimal", TwentyOne(players=2)), TwentyOne(players=3)
+    env = Env(other, 2, device="cpu")
+    env.reset()
+    for call in (lambda p: grade(other, p), lambda p: match(other, p), env.act):
+        with pytest.raises(VecgameError, match="made for twenty_one-v1 players=2, not for"):
+            call(policy)
+        with pytest.raises(VecgameError, match="load_policy"):
+            call("optimal")
+        with pytest.raises(VecgameError, match="subclass it"):
+            call(lambda view: view.legal)

@@ -1,0 +1,50 @@
+"""Results as people read them: at the terminal, and in a notebook."""
+
+import base64
+import html
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Z95 = 1.96  # standard errors on each side of a 95% interval
+
+
+def short(number: float) -> str:
+    """A count to three digits, as in `24.1 M`."""
+    for size, unit in ((1e9, " G"), (1e6, " M"), (1e3, " k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.3g}{unit}"
+    return f"{number:.3g}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Rows in columns: the first to the left, the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows
+    )
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    """A figure of so many inches. Matplotlib is imported only now, because that is slow."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def as_png(figure: "Figure") -> bytes:
+    """The figure as the bytes of a PNG file."""
+    file = io.BytesIO()
+    figure.savefig(file, format="png", pil_kwargs={"compress_level": 1})
+    return file.getvalue()
+
+
+def as_html(text: str, figure: "Figure | None") -> str:
+    """What a notebook shows: the text as it would be printed, above a figure."""
+    page = f"<pre>{html.escape(text)}</pre>"
+    if figure is None:
+        return page
+    return f'{page}<img src="data:image/png;base64,{base64.b64encode(as_png(figure)).decode()}">'
