@@ -1,0 +1,63 @@
+"""The hooks that the manual offers to outside code. Lines may be added, but never changed."""
+
+import pkgutil
+
+import pytest
+from places import ROOT
+from test_public import breaks
+
+SIGNATURES = {
+    "vecgame:Game.make_solver": "self",
+    "vecgame:Game.make_narrator": "self",
+    "vecgame:Game.make_policies": "self",
+    "vecgame:Game.situation": "self, *args, **situation",
+    "vecgame:State.field": "self, name",
+    "vecgame:View.field": "self, name",
+    "vecgame:View.known_words": "self",
+    "vecgame:View.seat_lot": "self, choices",
+    "vecgame:Policy.require_fit": "self, game",
+    "vecgame:Policy.kernel_program": "self, game, device",
+    "vecgame:Chart.check": "self, game",
+    "vecgame:Run.export_onnx": "self, path",
+    "vecgame.policy:Program": "decider, parameters",
+    "vecgame.policy:tabulate": "policy, game",
+    "vecgame.solver:Metric": "name, lower_is_better=True, floor=0",
+    "vecgame.solver:Solver.grade": "self, policy",
+    "vecgame.solver:Solver.policies": "self",
+    "vecgame.solver:Solver.remarks": "self, grade",
+    "vecgame.solver:Solver.action_values": "self, view",
+    "vecgame.solver:Solver.sketch": "self, policy, title",
+    "vecgame.solver:Solver.export": "self, policy, folder",
+    "vecgame.narrator:Narrator": "game",
+    "vecgame.narrator:Narrator.replay": "self, words, actions",
+    "vecgame.narrator:Narrator.show": "self, words, actions, seat",
+    "vecgame.narrator:Narrator.record": "self, words, actions",
+    "vecgame.narrator:Narrator.write": "self, records, folder",
+}
+ATTRIBUTES = {
+    "vecgame:Game": "fields baselines default_policy",
+    "vecgame:Policy": "view_needs made_for suits_gpu",
+    "vecgame:Run": "network",
+    "vecgame.policy:Needs": "LOOKAHEAD EXACT_CARDS SEAT_IDENTITY",
+    "vecgame.solver:Solver": "metric assumes",
+    "vecgame.narrator:Narrator": "keys",
+    "vecgame.models:Learner": "distributes",
+    "vecgame.models:Setup": "rank ranks",
+}
+MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+
+
+def is_documented(name):
+    return any(f"{before}{name}" in MANUAL for before in "`.")
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_a_hook_keeps_its_parameters_and_is_in_the_manual(name):
+    assert breaks(SIGNATURES[name], pkgutil.resolve_name(name)) == []
+    assert is_documented(name.replace(":", ".").rpartition(".")[2])
+
+
+@pytest.mark.parametrize("owner", ATTRIBUTES)
+def test_an_attribute_stays_and_is_in_the_manual(owner):
+    for name in ATTRIBUTES[owner].split():
+        assert hasattr(pkgutil.resolve_name(owner), name) and is_documented(name), name
