@@ -151,6 +151,8 @@ class RulePlayer(Policy):
         require_holdem(game, "a rule player")
         if genomes is None:
             genomes = torch.ones(1, len(rules), dtype=torch.bool)
+        self._rules = [rule for rule, is_on in zip(rules, genomes.any(0), strict=True) if is_on]
+        self.members, self.rules = len(genomes), len(self._rules)
         self.view_needs = Needs.SEAT_IDENTITY if len(genomes) > 1 else Needs.NOTHING
         self._rulebooks = _rulebooks(rules, genomes)
         self._rulebooks[..., _MEMBERS] = len(genomes)
@@ -158,9 +160,13 @@ class RulePlayer(Policy):
     def __call__(self, view: View) -> Tensor:
         self._rulebooks = self._rulebooks.to(view.legal.device)
         member = self._rulebooks.new_zeros(len(view.legal))
-        if len(self._rulebooks) > 1:  # hold'em draws only at the deal, so a lot lasts a whole hand
-            member = view.seat_lot(len(self._rulebooks))
+        if self.members > 1:  # hold'em draws only at the deal, so a lot lasts a whole hand
+            member = view.seat_lot(self.members)
         return certainly(_act(self._rulebooks, member, view), view)
+
+    def __str__(self) -> str:
+        """The rules as sentences; for a pool, those that any member has switched on."""
+        return "\n".join(map(str, self._rules))
 
     def require_fit(self, game: Game) -> None:
         require_holdem(game, "a rule player")
@@ -179,10 +185,6 @@ class Genome(RulePlayer):
             raise VecgameError(f"a genome has {GENES} bits, not {len(bits)}")
         super().__init__(game, RULES, torch.tensor([[bit == "1" for bit in bits]]))
         self.bits = bits
-
-    def __str__(self) -> str:
-        chosen = zip(RULES, self.bits, strict=True)
-        return "\n".join(str(rule) for rule, bit in chosen if bit == "1")
 
 
 def always_call(game: Game) -> Policy:
