@@ -110,6 +110,9 @@ def _listing(rows):
 
 BREACHES = {
     "`words` must count": {"words": 2},
+    "`fields` must be a tuple": {"fields": "shown"},
+    "`baselines` must be a tuple": {"baselines": "random"},
+    "must return a Solver": {"make_solver": lambda self: self},
     "its kernel has no `shuffle`": {"kernel": SimpleNamespace(WORDS=7, SEATS=1)},
     "ends at the deal": _after("deal", lambda s: s[LEGAL].mul_(s[SHOWN] > 0)),
     r"`observe` gave \[512\]": {"observe": lambda self, s: s[SHOWN]},

@@ -37,7 +37,10 @@ _REASONS = {
 
 
 class _HasNeeds:
-    """The default of `Policy.plans`. Unlike a property, it lets a class or a policy set its own."""
+    """The default of `Policy.plans`, so that a policy which wraps another can copy that one flag.
+
+    Unlike a property, it lets a class or a policy set its own.
+    """
 
     def __get__(self, policy: "Policy | None", cls: "type[Policy]") -> bool:
         return bool((cls if policy is None else policy).view_needs)
@@ -62,7 +65,10 @@ class Policy(ABC):
     def require_fit(self, game: Game) -> None:
         """Refuse a game whose observations this policy would misread."""
         mine = self.made_for
-        if mine and (mine.name, mine.observation_sizes) != (game.name, game.observation_sizes):
+        if isinstance(mine, Game) and (mine.name, mine.observation_sizes) != (
+            game.name,
+            game.observation_sizes,
+        ):
             raise VecgameError(
                 f"this {type(self).__name__} was made for {title_of(mine)}, "
                 f"not for {title_of(game)}, whose observation differs"
@@ -79,12 +85,12 @@ class Policy(ABC):
             for name, value in vars(self).items()
             if name[0] != "_" and isinstance(value, int | float | str | Policy)
         ]
-        game = f" for {title_of(self.made_for)}" if self.made_for else ""
+        game = f" for {title_of(self.made_for)}" if isinstance(self.made_for, Game) else ""
         return f"{type(self).__name__}({', '.join(settings)}){game}"
 
     def _repr_png_(self) -> bytes | None:
         """For a notebook: the policy beside the optimum, if its game's solver can draw that."""
-        solver = self.made_for and self.made_for.make_solver()
+        solver = isinstance(self.made_for, Game) and self.made_for.make_solver()
         with suppress(VecgameError):  # a policy that can only be simulated
             if solver and (sketch := solver.sketch(self, repr(self))):
                 return as_png(sketch())
@@ -107,7 +113,7 @@ def fits_a_lookup(policy: Policy, game: Game) -> bool:
 
 
 class Lookup(Policy):
-    """A policy that is known by its probabilities for each row of `game.observations()`."""
+    """A policy that plays from a lookup, made of its probabilities for each listed observation."""
 
     def __init__(self, game: Game, probabilities: Tensor) -> None:
         self.probabilities, self._game = probabilities, game

@@ -73,9 +73,11 @@ class Solver(ABC):
 def find_solver(game: Game) -> Solver | None:
     """The game's solver if it has one, kept so that what it has worked out is used again."""
     solver = game.make_solver()
-    if solver is None or isinstance(solver, Solver):
-        return solver
-    raise VecgameError(f"make_solver must return a vecgame.solver.Solver or None, not {solver!r}")
+    if not isinstance(solver, Solver | None):
+        raise VecgameError(f"make_solver must return a Solver or None, not {solver!r}")
+    if solver and not isinstance(solver.metric, Metric):
+        raise VecgameError(f"a solver's metric must be a Metric, not {solver.metric!r}")
+    return solver
 
 
 def solver_for(game: Game) -> Solver:
@@ -91,8 +93,17 @@ def grade(game: Game, policy: Policy) -> dict[str, Any]:
     """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
     solver = solver_for(game)
     require_fit(policy, game)
-    figures = solver.grade(policy)
+    figures = {name: _plain(figure) for name, figure in solver.grade(policy).items()}
     for key in ("value", solver.metric.name):
         if key not in figures:
             raise VecgameError(f"{type(solver).__name__}.grade must return the key '{key}'")
+    if not isinstance(figures["value"], list) or len(figures["value"]) != game.seats:
+        raise VecgameError(f"the 'value' of {type(solver).__name__} must be a list, one a seat")
     return {**figures, "assumes": solver.assumes}
+
+
+def _plain(figure: Any) -> Any:
+    """`figure` with Python's numbers in the place of tensors and arrays."""
+    if isinstance(figure, list | tuple):
+        return [*map(_plain, figure)]
+    return figure.tolist() if hasattr(figure, "tolist") else figure

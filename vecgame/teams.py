@@ -1,5 +1,6 @@
 """Seats policies at the tables of an engine, in a form that its kernel can play if they allow."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -8,11 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine, Program, View, drivers
 from vecgame.engines.devices import CPU, marked_rows
 from vecgame.engines.listing import as_lookups, listing
 from vecgame.policy import Policy, fits_a_lookup, probabilities, require_fit, tabulate
+
+_TRIAL_SHOES = range(200)
 
 
 def can_play_in_kernel(policy: Policy, game: Game) -> bool:
@@ -37,7 +41,7 @@ class Policies:
 
     def __init__(self, engine: Engine, policies: Sequence[Policy], lookups: bool = True) -> None:
         self._game, self._device, self._makes_lookups = engine.game, engine.device, lookups
-        self._policies = list(policies)
+        self._engine, self._policies = engine, list(policies)
         for policy in policies:
             require_fit(policy, engine.game)
 
@@ -52,7 +56,28 @@ class Policies:
         if len(own) < len(programs) or len({program.decider for program in own}) > 1:
             return None
         rows = [row for program in own for row in program.parameters]
-        return Program(own[0].decider, pad_sequence(rows, batch_first=True))
+        padded = pad_sequence(rows, batch_first=True) if rows[0].dim() else torch.stack(rows)
+        program = Program(own[0].decider, padded)
+        if not getattr(program.decider, "__module__", "").startswith("vecgame."):
+            self._try_out(program)  # a kernel checks no action, and only ours have tests
+        return program
+
+    def _try_out(self, program: Program) -> None:
+        """Refuse a program that plays a few shoes otherwise than its policies do."""
+        in_kernel, by_steps = copy.copy(self), copy.copy(self)
+        in_kernel.program, by_steps.program = program, None
+        seats = self._game.seats
+        for number, policy in enumerate(self._policies):
+            lineups = torch.full((seats, seats), number, device=self._device)
+            found, expected = (
+                self._engine.play_shoes(team, lineups, 0, _TRIAL_SHOES, 0)[: drivers.SUMS]
+                for team in (in_kernel, by_steps)
+            )
+            if not torch.equal(found, expected):
+                raise VecgameError(
+                    f"the kernel_program of {type(policy).__name__} plays other actions "
+                    "than its __call__ does"
+                )
 
     def _lookups(self) -> Program | None:
         """A lookup for each policy: of actions, or of probabilities if any of them samples."""

@@ -17,6 +17,8 @@ from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State
 from vecgame.engines import Engine, KernelEngine, TensorEngine, cuda, rehearsal
 from vecgame.engines.devices import CPU, find_device
 from vecgame.engines.rehearsal import any_legal, difference, random_play
+from vecgame.narrator import narrator_for
+from vecgame.solver import find_solver
 
 __all__ = ["check_game"]
 
@@ -40,6 +42,8 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
         raise VecgameError(missing)
     try:
         _declarations(game)
+        find_solver(game)  # these two raise if a hook gives the wrong thing
+        narrator_for(game)
         before, reference = _generators(), TensorEngine(game, CPU)
         s, state = _samples(reference, tables)
         _require(_generators() == before, "it uses a global generator instead of vecgame.chance")
@@ -77,6 +81,14 @@ def _steps(game: Game) -> int:
     return 12 * min(game.seats + 1, 4) + 2 * game.longest_shoe
 
 
+def _inherits_stale_names(game: Game) -> bool:
+    """Whether a subclass has changed the observation and left `fields` to its parent."""
+    for cls in type(game).__mro__:
+        if "fields" in vars(cls) or "observation_sizes" in vars(cls):
+            return "fields" not in vars(cls)
+    return False
+
+
 def _declarations(game: Game) -> None:
     for name in ("name", "version", "actions", "words"):
         _require(hasattr(game, name), f"it does not declare `{name}`")
@@ -84,9 +96,12 @@ def _declarations(game: Game) -> None:
     _require(0 < len(game.actions) < 64, "it must have 1 to 63 `actions`")
     _require(game.seats >= 1 and game.scale >= 1, "`seats` and `scale` must be at least 1")
     _require(max(game.observation_sizes) <= 2**15, "`observation_sizes` must fit int16")
-    if isinstance(names := game.fields, tuple):
-        fit = len(set(names)) == len(names) <= len(game.observation_sizes)
-        _require(fit, "`fields` must have one name for each field, and no name twice")
+    if not _inherits_stale_names(game) and (names := game.fields):
+        fit = isinstance(names, tuple) and len({*names}) == len(names) == len(
+            game.observation_sizes
+        )
+        _require(fit, "`fields` must be a tuple with one name for each field, and no name twice")
+    _require(not isinstance(game.baselines, str), "`baselines` must be a tuple of names")
     if (kernel := game.kernel) is not None:
         for name in (*_KERNEL, *["index"] * bool(game.table_size)):
             _require(hasattr(kernel, name), f"its kernel has no `{name}`")

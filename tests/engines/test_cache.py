@@ -1,6 +1,5 @@
 """Numba's disk cache, on a copy of the package: it is used, and it is never stale."""
 
-import inspect
 import os
 import shutil
 import subprocess
@@ -9,11 +8,12 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import torch
 
 import vecgame
-from vecgame.engines import drivers, launch
-from vecgame.engines.sources import source_digest
-from vecgame.models.evolution.genome import by_votes
+from vecgame.core import jitable
+from vecgame.engines.sources import code_digest
+from vecgame.policy import Program, certainly
 
 START = """
 from numba.core.event import install_recorder
@@ -51,35 +51,58 @@ def test_a_second_start_compiles_nothing_and_an_edit_to_a_helper_recompiles(tmp_
     assert other_cards != cards
 
 
-def test_the_digest_follows_a_users_imports_into_any_folder(tmp_path, monkeypatch):
+def test_the_digest_follows_a_users_code_into_any_folder(tmp_path, monkeypatch):
     files = {
-        "mine/kernel.py": "from .deep.helper import RANKS",
-        "mine/deep/helper.py": "from elsewhere import RANKS",
-        "elsewhere.py": "import torch\nRANKS = 13",
-        "mine/unused.py": "",
+        "mine/__init__.py": "PRIZE = 1",
+        "mine/kernel.py": "import mine.deep.helper\n"
+        "def step(): return mine.deep.helper.pay() + mine.PRIZE + 1",
+        "mine/deep/helper.py": "from elsewhere import RANKS\ndef pay(): return RANKS[-1]",
+        "elsewhere.py": "import numpy\nRANKS = numpy.arange(1)",
+        "mine/deep/unused.py": "UNUSED = 1",
     }
-    for name, source in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
-    kernel = import_module("mine.kernel")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def imported(edits):
+        for name, source in (files | edits).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(source)
+        kernel = import_module("mine.kernel")
+        for module in ("mine", "mine.kernel", "mine.deep", "mine.deep.helper", "elsewhere"):
+            del sys.modules[module]
+        return kernel.step
+
+    first = imported({})
+    usual = code_digest(first)
     for name, source in files.items():
-        before = source_digest(kernel)
-        (tmp_path / name).write_text(source + "\n# edited")
-        assert (source_digest(kernel) != before) == (name != "mine/unused.py")
-    for module in ("mine", "mine.kernel", "mine.deep", "mine.deep.helper", "elsewhere"):
-        del sys.modules[module]
+        edited = code_digest(imported({name: source.replace("1", "2") + " # edited"}))
+        assert (edited != usual) == ("unused" not in name), name
+        assert name == "mine/deep/unused.py" or code_digest(first) != edited  # still the old code
 
 
-@pytest.mark.parametrize("game", [vecgame.Blackjack, vecgame.TwentyOne, vecgame.Holdem])
-def test_the_digest_covers_every_module_that_a_kernels_globals_lead_to(game, monkeypatch):
-    read, read_bytes = set(), Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read.add(path) or read_bytes(path))
-    source_digest(game.kernel, by_votes, launch.compiled)
-    waiting, reached = [game.kernel, by_votes, drivers], set()
-    while waiting:
-        module = inspect.getmodule(waiting.pop())
-        if module and module.__name__.startswith("vecgame") and module not in reached:
-            reached.add(module)
-            waiting += vars(module).values()
-    assert len(reached) > 8 and {Path(module.__file__) for module in reached} <= read
+class Fixed(vecgame.Policy):
+    """Always takes `action`; its kernel program takes `in_kernel`."""
+
+    plans = True
+
+    def __init__(self, action, in_kernel):
+        self.action, self.in_kernel = action, in_kernel
+
+    def __call__(self, view):
+        return certainly(torch.full_like(view.legal[:, 0], self.action, dtype=torch.int64), view)
+
+    def kernel_program(self, game, device):
+        action = self.in_kernel
+
+        def decider(kernel):
+            return jitable(lambda r, s, parameters, player, counter: action)
+
+        return Program(decider, torch.zeros(1, device=device))
+
+
+def test_deciders_of_one_name_get_their_own_kernels_and_a_wrong_one_is_refused():
+    game = vecgame.TwentyOne(players=2)
+    means = [vecgame.match(game, Fixed(a, a), games=100, device="cpu").mean for a in (0, 1)]
+    assert means == [0.5, 0]
+    with pytest.raises(vecgame.VecgameError, match="kernel_program of Fixed plays other"):
+        vecgame.match(game, Fixed(0, 1), games=100, device="cpu")

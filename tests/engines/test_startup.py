@@ -106,7 +106,7 @@ def test_other_source_versions_or_rules_without_variants_are_checked_again(
 ):
     fresh_start(HigherLower())
     fresh_start(HigherLower(ranks=5))
-    monkeypatch.setattr(startup, "source_digest", lambda *_: "edited")
+    monkeypatch.setattr(startup, "file_digest", lambda *_: "edited")
     fresh_start(HigherLower())
     monkeypatch.setattr(startup, "_version", lambda _: "99")
     fresh_start(HigherLower())

@@ -256,7 +256,7 @@ class Engine(ABC):
 
     @abstractmethod
     def plays_in_kernel(self, team: Team) -> bool:
-        """Whether the next four methods keep to fixed shapes and never wait, given this team."""
+        """Whether this team plays whole games in one launch, with fixed shapes and no waiting."""
 
     @abstractmethod
     def finish(self, tables: Tables, team: Team, lineups: Tensor) -> State:

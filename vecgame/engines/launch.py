@@ -1,6 +1,5 @@
 """Compiles a driver for CPU threads or CUDA, keeps it in Numba's disk cache, and launches it."""
 
-import hashlib
 from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,7 +13,7 @@ from torch import Tensor
 from vecgame.core import Game, jitable
 from vecgame.engines import cuda
 from vecgame.engines.drivers import WORTH_A_THREAD, Decider, Driver
-from vecgame.engines.sources import source_digest
+from vecgame.engines.sources import code_digest, file_digest, files_beside
 from vecgame.engines.threads import share_out
 
 # `_on_cpu` and `_on_cuda` are templates: `_specialise` copies one and fills in these globals. A
@@ -69,12 +68,10 @@ def compiled(
     kernel: ModuleType, driver: Driver, decider: Decider | None, on_cuda: bool, rules: Any = None
 ) -> Any:
     """The Numba dispatcher that runs `driver` on `kernel`: for any rules, or for `rules` alone."""
-    names = [part.__name__ for part in (kernel, driver, decider) if part is not None]
-    digest = hashlib.sha256(
-        f"{source_digest(kernel, decider, compiled)}{rules}".encode()
-    ).hexdigest()
-    label = "_".join([*names, digest[:16]]).replace(".", "_")
-    inner = _specialise(driver(kernel, decider and decider(kernel)), label)
+    loop = driver(kernel, decider and decider(kernel))
+    digest = code_digest(loop, _on_cpu, kernel.WORDS, rules, file_digest(files_beside(kernel)))
+    label = f"{kernel.__name__}_{driver.__name__}_{digest}".replace(".", "_")
+    inner = _specialise(loop, label)
     values = {"body": jitable(inner), "WORDS": kernel.WORDS, "RULES": rules}
     if on_cuda:
         return cuda.jit(_specialise(_on_cuda, label, numba_cuda=cuda.library(), **values))

@@ -1,66 +1,81 @@
-"""Finds the source files that a kernel stands on, so that an edit to any of them recompiles it.
+"""Hashes the code that a kernel stands on, so that a cached one is never stale.
 
 Numba's own cache sees only edits to the file of the outermost function.
 """
 
-import ast
 import hashlib
 import inspect
-import sys
-import sysconfig
-from collections.abc import Iterator
-from functools import cache
-from importlib.util import resolve_name
+from collections.abc import Iterable, Iterator
+from enum import Enum
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+import numpy as np
+
+_LIBRARIES = "numba", "numpy", "torch"  # Numba's cache knows their versions, or never calls them
 
 
-def source_digest(*parts: Any) -> str:
-    """A hash of the modules that `parts` come from, and of all that those import, at any depth.
-
-    It leaves out installed libraries, apart from the packages of the parts themselves.
-    """
-    parts = tuple(part for part in parts if part is not None)
-    waiting = [getattr(part, "__module__", None) or part.__name__ for part in parts]
-    packages = {name.partition(".")[0] for name in [*waiting, __name__]}
-    files = {Path(inspect.getfile(inspect.unwrap(part))) for part in parts}
-    seen = set()
-    while waiting:
-        name = waiting.pop()
-        if name not in seen and (file := _file_of(name)):
-            seen.add(name)
-            if name.partition(".")[0] in packages or not _is_installed(file):
-                files.add(file)
-                waiting += imports(file, sys.modules[name].__package__ or "")
-    sources = sorted(file.read_bytes() for file in files if file.is_file())
+def file_digest(files: Iterable[Path]) -> str:
+    """A hash of what those of the files that exist hold now."""
+    sources = sorted(file.read_bytes() for file in {*files} if file.is_file())
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 
-def _file_of(module: str) -> Path | None:
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return Path(file) if file.endswith(".py") and Path(file).is_file() else None
+def files_beside(part: Any) -> list[Path]:
+    """The Python files in the folder that a module or a class comes from."""
+    return list(Path(inspect.getfile(part)).resolve().parent.glob("*.py"))
 
 
-def _is_installed(file: Path) -> bool:
-    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return in_packages or file.is_relative_to(_STANDARD_LIBRARY)
+def code_digest(*roots: Any) -> str:
+    """A hash of `roots`, of every function and constant that they reach, and of their files.
+
+    It goes by what is in memory, since that is what gets compiled. So it also tells apart closures,
+    functions from a notebook, and a module whose file was edited after it was imported.
+    """
+    digest, files = hashlib.sha256(), set[Path]()
+    seen: set[tuple[int, tuple[str, ...]]] = set()
+    waiting: list[tuple[Any, tuple[str, ...]]] = [(root, ()) for root in roots]
+    while waiting:
+        value, names = waiting.pop()
+        if isinstance(value, np.ndarray):
+            digest.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
+        elif isinstance(value, int | float | complex | str | bytes | np.generic | Enum | None):
+            digest.update(repr(value).encode() + b",")
+        elif isinstance(value, tuple | list | frozenset):
+            digest.update(f"({len(value)}".encode())
+            waiting += [(item, names) for item in value]
+        elif isinstance(value, CodeType):
+            waiting.append(((value.co_code, value.co_names, value.co_consts), ()))
+            files.add(Path(value.co_filename))
+        else:
+            value = getattr(value, "__wrapped__", value)  # as `numba.njit` leaves it
+            key = id(value), () if isinstance(value, FunctionType) else names
+            if key not in seen:
+                seen.add(key)
+                waiting += _reached(value, names)
+    return hashlib.sha256(digest.digest() + file_digest(files).encode()).hexdigest()[:16]
 
 
-@cache
-def imports(file: Path, package: str) -> list[str]:
-    """The modules that a file of `package` takes anything from, in its functions too."""
+def _reached(value: Any, names: tuple[str, ...]) -> Iterator[tuple[Any, tuple[str, ...]]]:
+    """What a function refers to, or else the attributes of `value` with these `names`."""
+    is_module = isinstance(value, ModuleType)
+    home = value.__name__ if is_module else getattr(value, "__module__", None) or ""
+    if home.partition(".")[0] in _LIBRARIES:
+        return
+    if isinstance(value, FunctionType):
+        names = tuple(_names_in(value.__code__))
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        used = [value.__globals__[name] for name in names if name in value.__globals__]
+        yield (value.__code__, value.__defaults__, cells, used), names
+    else:
+        attributes = getattr(value, "__dict__", {})
+        yield [attributes[name] for name in names if name in attributes], names
 
-    def named(node: ast.AST) -> Iterator[str]:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            parent = resolve_name("." * node.level + (node.module or ""), package)
-            for child in (f"{parent}.{alias.name}" for alias in node.names):
-                yield child if child in sys.modules else parent
-        for inner in ast.iter_child_nodes(node):
-            if not isinstance(inner, ast.expr):  # which holds no import, and most of the nodes
-                yield from named(inner)
 
-    return list(named(ast.parse(file.read_bytes())))
+def _names_in(code: CodeType) -> Iterator[str]:
+    """The global names and the attributes that some code uses, in its inner functions too."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)

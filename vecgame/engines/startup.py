@@ -29,7 +29,7 @@ from vecgame.engines.devices import CPU
 from vecgame.engines.engine import Engine
 from vecgame.engines.kernels import KernelEngine
 from vecgame.engines.rehearsal import difference, rehearse
-from vecgame.engines.sources import source_digest
+from vecgame.engines.sources import file_digest, files_beside
 from vecgame.engines.tensors import TensorEngine
 from vecgame.engines.threads import threads
 
@@ -147,7 +147,8 @@ def _record(trial: _Trial) -> Path | None:
     variants, device, engine = trial
     game = variants[0]
     try:
-        source = source_digest(type(game), game.kernel, _record)
+        own = [file for part in (type(game), game.kernel) if part for file in files_beside(part)]
+        source = file_digest([*own, *Path(__file__).parents[1].rglob("*.py")])
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     except (OSError, RuntimeError, TypeError):
         return None

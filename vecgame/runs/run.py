@@ -70,7 +70,8 @@ class Run:
             known = ", ".join(self.generations) or "none"
             raise VecgameError(f"{self._path} has no generation '{generation}'; it has {known}")
         policy = self.generations[generation] if generation else self.policy
-        vars(policy).setdefault("made_for", self.game)  # this way, a frozen dataclass takes it too
+        if policy.made_for is None:  # it might play other games, but was trained for this one
+            vars(policy)["made_for"] = self.game  # even if it is a frozen dataclass
         try:
             policy.require_fit(game)
         except VecgameError as error:

@@ -56,7 +56,7 @@ class _Sitting:
 
     def _ask(self, view: View, legal: list[int]) -> int:
         names = self.job.game.actions
-        letters = dict(enumerate(self.narrator.keys))
+        letters = dict(enumerate(self.narrator.keys.lower()))
         keys = {letters.get(action, str(action + 1)): action for action in legal}
         menu = "  ".join(f"[{key}] {names[action]}" for key, action in keys.items())
         keys |= {names[action]: action for action in legal}

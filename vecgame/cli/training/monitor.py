@@ -1,6 +1,7 @@
 """Measures a policy in training: exactly where a solver exists, and in a few sample games."""
 
 from vecgame.arena import Arena, Match
+from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine
 from vecgame.models import Random
@@ -39,6 +40,8 @@ class SampleGames:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        if isinstance(engine.game.baselines, str):
+            raise VecgameError("a game's `baselines` must be a tuple of names")
         baselines = [
             load_policy(name, engine.game, engine.device) for name in engine.game.baselines
         ]
