@@ -2,10 +2,11 @@
 
 A card is its value: 1 for an ace, 10 for a ten or a court card.
 
-A shoe is ten running counts, from the tens down to the aces, in 12-bit lanes of two words. Each
-lane holds its count plus 2047, so after subtracting a position from all lanes at once, a lane's
-top bit says whether its count exceeds that position. Those lanes add up to the card, and they are
-the ones that drop by one when it is dealt.
+A shoe is ten cumulative counts: how many tens it has, how many cards of nine or more, and so on
+down to the aces. They lie in 12-bit lanes, five in the word LOW and five in HIGH. Each lane holds
+its count plus 2047, so after subtracting a position from all lanes at once, a lane's top bit says
+whether its count exceeds that position. Those top bits add up to the card at that position, and
+their lanes are the ones that drop by one when it is dealt.
 
 A hand is its total with aces as 1, plus `ACE` if it holds one.
 """
@@ -23,6 +24,13 @@ from vecgame.core import COUNTER, OWN, Row, jitable
 # that it guessed wrong about drawing another card.
 LOW, HIGH, LEFT, NEXT, AFTER_SHOE = range(OWN, OWN + 5)
 ACE = 32
+CARD_BITS, CARD_MASK = 4, 0b1111  # any card fits in these bits
+
+_LANES, _LANE_BITS = 5, 12
+_LANE_MASK, _TOP_BIT = (1 << _LANE_BITS) - 1, 1 << (_LANE_BITS - 1)
+_LAST_LANE_SHIFT = _LANE_BITS * (_LANES - 1)
+_BIAS = _TOP_BIT - 1  # what a lane holds for a count of 0
+TENS_LANE, NON_ACES_LANE, ALL_CARDS_LANE = 0, 3, 4  # the first is in LOW, and the others in HIGH
 
 
 def card_value(card: int | str) -> int:
@@ -35,13 +43,15 @@ def card_value(card: int | str) -> int:
 
 
 def _lanes(values: Iterable[int]) -> int:
-    return sum(value << 12 * lane for lane, value in enumerate(values))
+    return sum(value << (_LANE_BITS * lane) for lane, value in enumerate(values))
 
 
-_ONES = _lanes([1] * 5)
-EMPTY = 2047 * _ONES
-_LOW_DECK, _HIGH_DECK = _lanes(range(16, 36, 4)), _lanes(range(36, 56, 4))
-_LOW_RAMP, _HIGH_RAMP = _lanes(range(2038, 2043)), _lanes(range(2043, 2048))
+_ONES = _lanes([1] * _LANES)
+EMPTY = _BIAS * _ONES
+_LOWEST_CARDS = (10, 9, 8, 7, 6), (5, 4, 3, 2, 1)  # that each lane of LOW and of HIGH counts
+_LOW_DECK, _HIGH_DECK = (_lanes(4 * (14 - card) for card in word) for word in _LOWEST_CARDS)
+# A card added to a lane of these reaches the top bit just if that lane counts the card.
+_LOW_RAMP, _HIGH_RAMP = (_lanes(_TOP_BIT - card for card in word) for word in _LOWEST_CARDS)
 
 
 @jitable
@@ -59,27 +69,28 @@ def shuffle(decks: int, s: Any) -> None:
 
 
 @jitable
-def _tops(word: Integers) -> Integers:
-    return (word >> 11) & _ONES
+def _top_bits(word: Integers) -> Integers:
+    return (word >> (_LANE_BITS - 1)) & _ONES
 
 
 @jitable
 def find(low: Integers, high: Integers, position: Integers) -> tuple[Integers, Integers, Integers]:
     """The card at `position` of the sorted shoe, and what dealing it takes from each word."""
-    from_low, from_high = _tops(low - position * _ONES), _tops(high - position * _ONES)
-    return (wrapped(from_low + from_high, _ONES) >> 48) & 15, from_low, from_high
+    from_low, from_high = _top_bits(low - position * _ONES), _top_bits(high - position * _ONES)
+    sums = wrapped(from_low + from_high, _ONES)  # this adds every lane into the last one
+    return (sums >> _LAST_LANE_SHIFT) & CARD_MASK, from_low, from_high
 
 
 @jitable
 def lanes_of(card: Integers) -> tuple[Integers, Integers]:
     """What one `card` adds to each word."""
-    return _tops(card * _ONES + _LOW_RAMP), _tops(card * _ONES + _HIGH_RAMP)
+    return _top_bits(card * _ONES + _LOW_RAMP), _top_bits(card * _ONES + _HIGH_RAMP)
 
 
 @jitable
-def running_count(word: Integers, lane: int) -> Integers:
-    """The count in one lane: lane 0 of LOW is the tens, and lane 4 of HIGH is every card."""
-    return ((word >> 12 * lane) & 4095) - 2047
+def cumulative_count(word: Integers, lane: int) -> Integers:
+    """How many cards one lane of LOW or HIGH counts."""
+    return ((word >> (_LANE_BITS * lane)) & _LANE_MASK) - _BIAS
 
 
 @jitable
@@ -114,15 +125,6 @@ def take(decks: int, s: Tensor, position: Tensor, where: Tensor | int = 1) -> Te
     return card * where
 
 
-def hand_of(held: Iterable[int | str]) -> int:
-    """The hand of cards as people write them. A bust is any total above 21."""
-    hand = 0
-    for card in held:
-        value = card_value(card)
-        hand = add(hand, value) if total(hand) <= 21 else hand
-    return hand
-
-
 def draw(decks: int, s: Tensor, where: Tensor | int = 1) -> Tensor:
     """Deal a random card at the tables that `where` marks; the others get 0."""
     return take(decks, s, scaled(s[NEXT], s[LEFT]), where)
@@ -131,13 +133,13 @@ def draw(decks: int, s: Tensor, where: Tensor | int = 1) -> Tensor:
 @jitable
 def add(hand: Integers, card: Integers) -> Integers:
     """The hand with one more card."""
-    return (hand + card) | (card == 1) * ACE
+    return (hand + card) | ((card == 1) * ACE)
 
 
 @jitable
 def two_cards(first: Integers, second: Integers) -> Integers:
     """The hand of two cards, or of one if `second` is 0."""
-    return add(first | (first == 1) * ACE, second)
+    return add(first | ((first == 1) * ACE), second)
 
 
 @jitable
@@ -149,4 +151,14 @@ def softness(hand: Integers) -> Integers:
 @jitable
 def total(hand: Integers) -> Integers:
     """The best total; above 21 for a bust."""
-    return (hand & (ACE - 1)) + 10 * softness(hand)
+    with_aces_as_one = hand & (ACE - 1)
+    return with_aces_as_one + 10 * softness(hand)
+
+
+def hand_of(held: Iterable[int | str]) -> int:
+    """The hand of cards as people write them. A bust is any total above 21."""
+    hand = 0
+    for card in held:
+        value = card_value(card)
+        hand = add(hand, value) if total(hand) <= 21 else hand
+    return hand

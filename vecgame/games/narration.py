@@ -9,7 +9,7 @@ from vecgame.games import cards
 def cards_between(
     before: list[int], after: list[int], draw: Callable[[list[int]], int]
 ) -> list[int]:
-    """The cards dealt on the way from one table to the other, by drawing them again."""
+    """The cards dealt on the way from `before` to `after`, by drawing them again."""
     s = before.copy()
     return [draw(s) for _ in range(after[COUNTER] - before[COUNTER])]
 
@@ -22,6 +22,6 @@ def total(held: list[int]) -> int:
 def spelled(held: list[int]) -> str:
     """Cards and their total, as in `[A] [7]  soft 18`."""
     hand = cards.hand_of(held)
-    kind = "bust, " if cards.total(hand) > 21 else "soft " * cards.softness(hand)
+    kind = "bust, " if cards.total(hand) > 21 else "soft " if cards.softness(hand) else ""
     faces = " ".join("[A]" if card == 1 else f"[{card}]" for card in held)
     return f"{faces}  {kind}{cards.total(hand)}"

@@ -6,8 +6,11 @@ from vecgame.chance import Integers, below, fraction
 from vecgame.core import COUNTER, CUT, LEGAL, Row, jitable
 from vecgame.games import cards
 from vecgame.games.cards import AFTER_SHOE, HIGH, LEFT, LOW, add, softness, total, two_cards
+from vecgame.games.packing import has, legal_if
 
 STAND, HIT, DOUBLE, SPLIT, SURRENDER = range(5)
+ONLY_STAND = legal_if(STAND, True)
+STAND_OR_HIT = ONLY_STAND | legal_if(HIT, True)
 
 (
     LOW_AT_DEAL,  # the shoe before this round; what it lacks are the discards
@@ -20,17 +23,25 @@ STAND, HIT, DOUBLE, SPLIT, SURRENDER = range(5)
     SPLIT_CARD,  # the value that was split, or 0
     HANDS,  # hands in this round
     WAITING,  # split hands that still have one card
-    SCORES,  # finished hands, six bits each: a score, plus DOUBLED
+    SCORES,  # finished hands, six bits each, the newest lowest: a score, plus DOUBLED
     PAYOFF,
     WORDS,
 ) = range(AFTER_SHOE, AFTER_SHOE + 13)
 
 SEATS = 1
-CARDS_MASK = (1 << 56) - 1
+_KEPT_CARDS = 15
+_ALL_BUT_THE_OLDEST = (1 << (cards.CARD_BITS * (_KEPT_CARDS - 1))) - 1
+_TWICE = (1 << cards.CARD_BITS) + 1  # a card times this is the CARDS word of two such cards
 
 # A hand's score is its total, or one of these.
 BUST, SURRENDERED, NATURAL = 0, 1, 22
-DOUBLED = 32
+DOUBLED, SCORE_BITS = 32, 6
+
+_TOTAL, _SOFT, _PAIR, _DEALER_TOTAL, _DEALER_SOFT = range(5)  # the columns of `rules.FIELDS`
+
+# An index into a lookup has the player's hand in its lowest bits. From these bits on it has the
+# dealer's hand, whether the player has a pair, and the legal actions from HIT on.
+DEALER_SHIFT, PAIR_SHIFT, ACTIONS_SHIFT = 5, 10, 11
 
 
 class Constants(NamedTuple):
@@ -52,22 +63,60 @@ class Constants(NamedTuple):
     natural_beats_21: int
     natural_pays: int
     bet: int
-    dealer_hits: int  # a bit for each hand that the dealer draws to
-    contested: int  # a bit for each score whose pay depends on the dealer's total
+    dealer_hits: int  # the set of the hands that the dealer draws to
+    contested: int  # the set of the scores whose pay depends on the dealer's total
     may_run_out: int
 
 
 @jitable
+def with_card(held: Integers, card: Integers) -> Integers:
+    """The CARDS word `held` with one more card. A full word forgets its oldest."""
+    return ((held & _ALL_BUT_THE_OLDEST) << cards.CARD_BITS) | card
+
+
+@jitable
+def newest_card(held: Integers) -> Integers:
+    return held & cards.CARD_MASK
+
+
+def held_cards(held: Integers) -> list[Integers]:
+    """The 15 places of the CARDS word `held`, newest card first. An empty place is 0."""
+    return [newest_card(held >> (cards.CARD_BITS * age)) for age in range(_KEPT_CARDS)]
+
+
+@jitable
+def has_two_cards(held: Integers) -> Integers:
+    """Whether the CARDS word `held` has no third card."""
+    return held < (1 << (2 * cards.CARD_BITS))
+
+
+@jitable
 def is_pair(held: Integers) -> Integers:
-    """1 if CARDS holds two equal cards and no more."""
-    return (held == (held & 15) * 17) * 1
+    """1 if the CARDS word `held` has two equal cards and no more, else 0."""
+    return (held == newest_card(held) * _TWICE) * 1
+
+
+@jitable
+def with_score(scores: Integers, score: Integers, doubled: Integers) -> Integers:
+    """The SCORES word `scores` with one more finished hand."""
+    return (scores << SCORE_BITS) | score | (doubled * DOUBLED)
+
+
+@jitable
+def newest_score(scores: Integers) -> Integers:
+    return scores & (DOUBLED - 1)
+
+
+@jitable
+def dealer_draws(r: Constants, hand: int) -> int:
+    return has(r.dealer_hits, hand)
 
 
 @jitable
 def discards(r: Constants, low: Integers, high: Integers) -> tuple[Integers, Integers, Integers]:
     """The shoe made of all cards that the shoe `low`, `high` lacks."""
     full_low, full_high, size = cards.full_shoe(r.decks)
-    left = size - cards.running_count(high, 4)
+    left = size - cards.cumulative_count(high, cards.ALL_CARDS_LANE)
     return full_low - low + cards.EMPTY, full_high - high + cards.EMPTY, left
 
 
@@ -82,17 +131,19 @@ def draw(r: Constants, s: Row) -> int:
 @jitable
 def _start_hand(r: Constants, s: Row, first: int, second: int) -> None:
     s[HAND] = two_cards(first, second)
-    s[CARDS] = first << 4 | second
+    s[CARDS] = (first << cards.CARD_BITS) | second
     points = total(s[HAND])
     may_double = (points >= r.double_from) & (points <= r.double_to)
     may_split = (first == second) & (s[HANDS] < r.max_split_hands)
     if s[HANDS] == 1:
-        legal = 1 << HIT | may_double << DOUBLE | may_split << SPLIT | r.late_surrender << SURRENDER
-    elif first == 1:
-        legal = r.hit_split_aces << HIT | (may_split & r.resplit_aces) << SPLIT
+        legal = legal_if(HIT, True) | legal_if(DOUBLE, may_double) | legal_if(SPLIT, may_split)
+        legal |= legal_if(SURRENDER, r.late_surrender)
+    elif first == 1:  # split aces
+        legal = legal_if(HIT, r.hit_split_aces) | legal_if(SPLIT, may_split & r.resplit_aces)
     else:
-        legal = 1 << HIT | (may_double & r.double_after_split) << DOUBLE | may_split << SPLIT
-    s[LEGAL] = 1 << STAND | (0 if r.player_21_wins and points == 21 else legal)
+        legal = legal_if(HIT, True) | legal_if(DOUBLE, may_double & r.double_after_split)
+        legal |= legal_if(SPLIT, may_split)
+    s[LEGAL] = ONLY_STAND | (0 if r.player_21_wins and points == 21 else legal)
 
 
 @jitable
@@ -113,30 +164,30 @@ def deal(r: Constants, s: Row) -> None:
     s[DEALER] = two_cards(s[UPCARD], s[HOLE])
     _start_hand(r, s, first, second)
     if (r.casino_naturals & (total(s[HAND]) == 21)) | (r.peeks & (total(s[DEALER]) == 21)):
-        s[LEGAL] = 1 << STAND
+        s[LEGAL] = ONLY_STAND
 
 
 @jitable
 def step(r: Constants, s: Row, action: int) -> None:
     if action == SPLIT:
-        s[SPLIT_CARD] = s[CARDS] & 15
+        s[SPLIT_CARD] = newest_card(s[CARDS])
         s[HANDS] += 1
         s[WAITING] += 2
     else:
         if action == HIT or action == DOUBLE:  # noqa: SIM109
             card = draw(r, s)
             s[HAND] = add(s[HAND], card)
-            s[CARDS] = (s[CARDS] & CARDS_MASK) << 4 | card
+            s[CARDS] = with_card(s[CARDS], card)
         points = total(s[HAND])
         if action == HIT and points <= 21:
-            s[LEGAL] = 1 << STAND | (0 if r.player_21_wins and points == 21 else 1 << HIT)
+            s[LEGAL] = ONLY_STAND if r.player_21_wins and points == 21 else STAND_OR_HIT
             return
         score = BUST if points > 21 else points
         if action == SURRENDER:
             score = SURRENDERED
-        elif (points == 21) & (s[CARDS] < 256) & (s[HANDS] == 1):
+        elif (points == 21) & has_two_cards(s[CARDS]) & (s[HANDS] == 1):
             score = NATURAL
-        s[SCORES] = s[SCORES] << 6 | score | (action == DOUBLE) * DOUBLED
+        s[SCORES] = with_score(s[SCORES], score, action == DOUBLE)
     if s[WAITING]:
         s[WAITING] -= 1
         _start_hand(r, s, s[SPLIT_CARD], draw(r, s))
@@ -145,9 +196,10 @@ def step(r: Constants, s: Row, action: int) -> None:
 
 
 @jitable
-def pay(r: Constants, entry: int, dealer: int, dealer_natural: bool) -> int:
-    """What a hand of SCORES wins against the dealer's total. The usual case takes no branch."""
-    score, bet = entry & 31, r.bet << (entry & DOUBLED != 0)
+def pay(r: Constants, scores: int, dealer: int, dealer_natural: bool) -> int:
+    """What the newest of `scores` wins against the dealer's total. Most hands take no branch."""
+    score, doubled = newest_score(scores), (scores & DOUBLED) != 0
+    bet = r.bet << doubled  # twice the bet, if it was doubled
     if score == NATURAL:
         pushes = dealer_natural if r.natural_beats_21 else dealer == 21
         return 0 if pushes and not r.player_21_wins else r.natural_pays
@@ -156,23 +208,25 @@ def pay(r: Constants, entry: int, dealer: int, dealer_natural: bool) -> int:
     if r.casino_naturals and dealer_natural:
         return -bet
     if score == SURRENDERED:
-        return -(bet >> 1)
+        return -(bet >> 1)  # half the bet
     return bet * ((score > dealer) * 1 - (score < dealer) * 1)
 
 
 @jitable
 def settle(r: Constants, s: Row) -> None:
-    contested, scores = r.contested >> (s[SCORES] & 31), s[SCORES] >> 6
-    while scores:
-        contested, scores = contested | r.contested >> (scores & 31), scores >> 6
-    while contested & r.dealer_hits >> s[DEALER] & 1:
+    contested, earlier = has(r.contested, newest_score(s[SCORES])), s[SCORES] >> SCORE_BITS
+    while earlier:
+        contested |= has(r.contested, newest_score(earlier))
+        earlier >>= SCORE_BITS
+    while contested & dealer_draws(r, s[DEALER]):  # `and` would take one more branch
         s[DEALER] = add(s[DEALER], draw(r, s))
-    dealer = total(s[DEALER]) if total(s[DEALER]) <= 21 else BUST + 1  # a player's bust came first
+    # A dealer's bust loses to every total, but beats a player's bust, which came first.
+    dealer = total(s[DEALER]) if total(s[DEALER]) <= 21 else BUST + 1
     dealer_natural = total(two_cards(s[UPCARD], s[HOLE])) == 21
     s[PAYOFF], hands = pay(r, s[SCORES], dealer, dealer_natural), s[HANDS]
     while hands > 1:
         hands -= 1
-        s[PAYOFF] += pay(r, s[SCORES] >> 6 * hands, dealer, dealer_natural)
+        s[PAYOFF] += pay(r, s[SCORES] >> (SCORE_BITS * hands), dealer, dealer_natural)
 
 
 @jitable
@@ -189,17 +243,18 @@ def _shown(r: Constants, s: Row) -> int:
 
 @jitable
 def observe(r: Constants, s: Row, out: Row) -> None:
-    out[0], out[1], out[2] = total(s[HAND]), softness(s[HAND]), is_pair(s[CARDS])
-    out[3], out[4] = total(_shown(r, s)), softness(_shown(r, s))
+    out[_TOTAL], out[_SOFT], out[_PAIR] = total(s[HAND]), softness(s[HAND]), is_pair(s[CARDS])
+    out[_DEALER_TOTAL], out[_DEALER_SOFT] = total(_shown(r, s)), softness(_shown(r, s))
 
 
 @jitable
 def index(r: Constants, s: Row) -> int:
-    hand: int = total(s[HAND]) + 10 * softness(s[HAND])
+    hand: int = total(s[HAND]) + 10 * softness(s[HAND])  # soft totals follow the hard ones
     shown = _shown(r, s)
     dealer = total(shown) + 11 * softness(shown) - 2
-    key: int = s[LEGAL] >> 1 << 11 | is_pair(s[CARDS]) << 10 | dealer << 5 | hand
-    return key
+    actions: int = s[LEGAL] >> HIT  # standing is always legal, so it takes no bit
+    key: int = (actions << ACTIONS_SHIFT) | (is_pair(s[CARDS]) << PAIR_SHIFT)
+    return key | (dealer << DEALER_SHIFT) | hand
 
 
 @jitable
@@ -213,7 +268,8 @@ def redraw(r: Constants, s: Row) -> None:
         s[HIGH] += to_high
         s[LEFT] += 1
     # After a peek there is no ten under an ace and no ace under a ten. They sort first and last.
-    start = cards.running_count(s[LOW], 0) if r.peeks and s[UPCARD] == 1 else 0
-    stop = cards.running_count(s[HIGH], 3) if r.peeks and s[UPCARD] == 10 else s[LEFT]
+    start = cards.cumulative_count(s[LOW], cards.TENS_LANE) if r.peeks and s[UPCARD] == 1 else 0
+    non_aces = cards.cumulative_count(s[HIGH], cards.NON_ACES_LANE)
+    stop = non_aces if r.peeks and s[UPCARD] == 10 else s[LEFT]
     s[HOLE] = cards.take_one(r.decks, s, start + below(s[COUNTER], stop - start))
     s[DEALER] = two_cards(s[UPCARD], s[HOLE])

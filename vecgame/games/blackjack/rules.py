@@ -11,13 +11,14 @@ from typing import Annotated, Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from vecgame.chance import below, fraction
+from vecgame.chance import Integers, below, fraction
 from vecgame.checks import Range, VecgameError
 from vecgame.core import COUNTER, CUT, LEGAL, Game, legal_mask
 from vecgame.games import cards
 from vecgame.games.blackjack import kernel as k
-from vecgame.games.blackjack.kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
+from vecgame.games.blackjack.kernel import DOUBLE, HIT, ONLY_STAND, SPLIT, STAND_OR_HIT, SURRENDER
 from vecgame.games.cards import HIGH, LEFT, LOW, add, softness, total, two_cards
+from vecgame.games.packing import legal_if
 
 FIELDS = "total", "soft", "pair", "dealer_total", "dealer_soft"
 
@@ -82,7 +83,8 @@ class BlackjackRules(Game):
         """Whether the cards behind the cut could hold fewer points than a round can take."""
         shoe = sorted([min(rank, 10) for rank in range(1, 14)] * 4 * self.decks)
         behind = shoe[: len(shoe) - self.cut_card + 1]
-        return self.cut_card > 0 and sum(behind) < 31 * self.max_split_hands + 26
+        most_points = 31 * self.max_split_hands + 26  # a hand hits 21 at most, and a dealer 16
+        return self.cut_card > 0 and sum(behind) < most_points
 
     @cached_property
     def scale(self) -> int:
@@ -124,12 +126,13 @@ class BlackjackRules(Game):
             natural_beats_21=int(natural_beats_21),
             natural_pays=int(self._payout * self.scale) if bonus else self.scale,
             bet=self.scale,
-            dealer_hits=sum(
-                (total(hand) < 17 + softness(hand) * self.hit_soft17) << hand for hand in range(63)
-            ),
+            dealer_hits=sum(1 << hand for hand in range(63) if self._dealer_draws(hand)),
             contested=sum(1 << score for score in range(k.SURRENDERED + 1, highest + 1)),
             may_run_out=int(self._may_run_out),
         )
+
+    def _dealer_draws(self, hand: Integers) -> Integers:
+        return total(hand) < 17 + softness(hand) * self.hit_soft17
 
     def _draw(self, s: Tensor, where: Tensor | int = 1) -> Tensor:
         if self.constants.may_run_out:
@@ -148,13 +151,13 @@ class BlackjackRules(Game):
         double &= (unsplit | self.double_after_split) & ~split_aces
         split = (first == second) & (hands < r.max_split_hands) & (~split_aces | self.resplit_aces)
         surrender = unsplit & self.late_surrender
-        legal = hit.long() << HIT | double.long() << DOUBLE | split.long() << SPLIT
-        legal |= surrender.long() << SURRENDER
-        return (1 << STAND) + legal * ~((points == 21) & self.player_21_wins)
+        legal = legal_if(HIT, hit) | legal_if(DOUBLE, double) | legal_if(SPLIT, split)
+        legal |= legal_if(SURRENDER, surrender)
+        return ONLY_STAND + legal * ~((points == 21) & self.player_21_wins)
 
     def _start_hand(self, s: Tensor, first: Tensor, second: Tensor, where: Tensor) -> None:
         s[k.HAND] = two_cards(first, second).where(where, s[k.HAND])
-        s[k.CARDS] = (first * 16 + second).where(where, s[k.CARDS])
+        s[k.CARDS] = ((first << cards.CARD_BITS) | second).where(where, s[k.CARDS])
         s[LEGAL] = self.opening_actions(first, second, s[k.HANDS]).where(where, s[LEGAL])
 
     def shuffle(self, s: Tensor) -> None:
@@ -171,25 +174,26 @@ class BlackjackRules(Game):
         self._start_hand(s, first, second, first > 0)
         decided = (total(s[k.HAND]) == 21) & bool(r.casino_naturals)
         decided |= (total(s[k.DEALER]) == 21) & bool(r.peeks)
-        s[LEGAL].masked_fill_(decided, 2**STAND)
+        s[LEGAL].masked_fill_(decided, ONLY_STAND)
 
     def step(self, s: Tensor, action: Tensor) -> None:
         splits, draws = action == SPLIT, (action == HIT) | (action == DOUBLE)
-        s[k.SPLIT_CARD] = (s[k.CARDS] & 15).where(splits, s[k.SPLIT_CARD])
+        s[k.SPLIT_CARD] = k.newest_card(s[k.CARDS]).where(splits, s[k.SPLIT_CARD])
         s[k.HANDS] += splits
         s[k.WAITING] += 2 * splits
 
         card = self._draw(s, draws)
         s[k.HAND] = add(s[k.HAND], card)
-        s[k.CARDS] = ((s[k.CARDS] & k.CARDS_MASK) * 16 + card).where(draws, s[k.CARDS])
+        s[k.CARDS] = k.with_card(s[k.CARDS], card).where(draws, s[k.CARDS])
         points = total(s[k.HAND])
         goes_on = (action == HIT) & (points <= 21)
-        s[LEGAL] = goes_on * (2**STAND + 2**HIT * ~((points == 21) & self.player_21_wins))
+        has_won = (points == 21) & self.player_21_wins
+        s[LEGAL] = goes_on * (ONLY_STAND | legal_if(HIT, ~has_won))
 
-        natural = (points == 21) & (s[k.CARDS] < 256) & (s[k.HANDS] == 1)
+        natural = (points == 21) & k.has_two_cards(s[k.CARDS]) & (s[k.HANDS] == 1)
         score = points.masked_fill(points > 21, k.BUST).masked_fill(natural, k.NATURAL)
         score = score.masked_fill(action == SURRENDER, k.SURRENDERED)
-        scores = s[k.SCORES] * 64 + score + (action == DOUBLE) * k.DOUBLED
+        scores = k.with_score(s[k.SCORES], score, action == DOUBLE)
         s[k.SCORES] = s[k.SCORES].where(goes_on | splits, scores)
 
         if self.max_split_hands > 1:
@@ -199,15 +203,16 @@ class BlackjackRules(Game):
 
     def settle(self, s: Tensor) -> None:
         r = self.constants
-        entries = torch.stack([s[k.SCORES] >> 6 * hand for hand in range(self.max_split_hands)])
-        played = torch.arange(self.max_split_hands, device=s.device)[:, None] < s[k.HANDS]
-        score = entries & 31
+        most = self.max_split_hands
+        scores = torch.stack([s[k.SCORES] >> (k.SCORE_BITS * hand) for hand in range(most)])
+        played = torch.arange(most, device=s.device)[:, None] < s[k.HANDS]
+        score = k.newest_score(scores)
         natural = score == k.NATURAL
         sure_win = (score >= 21) & self.player_21_wins
         needed = (score > k.SURRENDERED) & ~sure_win & ~(natural & bool(r.natural_beats_21))
         needed = needed.any(0)
         for _ in range(_MOST_DEALER_DRAWS):
-            hits = needed & (total(s[k.DEALER]) < 17 + softness(s[k.DEALER]) * self.hit_soft17)
+            hits = needed & self._dealer_draws(s[k.DEALER])
             s[k.DEALER] = add(s[k.DEALER], self._draw(s, hits))
 
         dealer = total(s[k.DEALER])
@@ -219,7 +224,7 @@ class BlackjackRules(Game):
         pay.masked_fill_(sure_win, r.bet)
         pushes = (dealer_natural if r.natural_beats_21 else dealer == 21) & ~sure_win
         pay = (r.natural_pays * ~pushes).where(natural, pay)
-        s[k.PAYOFF] = (pay * played * (1 + (entries & k.DOUBLED != 0))).sum(0)
+        s[k.PAYOFF] = (pay * played * (1 + ((scores & k.DOUBLED) != 0))).sum(0)
 
     def payoffs(self, s: Tensor) -> Tensor:
         return s[k.PAYOFF, :, None]
@@ -239,15 +244,16 @@ class BlackjackRules(Game):
         if self.decks:
             s[LOW : HIGH + 1] += torch.stack(cards.lanes_of(s[k.HOLE])) * hidden
             s[LEFT] += hidden
-        start = cards.running_count(s[LOW], 0) * ((s[k.UPCARD] == 1) & peeks)
-        stop = cards.running_count(s[HIGH], 3).where((s[k.UPCARD] == 10) & peeks, s[LEFT])
+        no_ten, no_ace = (s[k.UPCARD] == 1) & peeks, (s[k.UPCARD] == 10) & peeks
+        start = cards.cumulative_count(s[LOW], cards.TENS_LANE) * no_ten
+        stop = cards.cumulative_count(s[HIGH], cards.NON_ACES_LANE).where(no_ace, s[LEFT])
         hole = cards.take(self.decks, s, start + below(s[COUNTER], stop - start), hidden.long())
         s[k.HOLE] = hole.where(hidden, s[k.HOLE])
         s[k.DEALER] = two_cards(s[k.UPCARD], s[k.HOLE])
 
     @property
     def table_size(self) -> int:
-        return 1 << 15
+        return 1 << (k.ACTIONS_SHIFT + len(self.actions[HIT:]))
 
     def observations(self) -> tuple[Tensor, Tensor]:
         values = range(1, 11)
@@ -255,10 +261,10 @@ class BlackjackRules(Game):
         first, second, hands = torch.tensor(list(itertools.product(values, values, counts))).T
         hand, pair = two_cards(first, second), (first == second).long()
         opening = torch.stack([hand, pair, self.opening_actions(first, second, hands)], 1)
-        decided = torch.stack([hand, pair, torch.ones_like(hand)], 1)
-        drawn = [(points, 0, 2**STAND + 2**HIT) for points in range(6, 22)]
-        drawn += [(cards.ACE + points, 0, 2**STAND + 2**HIT) for points in range(3, 12)]
-        drawn += [(21, 0, 2**STAND)]
+        decided = torch.stack([hand, pair, torch.full_like(hand, ONLY_STAND)], 1)
+        drawn = [(points, 0, STAND_OR_HIT) for points in range(6, 22)]
+        drawn += [(cards.ACE + points, 0, STAND_OR_HIT) for points in range(3, 12)]
+        drawn += [(21, 0, ONLY_STAND)]
         mine = torch.cat([opening, decided, torch.tensor(drawn)])
         shown = two_cards(first, second * self.constants.shows_total)
 
@@ -266,14 +272,15 @@ class BlackjackRules(Game):
         mine = torch.stack([total(hand), softness(hand), pair, legal], 1).unique(dim=0)
         shown = torch.stack([total(shown), softness(shown)], 1).unique(dim=0)
         mine, shown = mine.repeat_interleave(len(shown), 0), shown.repeat(len(mine), 1)
-        mask = legal_mask(self, mine[:, 3])
-        return torch.cat([mine[:, :3], shown], 1).short(), mask
+        own_fields, legal = mine[:, :-1], mine[:, -1]
+        return torch.cat([own_fields, shown], 1).short(), legal_mask(self, legal)
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
         points, soft, pair, shown, shown_soft = observation.long().unbind(1)
-        key = pair * 1024 + (shown + 11 * shown_soft - 2) * 32 + points + 10 * soft
+        hand, dealer = points + 10 * soft, shown + 11 * shown_soft - 2
+        key = (pair << k.PAIR_SHIFT) + (dealer << k.DEALER_SHIFT) + hand
         for action in range(HIT, len(self.actions)):
-            key += legal[:, action] * (1024 << action)
+            key += legal[:, action] * (1 << (k.ACTIONS_SHIFT + action - HIT))
         return key
 
     def situation(self, hand: Sequence[int | str], upcard: int | str) -> tuple[Tensor, Tensor]:
@@ -284,7 +291,7 @@ class BlackjackRules(Game):
             raise VecgameError(f"{hand} is not a live hand of two or more cards")
         first, second = torch.tensor([[cards.card_value(card)] for card in hand[:2]])
         opening = self.opening_actions(first, second, torch.ones_like(first))
-        legal = opening if len(hand) == 2 else torch.tensor([1 << STAND | 1 << HIT])
+        legal = opening if len(hand) == 2 else torch.tensor([STAND_OR_HIT])
         pair = len(hand) == 2 and bool(first == second)
         observation = [total(held), softness(held), pair, total(shown), softness(shown)]
         return torch.tensor([observation], dtype=torch.int16), legal_mask(self, legal)

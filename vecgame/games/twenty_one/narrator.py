@@ -45,10 +45,10 @@ class TwentyOneNarrator(Narrator):
         lines = []
         for number, each in enumerate(seats):
             if s[LEGAL]:
-                note = "to act" if number == s[SEAT] else "waiting" * (number > s[SEAT])
+                note = "to act" if number == s[SEAT] else "waiting" if number > s[SEAT] else ""
             else:
                 payoff = kernel.payoff(self._game.constants, s, number)
-                note = f"wins {payoff / self._game.scale:.3g}" * (payoff > 0)
+                note = f"wins {payoff / self._game.scale:.3g}" if payoff > 0 else ""
             name = "you" if number == seat else f"seat {number}"
             lines.append(f"{name:8}{spelled(each['cards']):32}{note}".rstrip())
         return "\n".join(lines)

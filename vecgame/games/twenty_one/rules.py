@@ -19,7 +19,7 @@ MOST_LISTED_PLAYERS = 4
 # The codes that a hand can have before, during and after its seat's turn.
 DEALT = [*range(4, 21), *range(22, 32)]
 PLAYING = [*range(4, 32)]
-FINISHED = [0, *range(4, 22)]
+FINISHED = [k.BUST, *range(4, 22)]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class TwentyOneRules(Game):
         return k.Constants(self.decks, self.players, payoff)
 
     def _codes(self, s: Tensor) -> Tensor:
-        return torch.stack([(s[k.CODES] >> 5 * seat) & 31 for seat in range(self.players)])
+        return torch.stack([k.code_of(s[k.CODES], seat) for seat in range(self.players)])
 
     def shuffle(self, s: Tensor) -> None:
         cards.shuffle(self.decks, s)
@@ -76,16 +76,16 @@ class TwentyOneRules(Game):
     def deal(self, s: Tensor) -> None:
         for seat in range(self.players):
             hand = cards.two_cards(cards.draw(self.decks, s), cards.draw(self.decks, s))
-            s[k.CODES] += k.encode(hand) << 5 * seat
-        s[LEGAL] = 2**k.HOLD + 2**k.HIT
+            s[k.CODES] += k.encode(hand) << (k.CODE_BITS * seat)
+        s[LEGAL] = k.HOLD_OR_HIT
 
     def step(self, s: Tensor, action: Tensor) -> None:
         hits = action == k.HIT
         before = self._codes(s).gather(0, s[SEAT, None])[0]
         after = k.after_hit(before, cards.draw(self.decks, s, hits)).where(hits, k.total(before))
         for seat in range(self.players):
-            s[k.CODES] ^= ((before ^ after) << 5 * seat) * (s[SEAT] == seat)
-        ends, last = ~hits | (after == 0), s[SEAT] == self.players - 1
+            s[k.CODES] ^= ((before ^ after) << (k.CODE_BITS * seat)) * (s[SEAT] == seat)
+        ends, last = ~hits | (after == k.BUST), s[SEAT] == self.players - 1
         s[LEGAL] *= ~(ends & last)
         s[SEAT] += ends & ~last
 
@@ -110,7 +110,8 @@ class TwentyOneRules(Game):
 
     @property
     def table_size(self) -> int:
-        return self.players << 5 * self.players if self.players <= MOST_LISTED_PLAYERS else 0
+        size = self.players << (k.CODE_BITS * self.players)
+        return size if self.players <= MOST_LISTED_PLAYERS else 0
 
     def axes(self, seat: int) -> list[list[int]]:
         """The codes that each seat can have while `seat` acts."""
@@ -135,9 +136,9 @@ class TwentyOneRules(Game):
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
         totals, soft = self.hands(observation)
-        key = observation[:, 0].int()
+        key = observation[:, k.SEAT_FIELD].int()
         for seat in reversed(range(self.players)):
-            key = key * 32 + totals[:, seat] + 10 * soft[:, seat]
+            key = key * (1 << k.CODE_BITS) + totals[:, seat] + k.SOFT_OFFSET * soft[:, seat]
         return key.long()
 
     def situation(self, hands: Sequence[Sequence[int | str]], seat: int) -> tuple[Tensor, Tensor]:
@@ -154,8 +155,8 @@ class TwentyOneRules(Game):
 def _observation(seat: Tensor, codes: Tensor) -> Tensor:
     """Observations `[table, field]` for `seat[table]` and `codes[seat, table]`."""
     seats = torch.arange(len(codes), device=codes.device, dtype=seat.dtype)[:, None]
-    soft = (codes > 21).to(codes.dtype)
-    totals = codes - 10 * soft
+    soft = k.is_soft(codes).to(codes.dtype)
+    totals = codes - k.SOFT_OFFSET * soft
     mine, earlier = seats == seat, totals * (seats < seat)
     best = earlier.amax(0)
     ties = ((earlier == best) & (best > 0)).sum(0, dtype=codes.dtype)

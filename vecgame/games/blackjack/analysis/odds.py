@@ -12,12 +12,14 @@ from torch import Tensor
 
 from vecgame.core import Row
 from vecgame.games.blackjack.charts import layout
+from vecgame.games.blackjack.kernel import dealer_draws
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import add, softness, total, two_cards
 
 CARDS = torch.arange(1, 11)
-KEY_BITS = 50
-KEYS = 1 << 5 * (CARDS - 1)  # the key of each single card
+_COUNT_BITS = 5
+KEY_BITS = _COUNT_BITS * len(CARDS)
+KEYS = 1 << (_COUNT_BITS * (CARDS - 1))  # the key of each single card
 
 OUTCOMES = ("17", "18", "19", "20", "21", "natural", "bust")
 NATURAL, BUST = 5, 6
@@ -25,7 +27,7 @@ NATURAL, BUST = 5, 6
 
 def counts(keys: Tensor) -> Tensor:
     """The sets of cards `[..., card]` that `keys` stand for."""
-    return keys[..., None] // KEYS % 32
+    return (keys[..., None] // KEYS) % (1 << _COUNT_BITS)
 
 
 def shoe(decks: int) -> Tensor:
@@ -77,7 +79,7 @@ def _dealer_hands(game: BlackjackRules) -> list[tuple[Tensor, Tensor]]:
     while drawing:
         hands, drawing = drawing, defaultdict(lambda: np.zeros(len(columns)))
         for (key, hand), orders in hands.items():
-            if rules.dealer_hits >> hand & 1:
+            if dealer_draws(rules, hand):
                 for card in keys:
                     drawing[key + keys[card], add(hand, card)] += orders
             elif key == keys[1] + keys[10]:

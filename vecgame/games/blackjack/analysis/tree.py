@@ -18,16 +18,31 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from vecgame.core import legal_mask
 from vecgame.games.blackjack import kernel as k
 from vecgame.games.blackjack.analysis import odds
 from vecgame.games.blackjack.analysis.odds import CARDS, KEY_BITS, KEYS, counts
 from vecgame.games.blackjack.charts import layout
-from vecgame.games.blackjack.kernel import HIT, SPLIT, STAND
+from vecgame.games.blackjack.kernel import HIT, ONLY_STAND, SPLIT
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import ACE, softness, total, two_cards
+from vecgame.games.packing import legal_if
 from vecgame.policy import View
 
-_HAND = (1 << KEY_BITS) - 1  # the low bits of a key; a node's mates or a legal mask lie above
+# A key has a hand in its low bits, and a tag above them. A situation's tag is its LEGAL word. A
+# node's tag is the card that was split (0 for none), plus _MATE for each mate.
+_HAND, _MATE = (1 << KEY_BITS) - 1, 16
+_DEALS = len(CARDS) ** 2  # the first nodes are the ways to be dealt two cards
+_ACE_AND_TEN = 9  # one of those nodes
+_ACTIONS = len(BlackjackRules.actions)
+
+
+def _tagged(keys: Tensor, tags: Tensor) -> Tensor:
+    return (keys & _HAND) + (tags << KEY_BITS)
+
+
+def _tag(keys: Tensor) -> Tensor:
+    return keys >> KEY_BITS
 
 
 @dataclass(frozen=True)
@@ -57,16 +72,16 @@ class Tree:
         nodes = torch.cat([level.keys for level in self._levels])
         self._settle(nodes, sizes)
 
-        openings = (nodes[:100] & _HAND) + (_opening_masks(game) << KEY_BITS)
+        openings = _tagged(nodes[:_DEALS], _opening_masks(game))
         may_hit = (_points(nodes[sizes[0] :]) < 21) | (not game.player_21_wins)
-        drawn = (nodes[sizes[0] :] & _HAND) + (2**STAND + 2**HIT * may_hit << KEY_BITS)
+        drawn = _tagged(nodes[sizes[0] :], ONLY_STAND | legal_if(HIT, may_hit))
         situations, at = torch.unique(torch.cat([openings.flatten(), drawn]), return_inverse=True)
         self._opening_at = at[: openings.numel()].view(-1, 10, 10)
         self._drawn_at = torch.split(at[openings.numel() :], sizes[1:])
         self.dealt: Tensor = self._opening_at[0]  # the situation of each `[first, second]` card
-        self.dealt_chance: Tensor = self._chance[0][:100].view(10, 10, -1)  # and a column
+        self.dealt_chance: Tensor = self._chance[0][:_DEALS].view(10, 10, -1)  # and a column
         self.hands: Tensor = situations & _HAND
-        self.legal: Tensor = situations[:, None] >> KEY_BITS + torch.arange(5) & 1 == 1
+        self.legal: Tensor = legal_mask(game, _tag(situations))
         self.view = _view(game, self.hands, self.legal)
 
     def _settle(self, nodes: Tensor, sizes: list[int]) -> None:
@@ -76,15 +91,15 @@ class Tree:
         """
         pay, points = payoffs(self._game), _points(nodes)
         endings = odds.endings(self._game, _cards_gone(nodes))
-        dealt = points[:100].masked_fill(points[:100] == 21, k.NATURAL)
+        dealt = points[:_DEALS].masked_fill(points[:_DEALS] == 21, k.NATURAL)
         self._decided = 0.0  # what the rounds that end at the dealer's peek add to the value
         if self._game.constants.peeks:
             naturals = endings[..., odds.NATURAL]
-            self._decided = float(naturals[:100].sum(1) @ pay[dealt, odds.NATURAL])
+            self._decided = float(naturals[:_DEALS].sum(1) @ pay[dealt, odds.NATURAL])
             naturals.zero_()
         self._chance = torch.split(endings.sum(2), sizes)
         self._stand = torch.split(torch.einsum("nco,no->nc", endings, pay[points] + 1), sizes)
-        self._stand_dealt = torch.einsum("nco,no->nc", endings[:100], pay[dealt])
+        self._stand_dealt = torch.einsum("nco,no->nc", endings[:_DEALS], pay[dealt])
         self._double = 2 * (self._levels[0].draw(self._stand[1]) - self._chance[0])
         self._surrender = endings[: sizes[0]] @ pay[k.SURRENDERED]
 
@@ -102,7 +117,7 @@ class Tree:
         hits = self._hits(lambda at, stand, hit: stand.lerp(hit, p_hit.index_select(0, at)))
         values = self._opening_values(hits[0])
         split = self._split(play, values[1:]) * torch.eye(10)[..., None]
-        return values[0] + split[..., None] * (torch.arange(5) == SPLIT)
+        return values[0] + split[..., None] * (torch.arange(_ACTIONS) == SPLIT)
 
     def _hits(self, decide: Callable[[Tensor, Tensor, Tensor], Tensor]) -> list[Tensor]:
         """What a hit returns at each level, if `decide(situations, stand, hit)` follows it."""
@@ -115,7 +130,7 @@ class Tree:
     def _opening_values(self, hit: Tensor) -> Tensor:
         """The values `[mates, first, second, column, action]` of two cards; 0 for a split."""
         chance = self._chance[0]
-        stand = torch.cat([self._stand_dealt, (self._stand[0] - chance)[100:]])
+        stand = torch.cat([self._stand_dealt, (self._stand[0] - chance)[_DEALS:]])
         values = stand, hit - chance, self._double, torch.zeros_like(hit), self._surrender
         return torch.stack(values, 2).view(-1, 10, 10, hit.shape[1], len(values))
 
@@ -135,9 +150,10 @@ class Tree:
         """
         hits = self._hits(lambda _, stand, hit: stand.maximum(hit))
         chance = self.dealt_chance[..., None]
-        values = torch.full((len(self.hands), chance.shape[2], 5), -torch.inf, dtype=torch.float64)
+        shape = len(self.hands), chance.shape[2], _ACTIONS
+        values = torch.full(shape, -torch.inf, dtype=torch.float64)
         for level, at in enumerate(self._drawn_at, 1):
-            unsplit = self._levels[level].keys <= _HAND
+            unsplit = _tag(self._levels[level].keys) == 0
             both = torch.stack([self._stand[level], hits[level]], 2)[unsplit]
             values[at[unsplit], :, :2] = both / self._chance[level][unsplit, :, None] - 1
         values[self._opening_at] = self._opening_values(hits[0])[0] / chance
@@ -148,7 +164,7 @@ class Tree:
 
     def split_21(self) -> Tensor:
         """What an ace and a ten are worth `[column]` after a split, when they are no natural."""
-        return self._stand[0][9] / self._chance[0][9] - 1
+        return self._stand[0][_ACE_AND_TEN] / self._chance[0][_ACE_AND_TEN] - 1
 
 
 def greedy(values: Tensor, legal: Tensor) -> Tensor:
@@ -178,8 +194,8 @@ def _split_hands(most: int) -> Tensor:
 def _levels(game: BlackjackRules, most_mates: int) -> list[_Level]:
     """All nodes by their number of cards. Those with two stand as `[mates, first, second]`."""
     mates = torch.arange(most_mates + 1)[:, None, None]
-    mated = 16 * mates + CARDS[:, None] * (mates > 0)
-    keys = ((mated << KEY_BITS) + KEYS[:, None] + KEYS).flatten()
+    tags = _MATE * mates + CARDS[:, None] * (mates > 0)
+    keys = _tagged(KEYS[:, None] + KEYS, tags).flatten()
     levels = []
     while len(keys):
         fits = (counts(keys) * CARDS).sum(1, keepdim=True) + CARDS <= 21
@@ -187,7 +203,7 @@ def _levels(game: BlackjackRules, most_mates: int) -> list[_Level]:
             left = odds.shoe(game.decks) - _cards_gone(keys)
             fits &= (left > 0) & (left >= 0).all(1, keepdim=True)
         if not game.hit_split_aces:
-            fits &= (keys >> KEY_BITS & 15 != 1)[:, None]
+            fits &= (_tag(keys) % _MATE != 1)[:, None]  # unless aces were split
         drawn, children = torch.unique((keys[:, None] + KEYS)[fits], return_inverse=True)
         levels.append(_Level(keys, children, fits.sum(1).cumsum(0) - fits.sum(1)))
         keys = drawn
@@ -196,8 +212,8 @@ def _levels(game: BlackjackRules, most_mates: int) -> list[_Level]:
 
 def _cards_gone(nodes: Tensor) -> Tensor:
     """The cards `[node, card]` of each hand and its mates."""
-    mated = nodes[:, None] >> KEY_BITS
-    return counts(nodes) + mated // 16 * (mated % 16 == CARDS)
+    mates, split_card = _tag(nodes) // _MATE, _tag(nodes) % _MATE
+    return counts(nodes) + mates[:, None] * (split_card[:, None] == CARDS)
 
 
 def _hand(keys: Tensor) -> Tensor:
@@ -216,14 +232,15 @@ def _opening_masks(game: BlackjackRules) -> Tensor:
     hands = torch.tensor([1, min(2, game.max_split_hands), game.max_split_hands])
     masks = game.opening_actions(*torch.broadcast_tensors(first, second, hands[:, None]))
     if game.constants.casino_naturals:
-        masks[0, total(two_cards(first, second)) == 21] = 2**STAND
+        masks[0, total(two_cards(first, second)) == 21] = ONLY_STAND
     return masks
 
 
 def payoffs(game: BlackjackRules) -> Tensor:
     """What one bet wins `[score, outcome]`, by the simulator's own rule."""
     dealer = [(points, False) for points in range(17, 22)] + [(21, True), (0, False)]
-    pay = [[k.pay(game.constants, score, *end) for end in dealer] for score in range(23)]
+    scores = range(k.NATURAL + 1)
+    pay = [[k.pay(game.constants, score, *end) for end in dealer] for score in scores]
     return torch.tensor(pay).double() / game.scale
 
 

@@ -5,16 +5,17 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.blackjack.rules import FIELDS, BlackjackRules
 
 Cells: TypeAlias = tuple[tuple[str, ...], ...]
 """One of `CODES` for each row and column."""
 
 CODES = ("S", "H", "P", "Ds", "Dh", "Rs", "Rh", "Rp")
 
-HARD = tuple(f"hard {points}" for points in range(4, 22))
-SOFT = tuple(f"soft {points}" for points in range(12, 22))
-UPCARDS = (*map(str, range(2, 11)), "A")
+_LOWEST_HARD, _LOWEST_SOFT, _LOWEST_CARD = 4, 12, 2
+HARD = tuple(f"hard {points}" for points in range(_LOWEST_HARD, 22))
+SOFT = tuple(f"soft {points}" for points in range(_LOWEST_SOFT, 22))
+UPCARDS = (*map(str, range(_LOWEST_CARD, 11)), "A")
 PAIRS = tuple(f"pair {card}" for card in UPCARDS)
 ROWS = HARD + SOFT + PAIRS
 FIRST_PAIR = len(HARD + SOFT)
@@ -31,26 +32,35 @@ def columns_of(game: BlackjackRules) -> tuple[str, ...]:
     return COLUMNS[game.dealer_shows]
 
 
+def _field(observation: Tensor, name: str) -> Tensor:
+    return observation[:, FIELDS.index(name)].long()
+
+
 def total_row(observation: Tensor) -> Tensor:
     """The row of each hand's total."""
-    points, soft = observation[:, 0].long(), observation[:, 1].long()
-    return points - 4 + 10 * soft
+    points, soft = _field(observation, "total"), _field(observation, "soft")
+    return points - _LOWEST_HARD + soft * (len(HARD) + _LOWEST_HARD - _LOWEST_SOFT)
 
 
 def own_row(observation: Tensor) -> Tensor:
     """The row that each hand looks up first: a pair has its own."""
-    points, soft, pair = observation[:, :3].long().unbind(1)
-    return torch.where(pair == 1, FIRST_PAIR + points // 2 - 2 + 5 * soft, total_row(observation))
+    points, soft, pair = (_field(observation, name) for name in ("total", "soft", "pair"))
+    card = points // 2 + 5 * soft  # two aces are a soft 12, and their row is that of an 11
+    return torch.where(pair == 1, card + (FIRST_PAIR - _LOWEST_CARD), total_row(observation))
 
 
 def column(shown: Tensor, soft: Tensor, columns: tuple[str, ...]) -> Tensor:
     """The column for what the dealer shows. A face-up 21, which only stands, gets the last."""
-    position = shown.long() - 2 if columns == UPCARDS else shown.long() - 4 + 9 * soft
+    if columns == UPCARDS:
+        position = shown.long() - _LOWEST_CARD
+    else:
+        first_soft = columns.index(SOFT[0])
+        position = shown.long() - _LOWEST_HARD + soft * (first_soft + _LOWEST_HARD - _LOWEST_SOFT)
     return position.clamp(max=len(columns) - 1)
 
 
 def shown(columns: tuple[str, ...]) -> Tensor:
     """The total that the dealer shows in each column, and whether it is soft."""
     if columns == UPCARDS:
-        return torch.tensor([(points, points == 11) for points in range(2, 12)])
+        return torch.tensor([(points, points == 11) for points in range(_LOWEST_CARD, 12)])
     return torch.tensor([(int(name.split()[1]), name in SOFT) for name in columns])

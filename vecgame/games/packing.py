@@ -1,0 +1,47 @@
+"""Small sets and small numbers, packed into one integer.
+
+A set of seats, ranks or actions has bit `n` on if `n` is a member. Bytes count from the lowest.
+"""
+
+from vecgame.chance import Integers
+from vecgame.core import jitable
+
+BYTE_BITS = 8
+
+
+@jitable
+def byte(word: int, index: int) -> int:
+    return (word >> (BYTE_BITS * index)) & 0xFF
+
+
+@jitable
+def in_byte(value: Integers, index: int) -> Integers:
+    """The word that has `value` in that byte, and 0 in the others."""
+    return value << (BYTE_BITS * index)
+
+
+@jitable
+def has(members: int, member: int) -> int:
+    return (members >> member) & 1
+
+
+@jitable
+def all_below(limit: int) -> int:
+    """The set of the numbers from 0 to `limit` - 1."""
+    return (1 << limit) - 1
+
+
+@jitable
+def without_lowest(members: Integers) -> Integers:
+    return members & (members - 1)
+
+
+@jitable
+def has_several(members: Integers) -> Integers:
+    return (members & (members - 1)) != 0
+
+
+@jitable
+def legal_if(action: int, condition: Integers) -> Integers:
+    """The LEGAL word of `action` alone if the condition holds, and else 0."""
+    return condition * (1 << action)
