@@ -5,36 +5,51 @@ played many times pays for that once. Stacks are equal, so every seat still in t
 one STAKE, and there are no side pots. Words that differ by seat give each seat a byte or a bit.
 """
 
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from vecgame.chance import Integers, below
 from vecgame.core import COUNTER, LEGAL, OWN, SEAT, Row, jitable
+from vecgame.games import pots
 from vecgame.games.holdem import hands
-from vecgame.games.holdem.hands import count
+from vecgame.games.holdem.hands import TEXTURE_BITS, count, rank_of, suit_of
+from vecgame.games.packing import BYTE_BITS, all_below, byte, has, has_several, in_byte, legal_if
 
 ACTIONS = "fold", "call", "min_raise", "half_pot", "pot", "all_in"
 FOLD, CALL, MIN_RAISE, HALF_POT, FULL_POT, ALL_IN = range(6)
 PREFLOP, FLOP, TURN, RIVER = range(4)
 SMALL_BLIND, BIG_BLIND = 5, 10
 SEATS = 6
+DECK, BOARD_CARDS = 52, 5
 
 HIGH_CARD, LOW_CARD, BOARD = range(OWN, OWN + 3)  # a card a byte
 HANDS = OWN + 3  # a word a street: a seat's points or made hand and draw, then the board's texture
 BEATEN_BY = HANDS + 4  # for each seat, the seats that would beat it at a showdown
-PAID = BEATEN_BY + 1  # two words: what each seat has put in, in 16 bits
+PAID = BEATEN_BY + 1  # two words: what each seat has put in, in lanes of PAID_BITS
 (
     POT,
     STAKE,  # the most that any seat has put in, over all streets
     RAISE,  # the smallest raise allowed
     RAISES,  # bets and raises on this street
-    RAISER,  # the bit of the last seat to bet or raise, on any street
+    RAISER,  # the set of the last seat to bet or raise, on any street
     STREET,
-    LIVE,  # a bit for each seat that has not folded
-    WAITING,  # a bit for each seat that has yet to act on the current stake
+    LIVE,  # the set of the seats that have not folded
+    WAITING,  # the set of the seats that have yet to act on the current stake
     WORDS,
 ) = range(PAID + 2, PAID + 11)
 
-_BYTES = 0x0101_0101_0101
+PAID_BITS, SEATS_A_WORD = 16, 4
+_LAST_LANE = SEATS_A_WORD - 1  # masked with this, a seat gives its lane in a word of PAID
+MADE_BITS = 4  # a seat's byte of HANDS has its made hand in these low bits, and its draw above
+
+_EACH_BYTE = 0x0101_0101_0101  # a number times this is that number in each byte
+_CARD_BITS = 6
+_OVERFLOW = 1 << _CARD_BITS  # the bit of a byte that no card reaches
+
+# The column where each part of an observation starts. `HoldemRules.fields` names them all.
+_BETTING, _STARTING_HAND, _MADE_HAND, _OWN_SUITS, _BOARD_RANKS, _BOARD_SUITS, _CHIPS, _BY_SEAT = (
+    accumulate((0, 8, 5, 5, 2, BOARD_CARDS, BOARD_CARDS, 3))
+)
 
 Five: TypeAlias = tuple[int, int, int, int, int]
 
@@ -61,7 +76,8 @@ def blinds(players: int) -> tuple[int, int]:
 @jitable
 def position(players: int, seat: Integers) -> Integers:
     """0 for the button, 1 to 3 for the seats before it, 4 for the big blind and 5 for the small."""
-    return players - 1 - seat + (seat < min(players - 1, 2)) * (6 - max(players, 3))
+    is_blind = seat < min(players - 1, 2)  # heads-up, the small blind counts as the button
+    return players - 1 - seat + is_blind * (SEATS - max(players, 3))
 
 
 @jitable
@@ -82,33 +98,38 @@ def level(stake: Integers) -> Integers:
 def legal(room: Integers, owed: Integers, pot: Integers, least: Integers) -> Integers:
     """The LEGAL word, with `room` chips left after a call. Only all in may use them up."""
     pot = pot + owed
-    sizes = (least < room) * 4 + (pot >> 1 < room) * 8 + (pot < room) * 16 + (room > 0) * 32
-    return sizes + (owed > 0) * 1 + 2
-
-
-@jitable
-def byte(word: int, index: int) -> int:
-    return word >> 8 * index & 255
+    half_pot = pot >> 1
+    raises = legal_if(MIN_RAISE, least < room) + legal_if(HALF_POT, half_pot < room)
+    raises = raises + legal_if(FULL_POT, pot < room) + legal_if(ALL_IN, room > 0)
+    return raises + legal_if(FOLD, owed > 0) + legal_if(CALL, True)
 
 
 @jitable
 def paid(s: Row, seat: int) -> int:
     """The chips that `seat` has put in."""
-    chips: int = (s[PAID] * (seat < 4) | s[PAID + 1] * (seat >= 4)) >> 16 * (seat & 3) & 0xFFFF
+    word = (s[PAID] * (seat < SEATS_A_WORD)) | (s[PAID + 1] * (seat >= SEATS_A_WORD))
+    chips: int = (word >> (PAID_BITS * (seat & _LAST_LANE))) & all_below(PAID_BITS)
     return chips
 
 
 @jitable
 def _pay(s: Row, seat: int, chips: int) -> None:
-    s[PAID] += (chips << 16 * (seat & 3)) * (seat < 4)
-    s[PAID + 1] += (chips << 16 * (seat & 3)) * (seat >= 4)
+    in_lane = chips << (PAID_BITS * (seat & _LAST_LANE))
+    s[PAID] += in_lane * (seat < SEATS_A_WORD)
+    s[PAID + 1] += in_lane * (seat >= SEATS_A_WORD)
     s[POT] += chips
 
 
 @jitable
 def _make_room(cards: int, card: int) -> int:
-    """Move every card from `card` up one place on."""
-    return cards + ((cards + (64 - card) * _BYTES) >> 6 & _BYTES)
+    """Move every card from `card` up one place on. Just those overflow in the sum below."""
+    topped_up = cards + (_OVERFLOW - card) * _EACH_BYTE
+    return cards + ((topped_up >> _CARD_BITS) & _EACH_BYTE)
+
+
+@jitable
+def _first_cards(cards: int, number: int) -> int:
+    return cards & all_below(BYTE_BITS * number)
 
 
 @jitable
@@ -119,25 +140,25 @@ def _draw_cards(r: Constants, s: Row) -> tuple[int, int, int]:
     later places on, and the place where it ends up names the card.
     """
     first = second = board = 0
-    places = 52 - 2 * r.players - 5
+    places = DECK - 2 * r.players - BOARD_CARDS
     for seat in range(r.players):
         one, two = below(s[COUNTER], places + 1), below(s[COUNTER] + 1, places + 2)
-        earlier = (1 << 8 * seat) - 1
-        first = _make_room(_make_room(first, one) & earlier | one << 8 * seat, two)
-        second = _make_room(_make_room(second, one), two) & earlier | two << 8 * seat
+        first = _first_cards(_make_room(first, one), seat) | in_byte(one, seat)
+        first, second = _make_room(first, two), _make_room(second, one)
+        second = _first_cards(_make_room(second, two), seat) | in_byte(two, seat)
         s[COUNTER] += 2
         places += 2
-    for index in range(5):
-        card = below(s[COUNTER], 48 + index)
+    for index in range(BOARD_CARDS):
+        card = below(s[COUNTER], DECK - BOARD_CARDS + 1 + index)
         first, second = _make_room(first, card), _make_room(second, card)
-        board = _make_room(board, card) & (1 << 8 * index) - 1 | card << 8 * index
+        board = _first_cards(_make_room(board, card), index) | in_byte(card, index)
         s[COUNTER] += 1
     return first, second, board
 
 
 @jitable
 def as_set(card: int) -> int:
-    return 1 << (16 * (card & 3) + (card >> 2))
+    return 1 << (hands.LANE_BITS * suit_of(card) + rank_of(card))
 
 
 @jitable
@@ -147,10 +168,12 @@ def _hole(s: Row, seat: int) -> int:
 
 @jitable
 def _describe(r: Constants, s: Row, board: int, more_to_come: bool) -> int:
-    word = hands.texture(board) << 8 * SEATS
+    """The word of HANDS for the street that shows the set of cards `board`."""
+    word = in_byte(hands.texture(board), SEATS)
     for seat in range(r.players):
         hole = _hole(s, seat)
-        word |= (hands.made(hole, board) | hands.draw(hole, board) * more_to_come << 4) << 8 * seat
+        hand = hands.made(hole, board) | ((hands.draw(hole, board) * more_to_come) << MADE_BITS)
+        word |= in_byte(hand, seat)
     return word
 
 
@@ -160,9 +183,10 @@ def _lay_out(r: Constants, s: Row, first: int, second: int, board: int) -> None:
     s[HIGH_CARD] = s[LOW_CARD] = s[HANDS + PREFLOP] = s[BEATEN_BY] = 0
     for seat in range(r.players):
         one, two = byte(first, seat), byte(second, seat)
-        s[HIGH_CARD] |= max(one, two) << 8 * seat
-        s[LOW_CARD] |= min(one, two) << 8 * seat
-        s[HANDS + PREFLOP] |= hands.points(max(one, two), min(one, two)) << 8 * seat
+        high, low = max(one, two), min(one, two)
+        s[HIGH_CARD] |= in_byte(high, seat)
+        s[LOW_CARD] |= in_byte(low, seat)
+        s[HANDS + PREFLOP] |= in_byte(hands.points(high, low), seat)
     s[BOARD] = board
     shown = as_set(byte(board, 0)) | as_set(byte(board, 1))
     for street in range(FLOP, RIVER + 1):  # each street's word moves up to its place
@@ -176,17 +200,22 @@ def _lay_out(r: Constants, s: Row, first: int, second: int, board: int) -> None:
         for back in range(SEATS - 1):
             other = seat - 1 - back
             if other >= 0:
-                s[BEATEN_BY] |= (earlier[back] > mine) << 8 * seat + other
-                s[BEATEN_BY] |= (mine > earlier[back]) << 8 * other + seat
+                s[BEATEN_BY] |= (earlier[back] > mine) << (BYTE_BITS * seat + other)
+                s[BEATEN_BY] |= (mine > earlier[back]) << (BYTE_BITS * other + seat)
         earlier = mine, earlier[0], earlier[1], earlier[2], earlier[3]
+
+
+@jitable
+def first_seat(seats: int) -> int:
+    """The lowest of `seats`, found by counting the empty places below it."""
+    return count(~seats & (seats - 1))
 
 
 @jitable
 def _pass_turn(r: Constants, s: Row, start: int) -> None:
     """Give the turn to the first waiting seat from `start` on, round the table."""
-    later = s[WAITING] >> start << start
-    seats = later if later else s[WAITING]
-    s[SEAT] = count(~seats & seats - 1)
+    later = (s[WAITING] >> start) << start  # the seats before `start` drop out
+    s[SEAT] = first_seat(later if later else s[WAITING])
     s[LEGAL] = legal(r.stack - s[STAKE], s[STAKE] - paid(s, s[SEAT]), s[POT], s[RAISE])
 
 
@@ -203,31 +232,31 @@ def deal(r: Constants, s: Row) -> None:
     _pay(s, small, SMALL_BLIND)
     _pay(s, big, BIG_BLIND)
     s[STAKE] = s[RAISE] = BIG_BLIND
-    s[LIVE] = s[WAITING] = (1 << r.players) - 1
+    s[LIVE] = s[WAITING] = all_below(r.players)
     _pass_turn(r, s, big + 1)
 
 
 @jitable
 def step(r: Constants, s: Row, action: int) -> None:
     seat = s[SEAT]
-    before = paid(s, seat)
+    actor, before = 1 << seat, paid(s, seat)  # the set of this seat alone, and its chips so far
     if action > CALL:
         pot = s[POT] + s[STAKE] - before
         if action == ALL_IN:
             s[RAISE] = r.stack - s[STAKE]
         elif action != MIN_RAISE:
-            s[RAISE] = pot >> 1 if action == HALF_POT else pot
+            s[RAISE] = (pot >> 1) if action == HALF_POT else pot
         s[STAKE] += s[RAISE]
         s[RAISES] += 1
-        s[RAISER], s[WAITING] = 1 << seat, s[LIVE]
+        s[RAISER], s[WAITING] = actor, s[LIVE]
     if action == FOLD:
-        s[LIVE] ^= 1 << seat
+        s[LIVE] ^= actor
     else:
         _pay(s, seat, s[STAKE] - before)
-    s[WAITING] ^= 1 << seat
+    s[WAITING] ^= actor
 
     last_street = s[STREET] == RIVER or s[STAKE] == r.stack
-    if s[LIVE] & s[LIVE] - 1 == 0 or (s[WAITING] == 0 and last_street):
+    if not has_several(s[LIVE]) or (s[WAITING] == 0 and last_street):
         s[LEGAL] = 0
     elif s[WAITING]:
         _pass_turn(r, s, seat + 1)
@@ -243,16 +272,22 @@ def settle(r: Constants, s: Row) -> None:
 
 
 @jitable
+def _is_unbeaten(s: Row, seat: int) -> bool:
+    """Whether no seat that is still in the hand has better cards than `seat`."""
+    better: int = byte(s[BEATEN_BY], seat) & s[LIVE]
+    return better == 0
+
+
+@jitable
 def payoff(r: Constants, s: Row, seat: int) -> int:
-    if s[LIVE] >> seat & 1 == 0 or byte(s[BEATEN_BY], seat) & s[LIVE]:
+    if not (has(s[LIVE], seat) and _is_unbeaten(s, seat)):
         return -paid(s, seat)
     winners = 0
     for other in range(SEATS):
-        winners |= (byte(s[BEATEN_BY], other) & s[LIVE] == 0) << other
+        winners |= _is_unbeaten(s, other) << other
     winners &= s[LIVE]
-    # 60 / winners, a byte each, times 2^32 / 60: exact for any pot, and quicker than a division.
-    share: int = s[POT] * byte(0x0A0C0F141E3C00, count(winners)) * 71582789 >> 32
-    if winners & (1 << seat) - 1 == 0:
+    share = pots.share(s[POT], count(winners))
+    if (winners & all_below(seat)) == 0:  # the first winner also gets the odd chips
         share = s[POT] - share * (count(winners) - 1)
     return share - paid(s, seat)
 
@@ -261,12 +296,13 @@ def payoff(r: Constants, s: Row, seat: int) -> int:
 def betting(r: Constants, s: Row) -> tuple[int, int, int, int, int, int, int, int]:
     """The observation from `street` to `stake`."""
     seat = s[SEAT]
-    raiser = (s[RAISER] != 0) * 1 + (s[RAISER] & ~(1 << seat) != 0)
+    others = ~(1 << seat)
+    raiser = (s[RAISER] != 0) * 1 + ((s[RAISER] & others) != 0)  # nobody, this seat or another
     return (
         s[STREET],
         position(r.players, seat),
-        count(s[LIVE] & ~(1 << seat)),
-        count(s[LIVE] >> seat + 1),
+        count(s[LIVE] & others),
+        count(s[LIVE] >> (seat + 1)),  # the opponents in later seats
         min(s[RAISES], 3),
         raiser,
         price(s[STAKE] - paid(s, seat), s[POT]),
@@ -278,40 +314,53 @@ def betting(r: Constants, s: Row) -> tuple[int, int, int, int, int, int, int, in
 def starting_hand(s: Row) -> Five:
     """The observation from `points` to `suited`."""
     high, low = byte(s[HIGH_CARD], s[SEAT]), byte(s[LOW_CARD], s[SEAT])
-    gap, suited = min((high >> 2) - (low >> 2), 4), ((high ^ low) & 3 == 0) * 1
-    return byte(s[HANDS + PREFLOP], s[SEAT]), high >> 2, low >> 2, gap, suited
+    gap, suited = min(rank_of(high) - rank_of(low), 4), (suit_of(high) == suit_of(low)) * 1
+    return byte(s[HANDS + PREFLOP], s[SEAT]), rank_of(high), rank_of(low), gap, suited
 
 
 @jitable
 def made_hand(s: Row) -> Five:
     """The observation from `made` to `board_paired`."""
-    word = s[HANDS + FLOP] * (s[STREET] == FLOP) | s[HANDS + TURN] * (s[STREET] == TURN)
+    word = (s[HANDS + FLOP] * (s[STREET] == FLOP)) | (s[HANDS + TURN] * (s[STREET] == TURN))
     word |= s[HANDS + RIVER] * (s[STREET] == RIVER)
     mine, board = byte(word, s[SEAT]), byte(word, SEATS)
-    return mine & 15, mine >> 4, board & 3, board >> 2 & 3, board >> 4
+    made, draw = mine & all_below(MADE_BITS), mine >> MADE_BITS
+    suited, rest = board & all_below(TEXTURE_BITS), board >> TEXTURE_BITS
+    return made, draw, suited, rest & all_below(TEXTURE_BITS), rest >> TEXTURE_BITS
+
+
+@jitable
+def _write(out: Row, start: int, values: tuple[int, ...]) -> None:
+    for offset in range(len(values)):
+        out[start + offset] = values[offset]
 
 
 @jitable
 def observe(r: Constants, s: Row, out: Row) -> None:
     seat = s[SEAT]
-    out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = betting(r, s)
-    out[8], out[9], out[10], out[11], out[12] = starting_hand(s)
-    out[13], out[14], out[15], out[16], out[17] = made_hand(s)
-    out[18], out[19] = byte(s[HIGH_CARD], seat) & 3, byte(s[LOW_CARD], seat) & 3
-    for index in range(5):
+    _write(out, _BETTING, betting(r, s))
+    _write(out, _STARTING_HAND, starting_hand(s))
+    _write(out, _MADE_HAND, made_hand(s))
+    out[_OWN_SUITS] = suit_of(byte(s[HIGH_CARD], seat))
+    out[_OWN_SUITS + 1] = suit_of(byte(s[LOW_CARD], seat))
+    for index in range(BOARD_CARDS):
         card, shown = byte(s[BOARD], index), index < board_cards(s[STREET])
-        out[20 + index], out[25 + index] = ((card >> 2) + 1) * shown, ((card & 3) + 1) * shown
-    out[30], out[31], out[32] = s[POT], s[STAKE] - paid(s, seat), s[RAISE]
+        out[_BOARD_RANKS + index] = (rank_of(card) + 1) * shown
+        out[_BOARD_SUITS + index] = (suit_of(card) + 1) * shown
+    out[_CHIPS], out[_CHIPS + 1], out[_CHIPS + 2] = s[POT], s[STAKE] - paid(s, seat), s[RAISE]
     for place in range(r.players):
-        other = seat + place - r.players * (seat + place >= r.players)
-        out[33 + place], out[33 + r.players + place] = paid(s, other), s[LIVE] >> other & 1
+        other = seat + place - r.players * (seat + place >= r.players)  # round the table
+        out[_BY_SEAT + place] = paid(s, other)
+        out[_BY_SEAT + r.players + place] = has(s[LIVE], other)
 
 
 @jitable
 def _exchange(cards: int, one: int, other: int) -> int:
     """Give two cards each other's places."""
-    differ = (cards ^ one * _BYTES) + 63 * _BYTES & (cards ^ other * _BYTES) + 63 * _BYTES
-    return cards ^ (~differ >> 6 & _BYTES) * (one ^ other)
+    brim = (_OVERFLOW - 1) * _EACH_BYTE  # added to this, any byte but 0 overflows
+    not_one, not_other = (cards ^ (one * _EACH_BYTE)) + brim, (cards ^ (other * _EACH_BYTE)) + brim
+    is_either = (~(not_one & not_other) >> _CARD_BITS) & _EACH_BYTE
+    return cards ^ (is_either * (one ^ other))
 
 
 @jitable
@@ -327,4 +376,4 @@ def redraw(r: Constants, s: Row) -> None:
             dealt, seen = byte(board, place - 2), byte(s[BOARD], place - 2)
         first, second = _exchange(first, dealt, seen), _exchange(second, dealt, seen)
         board = _exchange(board, dealt, seen)
-    _lay_out(r, s, first, second, board & (1 << 40) - 1)
+    _lay_out(r, s, first, second, _first_cards(board, BOARD_CARDS))

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vecgame.core import LEGAL, SEAT
+from vecgame.core import LEGAL, SEAT, allows
 from vecgame.games.holdem import hands
 from vecgame.games.holdem import kernel as k
 from vecgame.games.holdem.rules import HoldemRules
+from vecgame.games.packing import byte, has
 from vecgame.narrator import Narrator
 
 _FIELDS = (
@@ -21,6 +22,7 @@ _FIELDS = (
     "actions",
     "finishing_stacks",
 )
+_RANKS, _SUITS = "23456789TJQKA", "cdhs"
 _STREETS = "Preflop", "Flop", "Turn", "River"
 _POSITIONS = "button", "cutoff", "hijack", "under the gun", "big blind", "small blind"
 _CATEGORIES = (
@@ -66,8 +68,8 @@ class HoldemNarrator(Narrator):
 
     def _showdown(self, s: Any) -> list[int]:
         """The seats that show their cards, starting with the last street's last raiser."""
-        live = [seat for seat in self._seats if s[k.LIVE] >> seat & 1]
-        first = s[k.RAISER].bit_length() - 1 if s[k.RAISES] else 0
+        live = [seat for seat in self._seats if has(s[k.LIVE], seat)]
+        first = k.first_seat(s[k.RAISER]) if s[k.RAISES] else 0
         return sorted(live, key=lambda seat: seat < first) if len(live) > 1 and not s[LEGAL] else []
 
     def record(self, words: list[int], actions: list[int]) -> dict[str, Any]:
@@ -100,7 +102,8 @@ class HoldemNarrator(Narrator):
                 file.write(f"[{number}]\n")
                 for key, value in record.items():
                     # PHH wants an underscore before keys of one's own. This JSON is also TOML.
-                    file.write(f"{'_' * (key not in _FIELDS)}{key} = {json.dumps(value)}\n")
+                    name = key if key in _FIELDS else f"_{key}"
+                    file.write(f"{name} = {json.dumps(value)}\n")
                 file.write("\n")
         return path
 
@@ -131,7 +134,7 @@ class HoldemNarrator(Narrator):
         line = f"Pot {s[k.POT]}, your stack {self._rules.stack - k.paid(s, seat)}."
         costs = []
         for action, name in enumerate(k.ACTIONS):
-            if s[SEAT] == seat and action != k.FOLD and s[LEGAL] >> action & 1:
+            if s[SEAT] == seat and action != k.FOLD and allows(s[LEGAL], action):
                 after: Any = list(s)
                 k.step(self._rules, after, action)
                 costs.append(f"{name} {after[k.POT] - s[k.POT] or '0 (check)'}")
@@ -144,16 +147,16 @@ def _told(move: _Move) -> str:
     if move.action == k.CALL:
         return f"calls {move.owed}" if move.owed else "checks"
     verb = "raises to" if move.owed or move.street == k.PREFLOP else "bets"
-    return f"{verb} {move.to}" + " (all in)" * (move.action == k.ALL_IN)
+    return f"{verb} {move.to}" + (" (all in)" if move.action == k.ALL_IN else "")
 
 
 def _hole(s: Any, seat: int) -> list[int]:
-    return [k.byte(s[k.HIGH_CARD], seat), k.byte(s[k.LOW_CARD], seat)]
+    return [byte(s[k.HIGH_CARD], seat), byte(s[k.LOW_CARD], seat)]
 
 
 def _board(s: Any, street: int) -> list[int]:
-    return [k.byte(s[k.BOARD], index) for index in range(k.board_cards(street))]
+    return [byte(s[k.BOARD], index) for index in range(k.board_cards(street))]
 
 
 def _text(cards: list[int], between: str = "") -> str:
-    return between.join("23456789TJQKA"[card >> 2] + "cdhs"[card & 3] for card in cards)
+    return between.join(_RANKS[hands.rank_of(card)] + _SUITS[hands.suit_of(card)] for card in cards)

@@ -12,6 +12,9 @@ from vecgame.checks import Range
 from vecgame.core import COUNTER, LEGAL, SEAT, Game
 from vecgame.games.holdem import hands
 from vecgame.games.holdem import kernel as k
+from vecgame.games.holdem.hands import rank_of, suit_of
+from vecgame.games.holdem.kernel import BOARD_CARDS, PAID_BITS, SEATS_A_WORD
+from vecgame.games.packing import BYTE_BITS, all_below, has_several, in_byte
 
 # The first fields of the observation, with their sizes. docs/holdem.md explains them.
 BETTING = {
@@ -33,6 +36,8 @@ MADE_HAND = {
     "board_paired": 3,
 }
 SUMMARY = BETTING | STARTING_HAND | MADE_HAND
+
+_LAP = 8  # places in a queue for one trip round the table: a power of two, so a mask drops laps
 
 
 @dataclass(frozen=True)
@@ -84,19 +89,21 @@ class HoldemRules(Game):
         return k.Constants(self.players, self.stack)
 
     def _paid(self, s: Tensor) -> Tensor:
-        return torch.cat([_unpack(s[k.PAID], 4, 16), _unpack(s[k.PAID + 1], 2, 16)])[: self.players]
+        first = _unpack(s[k.PAID], SEATS_A_WORD, PAID_BITS)
+        rest = _unpack(s[k.PAID + 1], k.SEATS - SEATS_A_WORD, PAID_BITS)
+        return torch.cat([first, rest])[: self.players]
 
     def _pay(self, s: Tensor, chips: Tensor) -> None:
         """Put `chips[seat, table]` into the pot."""
-        s[k.PAID] += _pack(chips[:4], 16)
-        if self.players > 4:
-            s[k.PAID + 1] += _pack(chips[4:], 16)
+        s[k.PAID] += _pack(chips[:SEATS_A_WORD], PAID_BITS)
+        if self.players > SEATS_A_WORD:
+            s[k.PAID + 1] += _pack(chips[SEATS_A_WORD:], PAID_BITS)
         s[k.POT] += chips.sum(0)
 
     def _draw_cards(self, s: Tensor) -> Tensor:
         """Different cards `[card, table]`: two for each seat in turn, then the board."""
-        order = _numbers(2 * self.players + 5, s)
-        cards = below(s[COUNTER] + order, 53 - len(order) + order)
+        order = _numbers(2 * self.players + BOARD_CARDS, s)
+        cards = below(s[COUNTER] + order, k.DECK + 1 - len(order) + order)
         for drawn in range(1, len(order)):
             cards[:drawn] += cards[:drawn] >= cards[drawn]
         s[COUNTER] += len(order)
@@ -104,26 +111,28 @@ class HoldemRules(Game):
 
     def _lay_out(self, s: Tensor, cards: Tensor) -> None:
         """Set every word that depends on the cards."""
-        first, second = cards[:-5:2], cards[1:-5:2]
+        first, second, board_cards = _parts(cards)
         high, low = first.maximum(second), first.minimum(second)
-        s[k.HIGH_CARD], s[k.LOW_CARD], s[k.BOARD] = _pack(high), _pack(low), _pack(cards[-5:])
+        s[k.HIGH_CARD], s[k.LOW_CARD], s[k.BOARD] = _pack(high), _pack(low), _pack(board_cards)
         s[k.HANDS + k.PREFLOP] = _pack(hands.points(high, low))
-        sets = as_sets(cards)
-        hole, board = sets[:-5:2] | sets[1:-5:2], sets[-5] | sets[-4]
-        for street, card in enumerate(sets[-3:], k.FLOP):
+        first_sets, second_sets, board_sets = _parts(as_sets(cards))
+        hole, board = first_sets | second_sets, board_sets[0] | board_sets[1]
+        for street, card in enumerate(board_sets[2:], k.FLOP):
             board = board | card
             hand = hands.made(hole, board)
             if street < k.RIVER:
-                hand |= hands.draw(hole, board) << 4
-            s[k.HANDS + street] = _pack(hand) | hands.texture(board) << 8 * k.SEATS
+                hand |= hands.draw(hole, board) << k.MADE_BITS
+            s[k.HANDS + street] = _pack(hand) | in_byte(hands.texture(board), k.SEATS)
         strength = hands.strength(hole | board)
         s[k.BEATEN_BY] = _pack(_pack((strength[:, None] > strength).long(), 1))
 
     def _pass_turn(self, s: Tensor, start: Tensor | int, goes_on: Tensor) -> None:
         """Give the turn to the first waiting seat from `start` on, round the table."""
         seats = _numbers(self.players, s)
-        queue = seats + 8 * (seats < start) + 16 * (1 - _unpack(s[k.WAITING], self.players, 1))
-        s[SEAT] = (queue.amin(0) & 7).where(goes_on, s[SEAT])
+        has_acted = 1 - _unpack(s[k.WAITING], self.players, 1)
+        laps = (seats < start) + 2 * has_acted  # a seat that has acted goes behind all others
+        queue = seats + _LAP * laps
+        s[SEAT] = (queue.amin(0) & (_LAP - 1)).where(goes_on, s[SEAT])
         owed = s[k.STAKE] - _own(self._paid(s), s)
         s[LEGAL] = k.legal(self.stack - s[k.STAKE], owed, s[k.POT], s[k.RAISE]) * goes_on
 
@@ -132,24 +141,24 @@ class HoldemRules(Game):
         seats, (small, big) = _numbers(self.players, s), k.blinds(self.players)
         self._pay(s, (seats == small) * k.SMALL_BLIND + (seats == big) * k.BIG_BLIND)
         s[k.STAKE] = s[k.RAISE] = k.BIG_BLIND
-        s[k.LIVE] = s[k.WAITING] = (1 << self.players) - 1
+        s[k.LIVE] = s[k.WAITING] = all_below(self.players)
         self._pass_turn(s, big + 1, s[k.LIVE] != 0)
 
     def step(self, s: Tensor, action: Tensor) -> None:
         acting = (_numbers(self.players, s) == s[SEAT]).long()
-        bit, before = _pack(acting, 1), _own(self._paid(s), s)
+        actor, before = _pack(acting, 1), _own(self._paid(s), s)
         folds, raises = action == k.FOLD, action > k.CALL
         pot = s[k.POT] + s[k.STAKE] - before
         size = (pot >> 1).where(action == k.HALF_POT, pot.where(action == k.FULL_POT, s[k.RAISE]))
         s[k.RAISE] = (self.stack - s[k.STAKE]).where(action == k.ALL_IN, size)
         s[k.STAKE] += s[k.RAISE] * raises
         s[k.RAISES] += raises
-        s[k.RAISER] = bit.where(raises, s[k.RAISER])
-        s[k.LIVE] ^= bit * folds
-        s[k.WAITING] = s[k.LIVE].where(raises, s[k.WAITING]) ^ bit
+        s[k.RAISER] = actor.where(raises, s[k.RAISER])
+        s[k.LIVE] ^= actor * folds
+        s[k.WAITING] = s[k.LIVE].where(raises, s[k.WAITING]) ^ actor
         self._pay(s, acting * ((s[k.STAKE] - before) * ~folds))
 
-        matched, contested = s[k.WAITING] == 0, s[k.LIVE] & s[k.LIVE] - 1 != 0
+        matched, contested = s[k.WAITING] == 0, has_several(s[k.LIVE])
         next_street = contested & matched & (s[k.STREET] < k.RIVER) & (s[k.STAKE] < self.stack)
         s[k.STREET] += next_street
         s[k.WAITING] += s[k.LIVE] * next_street
@@ -158,7 +167,7 @@ class HoldemRules(Game):
         self._pass_turn(s, (s[SEAT] + 1) * ~next_street, contested & (s[k.WAITING] != 0))
 
     def payoffs(self, s: Tensor) -> Tensor:
-        unbeaten = _unpack(s[k.BEATEN_BY], self.players) & s[k.LIVE] == 0
+        unbeaten = (_unpack(s[k.BEATEN_BY], self.players) & s[k.LIVE]) == 0
         wins = _unpack(s[k.LIVE], self.players, 1) * unbeaten
         winners = wins.sum(0).clamp(min=1)
         odd_chips = (s[k.POT] % winners) * (wins.cumsum(0) == 1)
@@ -180,35 +189,41 @@ class HoldemRules(Game):
         now = (s[k.HANDS + k.FLOP : k.BEATEN_BY] * (_numbers(3, s) + k.FLOP == s[k.STREET])).sum(0)
         words = s[k.HIGH_CARD], s[k.LOW_CARD], s[k.HANDS + k.PREFLOP], now
         high, low, points, hand = (_own(_unpack(word, self.players), s) for word in words)
-        gap, suited = ((high >> 2) - (low >> 2)).clamp(max=4), ((high ^ low) & 3 == 0).long()
-        starting = points, high >> 2, low >> 2, gap, suited
-        made = hand & 15, hand >> 4, *_unpack(now >> 8 * k.SEATS, 3, 2)
-        board, shown = _unpack(s[k.BOARD], 5), _numbers(5, s) < k.board_cards(s[k.STREET])
-        cards = high & 3, low & 3, *((board >> 2) + 1) * shown, *((board & 3) + 1) * shown
+        high_rank, low_rank = rank_of(high), rank_of(low)
+        gap, suited = (high_rank - low_rank).clamp(max=4), (suit_of(high) == suit_of(low)).long()
+        starting = points, high_rank, low_rank, gap, suited
+        texture = _unpack(now >> (BYTE_BITS * k.SEATS), 3, hands.TEXTURE_BITS)
+        made = hand & all_below(k.MADE_BITS), hand >> k.MADE_BITS
+        board = _unpack(s[k.BOARD], BOARD_CARDS)
+        shown = _numbers(BOARD_CARDS, s) < k.board_cards(s[k.STREET])
+        ranks, suits = (rank_of(board) + 1) * shown, (suit_of(board) + 1) * shown
+        cards = suit_of(high), suit_of(low), *ranks, *suits
         leftward = (seats + s[SEAT]) % self.players
         chips = s[k.POT], owed, s[k.RAISE], *paid.gather(0, leftward), *live.gather(0, leftward)
-        return torch.stack([*betting, *starting, *made, *cards, *chips]).T.contiguous()
+        return torch.stack([*betting, *starting, *made, *texture, *cards, *chips]).T.contiguous()
 
     def redraw(self, s: Tensor) -> None:
         """Deal afresh, then exchange each card that the seat has seen back into its place."""
         cards = self._draw_cards(s)
 
         def exchange(dealt: Tensor, seen: Tensor) -> Tensor:
-            return cards ^ ((cards == dealt) | (cards == seen)) * (dealt ^ seen)
+            is_either = (cards == dealt) | (cards == seen)
+            return cards ^ (is_either * (dealt ^ seen))
 
         for place, word in enumerate((k.HIGH_CARD, k.LOW_CARD)):
-            cards = exchange(_own(cards[place:-5:2], s), _own(_unpack(s[word], self.players), s))
-        for place, seen in enumerate(_unpack(s[k.BOARD], 5)):
-            dealt = cards[place - 5]
+            dealt = _own(_parts(cards)[place], s)
+            cards = exchange(dealt, _own(_unpack(s[word], self.players), s))
+        for place, seen in enumerate(_unpack(s[k.BOARD], BOARD_CARDS)):
+            dealt = cards[place - BOARD_CARDS]
             cards = exchange(dealt, seen.where(place < k.board_cards(s[k.STREET]), dealt))
         self._lay_out(s, cards)
 
 
 def as_sets(cards: Tensor) -> Tensor:
     """Each card as a set of one. This shifts by constants only, which every device gets right."""
-    place, bit = 16 * (cards & 3) + (cards >> 2), torch.ones_like(cards)
+    place, bit = hands.LANE_BITS * suit_of(cards) + rank_of(cards), torch.ones_like(cards)
     for shift in (1, 2, 4, 8, 16, 32):
-        bit = (bit << shift).where(place & shift != 0, bit)
+        bit = (bit << shift).where((place & shift) != 0, bit)
     return bit
 
 
@@ -217,12 +232,17 @@ def _numbers(count: int, s: Tensor) -> Tensor:
     return torch.arange(count, device=s.device)[:, None]
 
 
-def _pack(lanes: Tensor, width: int = 8) -> Tensor:
-    return torch.stack([value << width * lane for lane, value in enumerate(lanes)]).sum(0)
+def _parts(cards: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """From the cards of a deal: every seat's first, every seat's second, and the board."""
+    return cards[:-BOARD_CARDS:2], cards[1:-BOARD_CARDS:2], cards[-BOARD_CARDS:]
 
 
-def _unpack(word: Tensor, lanes: int, width: int = 8) -> Tensor:
-    return torch.stack([word >> width * lane for lane in range(lanes)]) & (1 << width) - 1
+def _pack(lanes: Tensor, width: int = BYTE_BITS) -> Tensor:
+    return torch.stack([value << (width * lane) for lane, value in enumerate(lanes)]).sum(0)
+
+
+def _unpack(word: Tensor, lanes: int, width: int = BYTE_BITS) -> Tensor:
+    return torch.stack([word >> (width * lane) for lane in range(lanes)]) & all_below(width)
 
 
 def _own(by_seat: Tensor, s: Tensor) -> Tensor:
