@@ -21,6 +21,7 @@ __all__ = ["below", "bits"]
 Integers = TypeVar("Integers", int, Tensor)
 
 STRIDE = 4099  # more than the draws or decisions of any shoe; odd, so that low bits vary too
+_FRACTION_BITS, _DROPPED_BITS = 53, 11  # a `fraction` is the top 53 of an output's 64 bits
 
 _GAMMA = 0x9E3779B97F4A7C15 - 2**64
 _FIRST = 0xBF58476D1CE4E5B9 - 2**64
@@ -55,7 +56,7 @@ def _wrapped_in_a_kernel(x: Any, factor: Any) -> Any:
 
 @jitable
 def _shift(x: Integers, by: int) -> Integers:
-    """A logical right shift of signed integers."""
+    """A right shift that fills in zeros, where `>>` would copy the sign."""
     return (x >> by) & ((1 << (64 - by)) - 1)
 
 
@@ -71,13 +72,13 @@ def bits(counter: Integers) -> Integers:
 @jitable
 def fraction(counter: Integers) -> Integers:
     """A number in `[0, 1)`, times 2^53."""
-    return _shift(bits(counter), 11)
+    return _shift(bits(counter), _DROPPED_BITS)
 
 
 @jitable
 def scaled(part: Integers, n: Integers | int) -> Integers:
     """That `fraction` of n, rounded down."""
-    return (part * n) >> 53
+    return (part * n) >> _FRACTION_BITS
 
 
 @jitable
@@ -109,13 +110,13 @@ def sample_start(base: Integers, sample: Integers, spacing: int) -> Integers:
     """
     if spacing == 0:
         return base + sample * STRIDE
-    first_draw = (fraction(base) + sample * spacing) & (2**53 - 1)
-    return _counter_with(wrapped(first_draw, 1 << 11))
+    first_draw = (fraction(base) + sample * spacing) & ((1 << _FRACTION_BITS) - 1)  # wraps at 1
+    return _counter_with(wrapped(first_draw, 1 << _DROPPED_BITS))
 
 
 def even_spacing(samples: int) -> int:
     """The distance between neighbours, among so many numbers that are like a `fraction`."""
-    return 2**53 // samples
+    return (1 << _FRACTION_BITS) // samples
 
 
 @lru_cache(maxsize=64)

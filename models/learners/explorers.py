@@ -3,7 +3,7 @@
 A network's choice at an observation is boiled down to one byte, its entry: the best action, and how
 likely a game is to pause there and be studied. Close decisions pause most often, since the others
 are soon learned. Where a game can list its observations, the network runs once for each, and a
-kernel plays from the table of entries.
+kernel plays from that lookup of entries.
 """
 
 from collections.abc import Sequence
@@ -25,10 +25,16 @@ from vecgame.policy import Lookup, View, certainly
 
 # An entry is an action plus _ACTIONS times a level.
 # A game pauses there with the chance (level - 1/2) / _LEVELS, and at level 0 never.
-_ACTIONS, _LEVELS = 8, 32
+_ACTION_BITS, _LEVEL_BITS = 3, 5
+_ACTIONS, _LEVELS = 1 << _ACTION_BITS, 1 << _LEVEL_BITS
+_ENTRY_MASK = _ACTIONS * _LEVELS - 1
 # A young network can be sure of a wrong action, so at first clear decisions get a higher level.
 _EARLY_LEVEL, _EARLY_GAMES = 3, 2_000_000
 _WANDER = 16  # at one decision in this many, one of the eight actions is tried if it is legal
+# One random number serves a decision. Its lowest bits say whether to pause, the next ones name a
+# random action, and the ones after those say whether to try that action.
+_PAUSE_BITS = _LEVEL_BITS + 1  # one more than a level has, to count in half levels
+_WANDER_SHIFT = _PAUSE_BITS + _ACTION_BITS
 
 
 class Rows(NamedTuple):
@@ -56,28 +62,26 @@ def _best_action(entry: Integers) -> Integers:
     return entry & (_ACTIONS - 1)
 
 
-# One random number serves a decision: bits 0 to 5 pause it, 6 to 8 name an action, 9 to 12 try it.
-
-
 @jitable
-def _pauses(entry: Integers, chance: Integers) -> Any:
-    return (chance & (2 * _LEVELS - 1)) < 2 * (entry >> 3) - 1
+def _pauses(entry: Integers, chance: Integers) -> Integers:
+    level, half_levels = entry >> _ACTION_BITS, chance & ((1 << _PAUSE_BITS) - 1)
+    return half_levels < 2 * level - 1
 
 
 @jitable
 def _random_action(chance: Integers) -> Integers:
-    return (chance >> 6) & (_ACTIONS - 1)
+    return (chance >> _PAUSE_BITS) & (_ACTIONS - 1)
 
 
 @jitable
-def _wanders(chance: Integers) -> Any:
-    return ((chance >> 9) & (_WANDER - 1)) == 0
+def _wanders(chance: Integers) -> Integers:
+    return ((chance >> _WANDER_SHIFT) & (_WANDER - 1)) == 0
 
 
 def _follow(kernel: Any) -> drivers.Decide:
     @jitable
-    def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
-        action: int = _best_action(table[player, kernel.index(r, s)])
+    def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
+        action: int = _best_action(lookups[player, kernel.index(r, s)])
         return action
 
     return decide
@@ -85,9 +89,9 @@ def _follow(kernel: Any) -> drivers.Decide:
 
 def _explore(kernel: Any) -> drivers.Decide:
     @jitable
-    def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
+    def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
         # The mask makes it signed. Numba compares signed with unsigned integers in float64.
-        entry: int = table[player, kernel.index(r, s)] & 255
+        entry: int = lookups[player, kernel.index(r, s)] & _ENTRY_MASK
         chance = bits(counter)
         if _pauses(entry, chance):
             return drivers.PAUSE
@@ -102,7 +106,7 @@ class Explorers:
     """A team of networks that takes its best actions, and collects rows to learn from.
 
     `focus` is the gap in value, in stakes, at which a decision is close. `redraws` is the number of
-    playouts of each action. With tables and a kernel, nothing here waits for a GPU.
+    playouts of each action. With lookups and a kernel, nothing here waits for a GPU.
     """
 
     def __init__(
@@ -153,8 +157,8 @@ class Explorers:
 
     def _tabulate(self) -> None:
         views, places = self._listing
-        for table, network in zip(self.tables, self._networks, strict=True):
-            table[places] = map_values(self._entries, network, views)
+        for lookup, network in zip(self.tables, self._networks, strict=True):
+            lookup[places] = map_values(self._entries, network, views)
 
     def tabulate_blank(self) -> None:
         """Take the first legal action and often pause: as good as untrained networks, and free."""
@@ -164,7 +168,7 @@ class Explorers:
             self.tables[:, places] = first_legal + _ACTIONS * (_LEVELS // 4)
 
     def lookup(self, player: int) -> Lookup:
-        """The best actions of one player's table, as a policy."""
+        """The best actions of one player's lookup, as a policy."""
         views, places = self._listing
         action = _best_action(self.tables[player].index_select(0, places))
         return Lookup(self._setup.game, certainly(action, views))

@@ -3,6 +3,7 @@
 A driver is given a game's kernel module and a `decide` function, and returns the body for one
 worker. The body visits tables `i, i + stride, ...` below `stop`. It copies a table into the scratch
 words `s`, which the compiler keeps in registers because every index into them is a constant.
+A lookup is a policy stored for every observation, at the place that the kernel's `index` gives.
 """
 
 from collections.abc import Callable
@@ -20,33 +21,34 @@ Body: TypeAlias = Callable[[int, int, int, int, Row, Any, Any], None]
 Driver: TypeAlias = Callable[[Any, Any], Body]
 
 PAUSE = -1
-LOOK, DEAL, STEP, STEP_AND_DEAL = range(4)
-SAMPLE_BITS = 24
+LOOK, DEAL, STEP, STEP_AND_DEAL = range(4)  # the modes of `advance`
+SAMPLE_BITS = 24  # a probability is stored as a whole number, times 2^SAMPLE_BITS
+_LARGEST_INDEX = (1 << 47) - 1
 
-# What `play` adds up, over shoes that had n games with a total payoff of x.
+# What `play` adds up, over shoes that had n games with a total payoff of x. SUMS counts them.
 N, X, XX, XN, NN, WINS, SUMS = range(7)
 
 
 def greedy(kernel: Any) -> Decide:
-    """Decides by `table[player, index]`, which holds an action."""
+    """Decides by `lookups[player, index]`, which holds an action."""
 
     @jitable
-    def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
-        action: int = table[player, _natural(kernel.index(r, s))]
+    def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
+        action: int = lookups[player, _not_negative(kernel.index(r, s))]
         return action
 
     return decide
 
 
 def sampled(kernel: Any) -> Decide:
-    """Decides by `table[player, index, action]`, which holds cumulative probabilities."""
+    """Decides by `lookups[player, index, action]`, which holds cumulative probabilities."""
 
     @jitable
-    def decide(r: Any, s: Row, table: Row, player: int, counter: int) -> int:
+    def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
         key, action = kernel.index(r, s), 0
         chance = _sampling_number(counter)
-        for column in range(table.shape[2]):
-            action += chance >= table[player, key, column]
+        for column in range(lookups.shape[2]):
+            action += chance >= lookups[player, key, column]
         return action
 
     return decide
@@ -64,9 +66,9 @@ def _sampling_number(counter: Integers) -> Integers:
 
 
 @jitable
-def _natural(index: int) -> int:
+def _not_negative(index: int) -> int:
     """Tells the compiler that an index is not negative, so that it adds no wrap-around."""
-    return index & 0x7FFFFFFFFFFF
+    return index & _LARGEST_INDEX
 
 
 def _load(kernel: Any) -> Callable[[Row, Row, int], None]:
@@ -105,10 +107,10 @@ def advance(kernel: Any, _: None) -> Body:
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         mode, words, given, shoes, illegal, seat, seen, final, legal, done, payoff = arguments
         while i < stop:
-            i = _natural(i)
+            i = _not_negative(i)
             load(s, words, i)
             deals = mode == DEAL and given[i] != 0
-            if mode >= STEP and s[LEGAL]:
+            if mode >= STEP and s[LEGAL]:  # STEP or STEP_AND_DEAL
                 action = given[i]
                 if action >= 0 and action < legal.shape[1] and allows(s[LEGAL], action):
                     kernel.step(r, s, action)
@@ -157,7 +159,7 @@ def play(kernel: Any, decide: Decide) -> Body:
                 while games == 0 or s[COUNTER] < s[CUT]:
                     kernel.deal(r, s)
                     while s[LEGAL]:
-                        player = _natural(lineups[seat, s[SEAT]]) if kernel.SEATS > 1 else 0
+                        player = _not_negative(lineups[seat, s[SEAT]]) if kernel.SEATS > 1 else 0
                         kernel.step(r, s, decide(r, s, parameters, player, counter))
                         counter += 1
                     kernel.settle(r, s)
@@ -219,7 +221,8 @@ def try_actions(kernel: Any, decide: Decide) -> Body:
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         parameters, words, lineups, counters, redraws, spacing, payoffs, wins = arguments
         while i < stop:
-            seat, base = words[i, SEAT] if kernel.SEATS > 1 else 0, branch(counters[i])
+            seat = words[i, SEAT] if kernel.SEATS > 1 else 0
+            base = branch(counters[i])
             for first in range(payoffs.shape[1]):
                 payoff = won = 0
                 for sample in range(max(redraws, 1) * allows(words[i, LEGAL], first)):
@@ -228,6 +231,7 @@ def try_actions(kernel: Any, decide: Decide) -> Body:
                     if redraws:
                         s[COUNTER] = start
                         kernel.redraw(r, s)
+                    # Cards draw on the first half of a sample's stream, and decisions on the rest.
                     action, counter = first, start + STRIDE // 2
                     while True:
                         kernel.step(r, s, action)
@@ -255,32 +259,33 @@ def audition(kernel: Any, decide: Decide) -> Body:
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         parameters, words, lineups, counters, seats, candidates, payoffs = arguments
         while i < stop:
-            i = _natural(i)
-            seat, known, known_payoff = seats[i], PAUSE, 0
-            for c in range(len(candidates)):
+            i = _not_negative(i)
+            seat = seats[i]
+            known, known_payoff = PAUSE, 0  # a first action that was also the last; none so far
+            for candidate in range(len(candidates)):
                 load(s, words, i)
                 counter, first, turns = counters[i], PAUSE, 0
                 while s[LEGAL]:
                     mine = s[SEAT] == seat
-                    player = candidates[c] if mine else lineups[i, _natural(s[SEAT])]
-                    action = decide(r, s, parameters, _natural(player), counter)
+                    player = candidates[candidate] if mine else lineups[i, _not_negative(s[SEAT])]
+                    action = decide(r, s, parameters, _not_negative(player), counter)
                     turns += mine
                     if mine and turns == 1:
                         first = action
                         if first == known:
                             break
-                        if c == 0:
+                        if candidate == 0:
                             store(s, words, i)
                             counters[i] = counter
                     kernel.step(r, s, action)
                     counter += 1
                 if s[LEGAL]:
-                    payoffs[i, c] = known_payoff
+                    payoffs[i, candidate] = known_payoff
                 else:
                     kernel.settle(r, s)
-                    payoffs[i, c] = kernel.payoff(r, s, seat)
+                    payoffs[i, candidate] = kernel.payoff(r, s, seat)
                     if turns == 1:
-                        known, known_payoff = first, payoffs[i, c]
+                        known, known_payoff = first, payoffs[i, candidate]
             i += stride
 
     return body
