@@ -121,11 +121,11 @@ class Explorers:
         count = 0 if game.private_cards else redraws or max(32 // game.seats, 1)
         self._redraws = Redraws(count, evenly=True)
         shape = len(networks), game.table_size
-        self.tables = torch.zeros(shape, dtype=torch.uint8, device=setup.device)
-        self.program = Program(_follow, self.tables) if game.table_size else None
+        self.lookups = torch.zeros(shape, dtype=torch.uint8, device=setup.device)
+        self.program = Program(_follow, self.lookups) if game.table_size else None
         self._least_level = torch.full((), float(_EARLY_LEVEL), device=setup.device)
         wrap, recheck = setup.graphs.wrap, not all(map(is_plain_mlp, networks))
-        self._fill_tables = wrap(self._tabulate, [self.tables, *networks], recheck)
+        self._fill_lookups = wrap(self._tabulate, [self.lookups, *networks], recheck)
         in_kernel = setup.engine.plays_in_kernel(self)
         self.collect = wrap(self._collect, recheck=False) if in_kernel else self._collect
 
@@ -153,11 +153,11 @@ class Explorers:
         """Bring the team up to date with the networks, which have learned from `games` games."""
         self._least_level.fill_(_EARLY_LEVEL if games < _EARLY_GAMES else 1)
         if self.program:
-            self._fill_tables()
+            self._fill_lookups()
 
     def _tabulate(self) -> None:
         views, places = self._listing
-        for lookup, network in zip(self.tables, self._networks, strict=True):
+        for lookup, network in zip(self.lookups, self._networks, strict=True):
             lookup[places] = map_values(self._entries, network, views)
 
     def tabulate_blank(self) -> None:
@@ -165,18 +165,18 @@ class Explorers:
         if self.program:
             views, places = self._listing
             first_legal = views.legal.byte().argmax(1).byte()
-            self.tables[:, places] = first_legal + _ACTIONS * (_LEVELS // 4)
+            self.lookups[:, places] = first_legal + _ACTIONS * (_LEVELS // 4)
 
     def lookup(self, player: int) -> Lookup:
         """The best actions of one player's lookup, as a policy."""
         views, places = self._listing
-        action = _best_action(self.tables[player].index_select(0, places))
+        action = _best_action(self.lookups[player].index_select(0, places))
         return Lookup(self._setup.game, certainly(action, views))
 
     def entries(self, view: View, player: Tensor) -> Tensor:
         """The entry of `player[table]` for each table."""
         if self.program:
-            return self.tables[player, self._setup.game.index(view.observation, view.legal)].long()
+            return self.lookups[player, self._setup.game.index(view.observation, view.legal)].long()
         each = [map_values(self._entries, network, view) for network in self._networks]
         return torch.stack(each).gather(0, player[None])[0].long()
 
@@ -208,7 +208,7 @@ class _Exploring:
 
     @property
     def program(self) -> Program | None:
-        return self.team.program and Program(_explore, self.team.tables)
+        return self.team.program and Program(_explore, self.team.lookups)
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         entry, chance = self.team.entries(view, player), bits(counters)

@@ -89,7 +89,7 @@ class League(NetworkLearner):
             seed = origin(setup.seed, Stream.LEARNER) + self.updates
             wins.append(arena.play(self._contest, seed).win_rate)
         reorder(self._members, by_wins(wins))
-        self._team.tables.copy_(self._team.tables[by_wins(wins)])
+        self._team.lookups.copy_(self._team.lookups[by_wins(wins)])
         self._is_tabulated = True
         return wins
 

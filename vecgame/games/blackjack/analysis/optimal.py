@@ -50,13 +50,13 @@ class Optimal(Policy):
         """The value `[table, action]` of each action for the hand in play; -inf if illegal."""
         s, shown = view.known_words().cpu(), (view.field("dealer_total"), view.field("dealer_soft"))
         column = layout.column(*shown, layout.columns_of(self._game)).cpu()
-        held = s[k.CARDS, :, None] >> torch.arange(0, 60, 4) & 15
+        held = torch.stack(k.held_cards(s[k.CARDS]), 1)
         # CARDS keeps 15 cards. A longer hand is nearly all aces, so take those it forgot for aces.
         forgotten = s[k.HAND] % ACE - held.sum(1)
         values = self.values(_KEYS[held].sum(1) + forgotten * _KEYS[1], column)
 
         points = total(s[k.HAND])
-        two_card_21 = (points == 21) & (s[k.CARDS] < 256)
+        two_card_21 = (points == 21) & k.has_two_cards(s[k.CARDS])
         stand = self._split_21[column].where(two_card_21 & (s[k.HANDS] > 1), values[:, STAND])
         if self._game.constants.peeks:
             lost = self._pay[points.masked_fill(two_card_21, k.NATURAL), odds.NATURAL]
