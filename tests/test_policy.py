@@ -36,12 +36,12 @@ def test_names_mean_what_they_say():
     names = "pot", "to_call", "min_raise", "paid_0", "paid_1", "paid_2", "in_hand_2", "board_rank_0"
     assert [int(state.field(name)) for name in names] == [15, 10, 10, 0, 5, 10, 1, 0]
     game = TwentyOne(players=3)
-    view = View(*game.situation([[10, 9], [1, 6], [2, 3]], 1), fields=game.fields)
+    view = View(*game.situation([[10, 9], [1, 6], [2, 3]], 1), game=game)
     names = "seat", "total", "soft", "best_total", "best_ties", "total_2", "soft_1"
     assert [int(view.field(name)) for name in names] == [1, 17, 1, 19, 1, 5, 1]
     with pytest.raises(VecgameError, match=r"no field 'totl'\. Did you mean 'total'"):
         view.field("totl")
-    with pytest.raises(VecgameError, match=r"fields=game\.fields"):
+    with pytest.raises(VecgameError, match="game=game"):
         View(view.observation, view.legal).field("total")
 
 

@@ -37,6 +37,7 @@ SIGNATURES = {
 ATTRIBUTES = {
     "vecgame:Game": "fields baselines default_policy",
     "vecgame:Policy": "view_needs made_for suits_gpu",
+    "vecgame:View": "game",
     "vecgame:Run": "network",
     "vecgame.policy:Needs": "LOOKAHEAD EXACT_CARDS SEAT_IDENTITY",
     "vecgame.solver:Solver": "metric assumes",

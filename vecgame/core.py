@@ -196,10 +196,7 @@ class State:
 def read_field(observation: Tensor, names: tuple[str, ...], name: str) -> Tensor:
     """The field called `name` of observations whose fields have these `names`."""
     if not names:
-        raise VecgameError(
-            "these fields have no names: a game declares them as `fields`, "
-            "and a View that is made by hand takes `fields=game.fields`"
-        )
+        raise VecgameError("this game has not named its observation's `fields`")
     if name not in names:
         raise VecgameError(f"the observation has no field '{name}'. {suggestion(name, names)}")
     return observation[:, names.index(name)]

@@ -66,7 +66,7 @@ class Tables:
 
     def view(self, observation: Tensor, legal: Tensor) -> "View":
         """What the policies at these tables are given."""
-        return View(observation, legal, self, self.engine.game.fields)
+        return View(observation, legal, self, self.engine.game)
 
     def redrawn(self, redraws: Redraws) -> "Tables":
         """Copies in a row of each table, each with its own unseen cards and future."""
@@ -87,19 +87,21 @@ class View:
     observation: Tensor  # int16 [table, field]
     legal: Tensor  # bool [table, action]
     _tables: Tables | None = dataclasses.field(default=None, repr=False)  # with the hidden cards
-    fields: tuple[str, ...] = ()  # the names of the observation's fields
+    game: Game | None = None  # a view that is made by hand may lack it
 
     def __getitem__(self, rows: Tensor | slice) -> "View":
         tables = self._tables and self._tables[rows]
-        return View(self.observation[rows], self.legal[rows], tables, self.fields)
+        return View(self.observation[rows], self.legal[rows], tables, self.game)
 
     def to(self, device: torch.device) -> "View":
         """The observations and masks on `device`, without their tables."""
-        return View(self.observation.to(device), self.legal.to(device), fields=self.fields)
+        return View(self.observation.to(device), self.legal.to(device), game=self.game)
 
     def field(self, name: str) -> Tensor:
         """One field `[table]` of the observation, such as "total"."""
-        return read_field(self.observation, self.fields, name)
+        if self.game is None:
+            raise VecgameError("to read fields by name, make the View with `game=game`")
+        return read_field(self.observation, self.game.fields, name)
 
     def redraw(self) -> Tables:
         """The same tables with all that their seats cannot see, and the future, dealt anew."""

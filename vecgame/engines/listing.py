@@ -25,7 +25,7 @@ def listing(game: Game, device: torch.device) -> Listing:
         views, places = listing(game, CPU)
         return Listing(views.to(device), places.to(device))
     observation, legal = game.observations()
-    return Listing(View(observation, legal, fields=game.fields), game.index(observation, legal))
+    return Listing(View(observation, legal, game=game), game.index(observation, legal))
 
 
 def as_lookups(game: Game, entries: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ class Run:
         wanted = inspect.signature(self.game.situation).parameters
         if "situation" not in wanted and set(situation) != set(wanted):
             raise VecgameError(f"in {self.game.name}, ask takes {' and '.join(wanted)}")
-        view = View(*self.game.situation(**situation), fields=self.game.fields)
+        view = View(*self.game.situation(**situation), game=self.game)
         return self.game.actions[int(probabilities(self.policy, view).argmax())]
 
     def policy_for(self, game: Game, generation: str = "") -> Policy:
