@@ -16,3 +16,4 @@ hand: null # task=hand: such as [8,8] or [A,7]
 upcard: null # task=hand: 2 to 10, or A; both cards, as a list, if the dealer shows a total
 path: null # task=sweep: a multirun folder
 hints: false # task=play: show the values before every decision, not only after `?`
+figures: png # pdf or svg writes each figure in that format too

@@ -50,6 +50,7 @@ class EvaluateConfig(Common):
     upcard: str | list[str] | None
     path: str | None
     hints: bool
+    figures: Literal["png", "pdf", "svg"] = "png"
     game: dict[str, Any] | None = None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 
@@ -19,6 +19,9 @@ from vecgame.runs.building import build_game
 from vecgame.runs.names import implied_game, load_policy
 from vecgame.solver import find_solver
 from vecgame.teams import Policies, can_play_in_kernel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Report: TypeAlias = tuple[dict[str, Any], str]
 """A task's fields for result.json, and its printed summary."""
@@ -119,3 +122,10 @@ class Evaluation:
         elif self.config.temperature and not self.opponent_names:
             raise VecgameError(f"temperature= is for networks, and {self.name} is not one")
         return record, f"{text} on {title_of(self.game)}"
+
+    def save_figure(self, figure: "Figure", name: str) -> str:
+        """Write a figure as PNG, and in the format of `figures=`. Returns the files, in words."""
+        files = [f"{name}.{kind}" for kind in dict.fromkeys(["png", self.config.figures])]
+        for file in files:
+            figure.savefig(self.folder / file)
+        return ", ".join(files)

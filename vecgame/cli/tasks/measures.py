@@ -41,8 +41,7 @@ def strategy(job: Evaluation) -> Report:
     fields, summary = exact(job)
     solver, files = solver_for(job.game), []
     if sketch := solver.sketch(job.policy, job.heading()[1]):
-        sketch().savefig(job.folder / "strategy.png")
-        files.append("strategy.png")
+        files.append(job.save_figure(sketch(), "strategy"))
     if exported := solver.export(job.policy, job.folder):
         files.append(exported.name)
     if not files:
