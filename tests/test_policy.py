@@ -1,5 +1,7 @@
 """Named fields, what a policy may ask of its view, and whether it fits a game."""
 
+import copy
+
 import pytest
 import torch
 from places import FIXTURES
@@ -25,10 +27,12 @@ GAMES = Blackjack(decks=0), TwentyOne(players=3), Holdem(players=3)
 @pytest.mark.parametrize("game", GAMES, ids=lambda game: game.name)
 @pytest.mark.parametrize("backend", ["numba", "torch"])
 def test_every_field_has_a_name(game, backend):
-    env = Env(game, 8, device="cpu", backend=backend)
+    env = Env(game, 8, device="cpu", backend=backend, autoreset=True)
     env.reset()
     state = env.step(env.act(Random()))
     assert torch.equal(torch.stack([*map(state.field, game.fields)], 1), state.observation)
+    assert torch.equal(copy.deepcopy(state).field(game.fields[0]), state.observation[:, 0])
+    assert all(torch.as_tensor(part).numel() for part in vars(state).values())
 
 
 def test_names_mean_what_they_say():

@@ -8,7 +8,7 @@ their order.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import InitVar, asdict, dataclass, fields
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -170,8 +170,15 @@ class Game(ABC):
         return None
 
 
+class _WithNames:
+    """Holds a state's names apart, so that `vars(state)` has nothing but tensors and numbers."""
+
+    __slots__ = ("_names",)
+    _names: tuple[str, ...]
+
+
 @dataclass(frozen=True)
-class State:
+class State(_WithNames):
     """A batch of tables after a reset or a step. Finished tables keep their last state."""
 
     seat: Tensor  # int64 [table]: who acts next
@@ -181,11 +188,17 @@ class State:
     payoff: Tensor  # int32 [table, seat]: the reward times `scale`; 0 until the game ends
     scale: int
     final_observation: Tensor  # like `observation`, but from before any automatic reset
-    fields: tuple[str, ...] = ()  # the names of the observation's fields
+    names: InitVar[tuple[str, ...]] = ()  # of the observation's fields
+
+    def __post_init__(self, names: tuple[str, ...]) -> None:
+        object.__setattr__(self, "_names", names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (*vars(self).values(), self._names)
 
     def field(self, name: str) -> Tensor:
         """One field `[table]` of the observation, such as "total"."""
-        return read_field(self.observation, self.fields, name)
+        return read_field(self.observation, self._names, name)
 
     @property
     def reward(self) -> Tensor:

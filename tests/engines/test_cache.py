@@ -53,12 +53,12 @@ def test_a_second_start_compiles_nothing_and_an_edit_to_a_helper_recompiles(tmp_
 
 def test_the_digest_follows_a_users_code_into_any_folder(tmp_path, monkeypatch):
     files = {
-        "mine/__init__.py": "PRIZE = 1",
-        "mine/kernel.py": "import mine.deep.helper\n"
-        "def step(): return mine.deep.helper.pay() + mine.PRIZE + 1",
-        "mine/deep/helper.py": "from elsewhere import RANKS\ndef pay(): return RANKS[-1]",
+        "own/__init__.py": "PRIZE = 1",
+        "own/kernel.py": "import own.deep.helper\n"
+        "def step(): return own.deep.helper.pay() + own.PRIZE + 1",
+        "own/deep/helper.py": "from elsewhere import RANKS\ndef pay(): return RANKS[-1]",
         "elsewhere.py": "import numpy\nRANKS = numpy.arange(1)",
-        "mine/deep/unused.py": "UNUSED = 1",
+        "own/deep/unused.py": "UNUSED = 1",
     }
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -67,8 +67,8 @@ def test_the_digest_follows_a_users_code_into_any_folder(tmp_path, monkeypatch):
         for name, source in (files | edits).items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(source)
-        kernel = import_module("mine.kernel")
-        for module in ("mine", "mine.kernel", "mine.deep", "mine.deep.helper", "elsewhere"):
+        kernel = import_module("own.kernel")
+        for module in ("own", "own.kernel", "own.deep", "own.deep.helper", "elsewhere"):
             del sys.modules[module]
         return kernel.step
 
@@ -77,7 +77,7 @@ def test_the_digest_follows_a_users_code_into_any_folder(tmp_path, monkeypatch):
     for name, source in files.items():
         edited = code_digest(imported({name: source.replace("1", "2") + " # edited"}))
         assert (edited != usual) == ("unused" not in name), name
-        assert name == "mine/deep/unused.py" or code_digest(first) != edited  # still the old code
+        assert name == "own/deep/unused.py" or code_digest(first) != edited  # still the old code
 
 
 class Fixed(vecgame.Policy):

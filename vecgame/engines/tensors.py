@@ -1,6 +1,7 @@
 """The engine that runs a game's tensor methods, on any device. It plays games step by step."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -47,7 +48,12 @@ class TensorEngine(Engine):
         if shoes is None:
             return state
         dealt = self.deal(s, state.done, shoes)
-        return replace(state, seat=dealt.seat, observation=dealt.observation, legal=dealt.legal)
+        new: dict[str, Any] = {
+            "seat": dealt.seat,
+            "observation": dealt.observation,
+            "legal": dealt.legal,
+        }
+        return replace(state, names=self.game.fields, **new)
 
     def look(self, s: Tensor) -> State:
         settled = s.clone()
