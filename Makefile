@@ -1,6 +1,9 @@
 # Each target first makes .venv and installs what it needs. Pass keys as in: make train ARGS=seed=1
 PYTHON ?= python3
 BIN := .venv/bin
+SUPPORTED := import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
+    'error: vecgame needs Python 3.11 to 3.13, not ' + sys.version.split()[0] + \
+    '. Name another, as in: make train PYTHON=python3.13')
 
 .PHONY: train test lint benchmark figures gpu-check
 
@@ -24,11 +27,12 @@ figures: .venv/base
 gpu-check: .venv/base
 	$(BIN)/python -m benchmarks.gpu_check
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-
 # With an NVIDIA GPU, add the kernel compiler for the CUDA version that PyTorch was built for.
-.venv/base: pyproject.toml | $(BIN)/python
+# A .venv that an unsupported Python made, or that has no pip, is made again.
+.venv/base: pyproject.toml
+	@if ! $(BIN)/python -c "import pip; $(SUPPORTED)" 2>/dev/null; then \
+	    $(PYTHON) -c "$(SUPPORTED)" && $(PYTHON) -m venv --clear .venv; \
+	fi
 	$(BIN)/python -m pip install -q -e .
 	if nvidia-smi >/dev/null 2>&1; then \
 	    extra=$$($(BIN)/python -c "import torch; print('cuda12' if str(torch.version.cuda).startswith('12') else 'cuda')"); \

@@ -6,6 +6,7 @@ games: null # how many to play in all; null leaves it to the learner or the task
 tables: null # how many to play at once; it never changes a result
 threads: null # CPU threads; null uses every core
 out: null # the folder to write; null makes a new one under outputs/ or multirun/
+trust: false # let a run folder import code that came with it
 
 hydra:
   # Microseconds keep apart two runs that start together.

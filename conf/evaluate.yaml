@@ -10,7 +10,7 @@ task: match # match, exact, strategy, hand, crossplay, histories, sweep or play
 # draw_count, call, tight or genome:BITS. null is the solver's policy. crossplay takes a list.
 policy: null
 opponents: null # one policy, or a list with one for each other seat; null is `policy` itself
-temperature: 0 # 0 plays networks greedily; above 0 samples the softmax of their values
+temperature: null # null plays a run as it was saved; 0 is greedy; above 0 samples a softmax
 
 hand: null # task=hand: such as [8,8] or [A,7]
 upcard: null # task=hand: 2 to 10, or A; both cards, as a list, if the dealer shows a total

@@ -6,10 +6,11 @@ defaults:
   - learner: selfplay
   - experiment: null
   - launcher: null
+  - sweeper: null
   - override hydra/job_logging: none
 
 resume: null # a run folder to continue; needs no other key
-init_from: null # a run folder whose weights this new run starts from
+init_from: null # a run folder whose weights this new run starts from; it brings its game and model
 if_exists: fail # when `out` already holds a run: fail or resume
 checkpoint_seconds: 10
 grades: null # how often to grade the policy; null is about 35 times in a default run

@@ -2,13 +2,24 @@
 
 import itertools
 
+import numba
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from vecgame import Blackjack, Env
-from vecgame.chance import Stream, below, bits, branch, even_spacing, origin, sample_start
+from vecgame.chance import (
+    Stream,
+    below,
+    bits,
+    branch,
+    even_spacing,
+    fraction,
+    origin,
+    sample_start,
+    small_below,
+)
 from vecgame.games import cards
 from vecgame.games.blackjack.kernel import CARDS, HOLE, UPCARD
 
@@ -21,10 +32,20 @@ def test_bits_are_splitmix64():
     assert [value % 2**64 for value in bits(torch.arange(1, 4)).tolist()] == expected
 
 
+compiled_below = numba.njit(lambda counter, n: below(counter, n))
+
+
 @seeded
-@given(st.integers(0, 2**62), st.integers(1, 1024))
-def test_below_agrees_on_tensors_and_unbounded_integers(counter, n):
-    assert 0 <= below(counter, n) == below(torch.tensor(counter), n) < n
+@given(st.integers(0, 2**62), st.integers(1, 1024) | st.integers(1025, 2**62))
+@example(1, 1326)
+@example(1, 2**62)
+def test_below_is_the_exact_product_on_tensors_and_in_a_kernel(counter, n):
+    exact = (fraction(counter) * n) >> 53
+    assert 0 <= exact < n
+    assert (
+        exact == below(counter, n) == below(torch.tensor(counter), n) == compiled_below(counter, n)
+    )
+    assert n > 1024 or small_below(torch.tensor(counter), n) == exact
 
 
 def test_streams_start_far_apart():

@@ -1,5 +1,6 @@
 """Every game keeps the contract on every device, and the contract catches games that do not."""
 
+import warnings
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -7,7 +8,7 @@ import pytest
 import torch
 
 from examples.higher_lower import GUESS, HIDDEN, SHOWN, HigherLower
-from vecgame import Blackjack, Env, Holdem, TwentyOne, VecgameError
+from vecgame import Blackjack, Env, Game, Holdem, TwentyOne, VecgameError
 from vecgame.chance import branch
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT
 from vecgame.engines import TensorEngine
@@ -64,6 +65,7 @@ each_game = pytest.mark.parametrize("game", GAMES.values(), ids=GAMES)
 
 @each_game
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.filterwarnings("error:.*cards")
 def test_the_game_keeps_the_contract(game, device):
     assert check_game(game, device) is None
 
@@ -141,6 +143,18 @@ def test_a_broken_game_is_caught(cause):
     broken = type("Broken", (HigherLower,), BREACHES[cause])
     with torch.random.fork_rng(devices=[]), pytest.raises(VecgameError, match=cause):
         check_game(broken(), "cpu")
+
+
+def test_cards_that_would_not_stay_hidden_get_a_warning():
+    forgetful = type("Forgetful", (HigherLower,), {"redraw": Game.redraw})
+    with pytest.warns(UserWarning, match="Forgetful has hidden cards but no `redraw`"):
+        check_game(forgetful(), "cpu")
+    exposed = type("Exposed", (Holdem,), {"private_cards": False, "kernel": None})
+    with pytest.warns(UserWarning, match="set `private_cards = True`"):
+        check_game(exposed(players=2), "cpu", tables=64)
+    open_cards = {"redraw": Game.redraw, **_after("deal", lambda s: s[HIDDEN].fill_(6))}
+    with warnings.catch_warnings(action="error"):
+        check_game(type("Open", (HigherLower,), open_cards)(), "cpu")
 
 
 def test_a_kernel_that_plays_other_rules_is_caught():

@@ -10,7 +10,7 @@ import pytest
 from places import ROOT
 
 LAYERS = [
-    {"checks", "openmp", "display", "core", "chance"},
+    {"links", "checks", "openmp", "display", "core", "chance"},
     {"engines"},
     {"policy", "teams", "solver", "narrator"},
     {"games", "arena", "env"},
@@ -21,7 +21,7 @@ LAYERS = [
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 # What other libraries make us use.
-FOREIGN = {"_C", "_cuda_endAllocateToPool", "_foreach_add", "_getvalue", "_target_"}
+FOREIGN = {"_C", "_cuda_endAllocateToPool", "_foreach_add", "_getvalue", "_target_", "_exit"}
 FOREIGN |= {"_forward_hooks", "_forward_pre_hooks", "_was_dead_step", "_accumulate_rewards"}
 
 

@@ -1,7 +1,10 @@
 """Named fields, what a policy may ask of its view, and whether it fits a game."""
 
 import copy
+import pickle
+from multiprocessing.reduction import ForkingPickler
 
+import numpy as np
 import pytest
 import torch
 from places import FIXTURES
@@ -18,7 +21,9 @@ from vecgame import (
     load_policy,
     match,
 )
-from vecgame.models import Random, Rollout, Threshold
+from vecgame.engines.listing import listing
+from vecgame.models import MLP, NetworkPolicy, Random, Rollout, Threshold
+from vecgame.models.networks.outputs import map_values
 from vecgame.policy import Needs, certainly
 
 GAMES = Blackjack(decks=0), TwentyOne(players=3), Holdem(players=3)
@@ -87,3 +92,80 @@ def test_one_check_of_fit_serves_every_caller():
             call("optimal")
         with pytest.raises(VecgameError, match="subclass it"):
             call(lambda view: view.legal)
+
+
+class Vandal(ByName):
+    """Edits its view, and returns the same buffer every time."""
+
+    buffer = torch.zeros(1 << 13, 5)
+
+    def __call__(self, view):
+        answer = self.buffer[: len(view.legal), : view.legal.shape[1]]
+        answer.copy_(super().__call__(view))
+        view.legal[:, 2:] = False
+        view.observation.zero_()
+        return answer
+
+
+@pytest.mark.parametrize("game", GAMES[:2], ids=lambda game: game.name)
+def test_a_policy_that_edits_its_view_spoils_nothing(game):
+    before = grade(game, Random())
+    assert grade(game, Vandal(False)) == grade(game, ByName(False))
+    assert match(game, Vandal(True), games=300).seats == match(game, ByName(True), games=300).seats
+    assert grade(game, Random()) == before
+
+
+def test_a_network_that_edits_its_inputs_or_a_caller_who_edits_a_state_spoils_nothing():
+    game, network = GAMES[0], MLP(GAMES[0], [4])
+    before = grade(game, Random())
+    network.register_forward_hook(lambda _, inputs, out: out + inputs[0].zero_().sum())
+    map_values(lambda values, _: values, network, listing(game, torch.device("cpu")).views)
+    assert grade(game, Random()) == before
+    edited, clean = (Env(game, 64, device="cpu") for _ in range(2))
+    edited.reset().observation.zero_(), clean.reset()
+    assert torch.equal(edited.act(ByName(False)), clean.act(ByName(False)))
+
+
+class Sampling(Policy):
+    """Stands, but for one decision in a hundred."""
+
+    def __call__(self, view):
+        return certainly((torch.rand(len(view.legal)) < 0.01) & view.legal[:, 1], view)
+
+
+def test_a_policy_that_samples_is_simulated_and_never_graded():
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        with pytest.raises(VecgameError, match="two answers to the same view"):
+            grade(GAMES[0], Sampling())
+        with pytest.warns(UserWarning, match="at every decision"):
+            assert match(GAMES[0], Sampling(), games=100, device="cpu").games == 100
+
+
+@pytest.mark.parametrize("convert", [lambda p: p.numpy(), lambda p: p.tolist(), lambda p: p.bool()])
+def test_an_answer_may_be_any_kind_of_array(convert):
+    class Other(ByName):
+        def __call__(self, view):
+            return convert(super().__call__(view))
+
+    assert grade(GAMES[0], Other(False)) == grade(GAMES[0], ByName(False))
+
+
+def test_values_as_people_give_them():
+    typed = Blackjack(np.int64(2), np.True_, np.str_("9-11"), blackjack_payout="6:5")
+    assert repr(typed) == repr(Blackjack(2, True, "9-11", blackjack_payout=1.2))
+    game, network = GAMES[0], MLP(GAMES[0], [4])
+    assert grade(game, NetworkPolicy(network, 1e300)) == grade(game, Random())
+    assert grade(game, NetworkPolicy(network, 1e-300)) == grade(game, NetworkPolicy(network))
+    for call in (lambda: grade("blackjack", Random()), lambda: load_policy("basic", Blackjack)):
+        with pytest.raises(VecgameError, match="expected a game"):
+            call()
+
+
+def test_an_env_that_is_sent_to_another_process_is_a_copy():
+    env = Env(GAMES[0], 64, device="cpu")
+    env.reset()
+    sent = pickle.loads(ForkingPickler.dumps(env))
+    assert sent.step(torch.zeros(64, dtype=torch.int64)).done.all()
+    assert not any(tensor.is_shared() for tensor in env.tensors())
+    assert not env.step(env.act(Threshold(env.game, 22))).done.all()

@@ -17,6 +17,9 @@ SIGNATURES = {
     "vecgame:View.seat_lot": "self, choices",
     "vecgame:Policy.require_fit": "self, game",
     "vecgame:Policy.kernel_program": "self, game, device",
+    "vecgame:Run": "folder, device='cpu', *, trust=False",
+    "vecgame:load_policy": "name, game, device='cpu', *, trust=False",
+    "vecgame.models:Learner.memory_needed": "self",
     "vecgame:Chart.check": "self, game",
     "vecgame:Run.export_onnx": "self, path",
     "vecgame.policy:Program": "decider, parameters",
@@ -43,7 +46,7 @@ ATTRIBUTES = {
     "vecgame.solver:Solver": "metric assumes",
     "vecgame.narrator:Narrator": "keys",
     "vecgame.models:Learner": "distributes",
-    "vecgame.models:Setup": "rank ranks",
+    "vecgame.models:Setup": "rank ranks training_seed",
 }
 MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 

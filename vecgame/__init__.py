@@ -1,6 +1,6 @@
 """Card games by the thousand as tensors. docs/python.md lists what is public."""
 
-from vecgame import openmp  # noqa: F401
+from vecgame import links, openmp  # noqa: F401
 from vecgame.arena import Match, Score, match
 from vecgame.checks import VecgameError
 from vecgame.core import Game, State

@@ -37,6 +37,7 @@ class Stream(IntEnum):
     CARDS = 0
     ACTIONS = 1
     LEARNER = 2
+    TRAINING = 3  # gives the seed that a run trains on
 
 
 def wrapped(x: Integers, factor: int) -> Integers:
@@ -77,14 +78,25 @@ def fraction(counter: Integers) -> Integers:
 
 @jitable
 def scaled(part: Integers, n: Integers | int) -> Integers:
-    """That `fraction` of n, rounded down."""
+    """That `fraction` of n, rounded down, for n up to 1,024."""
     return (part * n) >> _FRACTION_BITS
 
 
 @jitable
-def below(counter: Integers, n: Integers | int) -> Integers:
-    """A number in `[0, n)`, for n up to 1,024. Each has probability 1/n to within 2^-53."""
+def small_below(counter: Integers, n: Integers | int) -> Integers:
+    """`below` for n up to 1,024, in one multiplication."""
     return scaled(fraction(counter), n)
+
+
+@jitable
+def below(counter: Integers, n: Integers | int) -> Integers:
+    """A number in `[0, n)`, for n up to 2^62. Each has probability 1/n to within 2^-53."""
+    # This is `fraction * n >> 53`, multiplied in halves so that no product overflows.
+    part = fraction(counter)
+    high, low = part >> 26, part & (2**26 - 1)
+    n_high, n_low = n >> 31, n & (2**31 - 1)
+    middle = high * n_low + ((low * n_high) << 5) + ((low * n_low) >> 26)
+    return ((high * n_high) << 4) + (middle >> 27)
 
 
 @jitable

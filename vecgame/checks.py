@@ -3,10 +3,13 @@
 import difflib
 import inspect
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 
 class VecgameError(ValueError):
@@ -36,8 +39,8 @@ Share = Annotated[float, Range(0, 1)]
 def checked(name: str, value: Any, kind: Any) -> Any:
     """Return `value` as the annotation `kind`, or say why `name` cannot have it.
 
-    `1e6` passes for an integer and NaN passes for nothing. An annotation that is not a plain
-    value, or a list of them, lets anything through.
+    `1e6` passes for an integer, `6:5` for 1.2, and NaN for nothing. An annotation that is not a
+    plain value, or a list of them, lets anything through.
     """
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Annotated:
@@ -53,14 +56,17 @@ def checked(name: str, value: Any, kind: Any) -> Any:
         if value not in arguments:
             choices = ", ".join(map(str, arguments))
             raise VecgameError(f"{name} must be one of {choices}, not {value!r}")
+        return arguments[arguments.index(value)]  # and not NumPy's string that equals it
     elif origin is list:
         if not isinstance(value, list | tuple):
             raise VecgameError(f"{name} must be a list such as [1,2], not {value!r}")
         return [checked(name, item, arguments[0]) for item in value]
     elif kind in (int, float):
         return _number(name, value, kind)
-    elif kind is bool and not isinstance(value, bool):
-        raise VecgameError(f"{name} must be true or false, not {value!r}")
+    elif kind is bool:
+        if not isinstance(value, bool | np.bool_):
+            raise VecgameError(f"{name} must be true or false, not {value!r}")
+        return bool(value)
     elif kind is str:
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise VecgameError(f"{name} must be text, not {value!r}")
@@ -69,8 +75,10 @@ def checked(name: str, value: Any, kind: Any) -> Any:
 
 
 def _number(name: str, value: Any, kind: type[int] | type[float]) -> float:
+    if isinstance(value, str) and (ratio := re.fullmatch(r"(\d{1,9})[:/]([1-9]\d{0,8})", value)):
+        value = int(ratio[1]) / int(ratio[2])
     try:
-        numeric = not isinstance(value, bool) and math.isfinite(value)
+        numeric = not isinstance(value, bool | np.bool_) and math.isfinite(value)
     except (TypeError, OverflowError):
         numeric = False
     if not numeric or (kind is int and value != int(value)):
@@ -116,4 +124,12 @@ def describe(error: BaseException) -> str:
     """The cause of a fault, in a line."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if is_out_of_memory(error):
+        return f"out of memory; try a smaller model, batch or `tables` ({first_line(error)})"
     return str(error) if isinstance(error, VecgameError) else f"{type(error).__name__}: {error}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On the CPU and on MPS, PyTorch reports that as a plain RuntimeError."""
+    says_so = re.search("out of memory|can't allocate memory|Invalid buffer size", str(error))
+    return isinstance(error, MemoryError) or bool(isinstance(error, RuntimeError) and says_so)

@@ -206,6 +206,12 @@ class State(_WithNames):
         return self.payoff / self.scale
 
 
+def require_game(game: Any) -> None:
+    """Refuse anything but an instance of a game."""
+    if not isinstance(game, Game):
+        raise VecgameError(f"expected a game such as vecgame.Blackjack(), not {game!r}")
+
+
 def read_field(observation: Tensor, names: tuple[str, ...], name: str) -> Tensor:
     """The field called `name` of observations whose fields have these `names`."""
     if not names:

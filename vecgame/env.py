@@ -9,8 +9,9 @@ from torch import Tensor
 from vecgame.chance import STRIDE, Stream
 from vecgame.checks import Seed, VecgameError, checked
 from vecgame.core import SEAT, Game, State
-from vecgame.engines import Engine, Graphs, Tables, capture, open_engine
+from vecgame.engines import Engine, Graphs, Tables, open_engine
 from vecgame.engines.devices import marked_rows
+from vecgame.engines.processes import CopiedBetweenProcesses
 from vecgame.policy import Policy, probabilities, require_fit
 from vecgame.teams import sample
 
@@ -35,7 +36,7 @@ def _step(
     )
 
 
-class Env:
+class Env(CopiedBetweenProcesses):
     """`tables` games at once. Table i plays shoes i, i + tables, i + 2 tables, ... of the seed.
 
     With `autoreset`, a step that ends a game also deals the next one: `done`, `reward` and
@@ -72,7 +73,7 @@ class Env:
         self._words.zero_()
         self._shoes.copy_(engine.counters(seed, Stream.CARDS, 0, self.tables))
         self._action_counters.copy_(engine.counters(seed, Stream.ACTIONS, 0, self.tables))
-        self._state: State | None = None
+        self._is_dealt = False
 
     def tensors(self) -> list[Tensor]:
         """The tensors that a step changes, for the `changes` of `Graphs.wrap`."""
@@ -81,14 +82,14 @@ class Env:
     def reset(self, where: Tensor | None = None, *, seed: int | None = None) -> State:
         """Deal the next game at all tables, or where `where[table]`. A `seed` starts afresh."""
         self.check()
-        if where is not None and (seed is not None or self._state is None):
+        if where is not None and (seed is not None or not self._is_dealt):
             raise VecgameError("a first or newly seeded reset must deal to all tables")
         if seed is not None:
             self._rewind(seed)
         marked = self._shoes >= 0 if where is None else self._one_a_table("where", where).bool()
-        self._state = self._engine.deal(self._words, marked, self._shoes)
+        state, self._is_dealt = self._engine.deal(self._words, marked, self._shoes), True
         self._step.try_out()  # here, because a step must not wait for the device
-        return self._state
+        return state
 
     def step(self, action: Tensor) -> State:
         """Take `action[table]` at each live table; finished tables ignore theirs.
@@ -96,20 +97,19 @@ class Env:
         An illegal action leaves its table as it was. The CPU raises at once. A GPU is never waited
         for here, so it raises at the next `reset` or `check`.
         """
-        self._started()
+        self._require_dealt()
         self._action.copy_(self._one_a_table("action", action))
         seat, observation, legal, done, payoff, final = self._step()
-        game = self.game
-        self._state = State(seat, observation, legal, done, payoff, game.scale, final, game.fields)
         if self.device.type == "cpu":
             self.check()
-        return self._state
+        game = self.game
+        return State(seat, observation, legal, done, payoff, game.scale, final, game.fields)
 
     def act(self, policy: Policy) -> Tensor:
         """Sample an action from `policy` for each table, reproducibly."""
-        state = self._started()
-        if capture.has_graphs(self.device):  # the caller's own graph may have stepped since
-            state = self._engine.look(self._words)
+        self._require_dealt()
+        # The caller may have edited the last state, or stepped since from a graph of their own.
+        state = self._engine.look(self._words)
         require_fit(policy, self.game)
         live = marked_rows(state.legal.any(1))
         action = torch.zeros_like(state.seat)
@@ -122,7 +122,7 @@ class Env:
 
     def seen_by(self, seat: int) -> Tensor:
         """What `seat` observes at each table, whether or not it is to act."""
-        self._started()
+        self._require_dealt()
         s = self._words.clone()
         s[SEAT] = seat
         return self.game.observe(s).short()
@@ -131,10 +131,9 @@ class Env:
         """Wait for the device, and raise if a step was given an illegal action."""
         self._engine.check()
 
-    def _started(self) -> State:
-        if self._state is None:
+    def _require_dealt(self) -> None:
+        if not self._is_dealt:
             raise VecgameError("call reset() first")
-        return self._state
 
     def _one_a_table(self, name: str, given: Any) -> Tensor:
         values = torch.as_tensor(given, device=self.device)

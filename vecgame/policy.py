@@ -5,20 +5,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Flag, auto
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from vecgame.checks import VecgameError
-from vecgame.core import Game, title_of
+from vecgame.core import Game, require_game, title_of
 from vecgame.display import as_png
 from vecgame.engines import Program, View
 from vecgame.engines.devices import CPU
 from vecgame.engines.listing import as_lookups, listing
 
 __all__ = ["Needs", "Policy", "Program", "View", "tabulate"]
+
+
+_TRIAL_ROWS = 4096
 
 
 class Needs(Flag):
@@ -99,6 +103,7 @@ class Policy(ABC):
 
 def require_fit(policy: Policy, game: Game) -> None:
     """Refuse anything but a policy that can play `game`."""
+    require_game(game)
     if not isinstance(policy, Policy):
         advice = "load_policy(name, game) finds one by name"
         if callable(policy):
@@ -127,18 +132,35 @@ class Lookup(Policy):
         return self._by_place[places.to(self._by_place.device)].to(view.legal.device)
 
 
+class UnrepeatableError(VecgameError):
+    """A policy gave two answers to one view."""
+
+
 def in_batches(function: Callable[[View], Tensor], view: View) -> Tensor:
     """`function(view)`, in pieces small enough to stay in a CPU's cache."""
     size = 1 << (13 if view.legal.is_cpu else 18)
     return torch.cat([function(view[i : i + size]) for i in range(0, len(view.legal), size)])
 
 
+def _ask(policy: Policy, view: View) -> Tensor:
+    """The policy's answer. It is given copies, and may later write over what it returned."""
+    answer = policy(view.copy())
+    name, wanted = type(policy).__name__, list(view.legal.shape)
+    try:
+        p = torch.as_tensor(answer.copy() if isinstance(answer, np.ndarray) else answer)
+    except (TypeError, ValueError, RuntimeError):
+        raise VecgameError(f"{name} gave a {type(answer).__name__}, not probabilities") from None
+    if list(p.shape) != wanted:
+        raise VecgameError(
+            f"{name} gave shape {list(p.shape)}, not {wanted}: a probability for each action"
+        )
+    return p.to(view.legal.device, torch.float32, copy=True)
+
+
 @torch.no_grad()
 def probabilities(policy: Policy, view: View) -> Tensor:
     """What `policy` answers, once it is known to be a distribution over the legal actions."""
-    p, name = in_batches(policy, view).float(), type(policy).__name__
-    if p.shape != view.legal.shape:
-        raise VecgameError(f"{name} gave shape {list(p.shape)}, not {list(view.legal.shape)}")
+    p, name = in_batches(partial(_ask, policy), view), type(policy).__name__
     if not ((p >= 0).all() and ((p.sum(1) - 1).abs() < 1e-3).all()):
         raise VecgameError(f"{name} gave probabilities that are NaN, negative or do not sum to 1")
     if (p * ~view.legal).any():
@@ -152,11 +174,25 @@ def tabulate(policy: Policy, game: Game, device: torch.device | None = None) -> 
     Without a `device`, a `Lookup` stays where it is, and any other policy is asked on the CPU.
     """
     if isinstance(policy, Lookup):
-        return policy.probabilities.to(device)
+        return policy.probabilities.to(device, copy=True)
     if policy.plans:
         reason = _REASONS.get(policy.view_needs, "plans ahead")
         raise VecgameError(f"{type(policy).__name__} {reason}, so it can only be simulated")
-    return probabilities(policy, listing(game, device or CPU).views)
+    views = listing(game, device or CPU).views
+    _require_repeats(policy, views)
+    return probabilities(policy, views)
+
+
+def _require_repeats(policy: Policy, views: View) -> None:
+    """Refuse a policy that samples. One stored sample for each observation is another policy."""
+    rows = torch.arange(_TRIAL_ROWS, device=views.legal.device) * len(views.legal) // _TRIAL_ROWS
+    first, second = (probabilities(policy, views[rows]) for _ in range(2))
+    if not torch.allclose(first, second, atol=1e-4):
+        raise UnrepeatableError(
+            f"{type(policy).__name__} gave two answers to the same view, so it has no exact "
+            "grade. Return probabilities instead of sampling from them, and put a network with "
+            "dropout in eval() mode"
+        )
 
 
 def certainly(action: Tensor, view: View) -> Tensor:

@@ -91,8 +91,8 @@ def solver_for(game: Game) -> Solver:
 
 def grade(game: Game, policy: Policy) -> dict[str, Any]:
     """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
-    solver = solver_for(game)
     require_fit(policy, game)
+    solver = solver_for(game)
     figures = {name: _plain(figure) for name, figure in solver.grade(policy).items()}
     for key in ("value", solver.metric.name):
         if key not in figures:

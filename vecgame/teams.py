@@ -1,6 +1,7 @@
 """Seats policies at the tables of an engine, in a form that its kernel can play if they allow."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -14,7 +15,15 @@ from vecgame.core import Game
 from vecgame.engines import Engine, Program, View, drivers
 from vecgame.engines.devices import CPU, marked_rows
 from vecgame.engines.listing import as_lookups, listing
-from vecgame.policy import Policy, fits_a_lookup, probabilities, require_fit, tabulate
+from vecgame.policy import (
+    Lookup,
+    Policy,
+    UnrepeatableError,
+    fits_a_lookup,
+    probabilities,
+    require_fit,
+    tabulate,
+)
 
 _TRIAL_SHOES = range(200)
 
@@ -84,7 +93,11 @@ class Policies:
         game, policies = self._game, self._policies
         if not (self._makes_lookups and all(fits_a_lookup(policy, game) for policy in policies)):
             return None
-        answers = [tabulate(policy, game, self._device) for policy in policies]
+        try:
+            answers = [tabulate(policy, game, self._device) for policy in policies]
+        except UnrepeatableError as error:
+            warnings.warn(f"{error}. Asking it at every decision, which is slower.", stacklevel=2)
+            return None
         if all((p.amax(1) == 1).all() for p in answers):
             decider, entries = drivers.greedy, [p.argmax(1).byte() for p in answers]
         else:
@@ -96,8 +109,8 @@ class Policies:
         require_fit(policy, self._game)
         self._policies[number] = policy
         program = vars(self).pop("program", None)
-        if program and program.decider is drivers.sampled and fits_a_lookup(policy, self._game):
-            entries = _thresholds(tabulate(policy, self._game, self._device))
+        if program and program.decider is drivers.sampled and isinstance(policy, Lookup):
+            entries = _thresholds(policy.probabilities.to(self._device))
             program.parameters[number, listing(self._game, self._device).places] = entries
             self.program = program
 

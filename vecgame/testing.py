@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from vecgame.arena import Arena
 from vecgame.chance import STRIDE, Stream, branch
 from vecgame.checks import Count, VecgameError, checked
-from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State
+from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State, require_game
 from vecgame.engines import Engine, KernelEngine, TensorEngine, cuda, rehearsal
 from vecgame.engines.devices import CPU, find_device
 from vecgame.engines.rehearsal import any_legal, difference, random_play
@@ -35,8 +36,7 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
     The tensor methods on the CPU are the reference for the device and for the kernel, if there is
     one. More `tables` reach rarer states. docs/extending.md lists the rules.
     """
-    if not isinstance(game, Game):
-        raise VecgameError(f"expected a game such as vecgame.Blackjack(), not {game!r}")
+    require_game(game)
     found, tables = find_device(device), max(64, checked("tables", tables, Count))
     if game.kernel is not None and (missing := cuda.missing(found)):
         raise VecgameError(missing)
@@ -49,6 +49,7 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
         _require(_generators() == before, "it uses a global generator instead of vecgame.chance")
         _states(game, s, state)
         _redraw(game, s, state)
+        _hidden_cards(reference, s[:, ~state.done])
         _listing(game, state)
         _chance(reference, tables)
         _shoes(reference)
@@ -145,6 +146,41 @@ def _redraw(game: Game, s: Tensor, state: State) -> None:
     game.redraw(again)
     _require(game.observe(again) == game.observe(live), "`redraw` changes the observation")
     _require(again[[SEAT, LEGAL]] == live[[SEAT, LEGAL]], "`redraw` changes SEAT or LEGAL")
+
+
+def _hidden_cards(engine: Engine, live: Tensor) -> None:
+    """Warn of cards that a seat cannot see, if the game has not said how to keep them hidden."""
+    game, name = engine.game, type(engine.game).__name__
+    if type(game).redraw is Game.redraw and _has_hidden_state(engine, live):
+        warnings.warn(
+            f"{name} has hidden cards but no `redraw`: tables that look the same to the seat to "
+            "act end differently. Learners and policies that look ahead would see those cards.",
+            stacklevel=3,
+        )
+    elif game.seats > 1 and not game.private_cards and _redraw_changes_others_views(game, live):
+        warnings.warn(
+            f"seats of {name} see cards that others cannot, so set `private_cards = True`. "
+            "Learners would otherwise ignore what their actions reveal.",
+            stacklevel=3,
+        )
+
+
+def _has_hidden_state(engine: Engine, live: Tensor) -> bool:
+    """Whether two tables with one observation can end apart, on the same draws and actions."""
+    seen = torch.cat([engine.game.observe(live).long(), live[[SEAT, LEGAL]].T], 1)
+    _, kind = seen.unique(dim=0, return_inverse=True)
+    s, futures = live.clone(), branch(kind)
+    s[COUNTER] = futures
+    payoffs = _play_out(engine, s, branch(futures)).payoff.gather(1, live[SEAT, :, None])
+    return len(torch.cat([kind[:, None], payoffs], 1).unique(dim=0)) > len(kind.unique())
+
+
+def _redraw_changes_others_views(game: Game, live: Tensor) -> bool:
+    before, after = live.clone(), live.clone()
+    after[COUNTER] = branch(live[COUNTER])
+    game.redraw(after)
+    before[SEAT] = after[SEAT] = (live[SEAT] + 1) % game.seats
+    return not torch.equal(game.observe(before), game.observe(after))
 
 
 def _listing(game: Game, state: State) -> None:

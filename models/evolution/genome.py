@@ -30,7 +30,7 @@ from vecgame.models.evolution.poker_rules import ALWAYS_CALL, RULES, TIGHT_AGGRE
 from vecgame.policy import Needs, Policy, View, certainly
 
 GENES = len(RULES)
-LARGEST_POOL = 1024  # as far as `below` goes
+LARGEST_POOL = 1024
 
 _PHASES = [*BETTING, *STARTING_HAND], [*BETTING, *MADE_HAND]
 _BETTING, _FIELDS = len(BETTING), len(_PHASES[0])

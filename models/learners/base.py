@@ -13,6 +13,7 @@ from vecgame.chance import Stream, origin
 from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine, Graphs
+from vecgame.models.networks.memory import refusing_huge_models
 from vecgame.policy import Lookup, Policy
 
 
@@ -28,6 +29,12 @@ class Setup:
     rank: int = 0
     ranks: int = 1
     wants_graphs: bool = True
+    has_own_deals: bool = True  # false for runs that were begun in checkpoint format 1
+
+    @property
+    def training_seed(self) -> int:
+        """The seed to deal training games from, so that a match with `seed` has other cards."""
+        return origin(self.seed, Stream.TRAINING) if self.has_own_deals else self.seed
 
     @property
     def game(self) -> Game:
@@ -44,7 +51,7 @@ class Setup:
 
     def network(self, number: int = 0) -> nn.Module:
         """A new network on the device, with weights that depend on the seed and `number` alone."""
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), refusing_huge_models():
             torch.default_generator.manual_seed(origin(self.seed, Stream.LEARNER) - 1 - number)
             return self.make_network().to(self.device)
 
@@ -99,6 +106,10 @@ class Learner(ABC):
     @abstractmethod
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Continue from `state_dict`, whose tensors arrive on the CPU."""
+
+    def memory_needed(self) -> float:
+        """About how many more bytes training will take. A run is refused if they are not free."""
+        return 0
 
     def fresh_lookup(self) -> Lookup | None:
         """`policy()` as a lookup, if the last update has left one. A grade then costs far less."""

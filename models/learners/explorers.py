@@ -191,7 +191,7 @@ class Explorers:
 
     def _study(self, games: Tensor) -> Rows:
         engine, players = self._setup.engine, len(self._networks)
-        tables = engine.first_games(self._setup.seed, games)
+        tables = engine.first_games(self._setup.training_seed, games)
         lineups = games.new_zeros((len(games), engine.game.seats))
         if players > 1:  # seats rotate from game to game
             lineups = (games[:, None] + engine.numbers(0, engine.game.seats)) % players

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from vecgame.arena import Arena
 from vecgame.chance import Stream, origin
 from vecgame.checks import Count, Rate, Samples, VecgameError
-from vecgame.engines.devices import require_memory
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.explorers import Explorers
 from vecgame.models.learners.network_learner import NetworkLearner
@@ -18,6 +17,7 @@ from vecgame.models.learners.student import Student
 from vecgame.policy import Lookup
 
 SIZE = 4
+_BYTES_A_DECISION = 256  # of those that are kept until the update is over
 
 
 def reorder(members: nn.ModuleList, order: list[int]) -> None:
@@ -46,7 +46,6 @@ class League(NetworkLearner):
     ) -> None:
         if setup.game.seats == 1:
             raise VecgameError(f"a league needs opponents, and {setup.game.name} has one seat")
-        require_memory(setup.device, generation * 256, f"learner.generation={generation}")
         default_games = 16_000_000 if setup.game.table_size else 2_000_000
         budget, seats = setup.games or default_games, setup.game.seats
         generation = min(generation, budget)
@@ -92,6 +91,11 @@ class League(NetworkLearner):
         self._team.lookups.copy_(self._team.lookups[by_wins(wins)])
         self._is_tabulated = True
         return wins
+
+    def memory_needed(self) -> float:
+        generations = math.ceil(self.budget / self._generation).bit_length()
+        rows = math.ceil(self._studied / (SIZE * self._steps))
+        return self._studied * _BYTES_A_DECISION + self.memory_for(rows, generations)
 
     def fresh_lookup(self) -> Lookup | None:
         return self._team.lookup(0) if self._is_tabulated else None

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from vecgame.checks import VecgameError
 from vecgame.engines.startup import check_network
 from vecgame.models.learners.base import Learner, Setup
+from vecgame.models.networks.memory import bytes_of_a_row, weight_bytes
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.policy import Policy
 
@@ -38,6 +39,15 @@ class NetworkLearner(Learner):
         """Keep the best network as generation `number`, if that is a power of `ratio`."""
         if any(number == ratio**power for power in range(number.bit_length())):
             self._kept[str(number)] = copy.deepcopy(self.best_network())
+
+    def memory_for(self, rows: int, generations: int) -> float:
+        """The bytes for steps on so many decisions, for kept generations and for a checkpoint."""
+        setup, network = self.setup, self.best_network()
+        kept = max(generations - len(self._kept), 0) * weight_bytes(network)
+        state = kept + sum(tensor.nbytes for tensor in self.state_dict().values())
+        step = rows * bytes_of_a_row(network, setup.game, setup.device) + 4 * weight_bytes(network)
+        checkpoint = 2 * state if setup.device.type == "cpu" else 0  # a copy, and then its bytes
+        return kept + max(step, checkpoint)
 
     def policy(self) -> Policy:
         return NetworkPolicy(self.best_network())

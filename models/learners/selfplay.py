@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 
 from vecgame.checks import Count, Rate, Samples, VecgameError
-from vecgame.engines.devices import require_memory
 from vecgame.engines.threads import threads
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.network_learner import NetworkLearner
@@ -16,7 +15,7 @@ from vecgame.models.learners.student import Student
 from vecgame.models.learners.supply import Supply
 from vecgame.policy import Lookup
 
-_BYTES_A_ROW = 4096  # activations of the default network, generously
+_KEPT_RATIO = 4  # the updates whose numbers are its powers are kept as generations
 
 
 class SelfPlay(NetworkLearner):
@@ -34,7 +33,6 @@ class SelfPlay(NetworkLearner):
     ) -> None:
         if batch < setup.ranks:
             raise VecgameError(f"learner.batch={batch} cannot be shared by {setup.ranks} ranks")
-        require_memory(setup.device, batch * _BYTES_A_ROW, f"learner.batch={batch}")
         default_games = 20_000_000 if setup.game.table_size else 2_000_000
         self._batch, self._rate = batch, FallingRate(lr, setup.device)
         self._student = Student(setup, self._rate)
@@ -51,9 +49,13 @@ class SelfPlay(NetworkLearner):
         with threads(self._supply.learning_threads):
             losses = self._student.learn(rows)
         self.games += self._batch
-        self.keep_generation(self.updates + 1, ratio=4)
+        self.keep_generation(self.updates + 1, _KEPT_RATIO)
         self._snapshot.prepare(self.updates + 1)  # now, so that a new lookup can also be graded
         return losses
+
+    def memory_needed(self) -> float:
+        generations = 1 + int(math.log(math.ceil(self.budget / self._batch), _KEPT_RATIO))
+        return self.memory_for(self._batch // self.setup.ranks, generations)
 
     def fresh_lookup(self) -> Lookup | None:
         return self._snapshot.team.lookup(0) if self._snapshot.is_fresh(self.updates) else None

@@ -33,8 +33,10 @@ def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
     if is_plain_mlp(network) and network.all_small and view.legal.is_cpu:
         out = network.by_lookup(view.observation)
-    else:
+    elif is_plain_mlp(network):
         out = network(view.observation, view.legal)
+    else:  # a user's network may edit its inputs, which may be a game's listing
+        out = network(view.observation.clone(), view.legal.clone())
     wanted = [len(view.legal), view.legal.shape[1] + 1]
     if list(out.shape) != wanted:
         raise VecgameError(

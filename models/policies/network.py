@@ -17,6 +17,11 @@ class NetworkPolicy(Policy):
         self.network = network
         self.temperature = checked("temperature", temperature, Annotated[float, Range(0)])
 
+    @property
+    def acting(self) -> str:
+        """How it chooses, in a word."""
+        return "sampled" if self.temperature else "greedy"
+
     def __repr__(self) -> str:
         weights = sum(part.numel() for part in self.network.parameters())
         network = f"{type(self.network).__name__} of {weights:,} weights"
@@ -33,5 +38,6 @@ class NetworkPolicy(Policy):
     def __call__(self, view: View) -> Tensor:
         values, _ = self.values(view)
         if self.temperature:
-            return (values / max(self.temperature, 1e-20)).softmax(1)
+            gaps = values - values.amax(1, keepdim=True)
+            return (gaps / min(max(self.temperature, 1e-20), 1e20)).softmax(1)  # within float32
         return certainly(values.argmax(1), view)

@@ -4,15 +4,20 @@ import csv
 import io
 import json
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 from places import REFERENCE
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vecgame
+from vecgame.cli import progress
 from vecgame.cli.tasks.sweep import t_quantile
 from vecgame.cli.training import monitor
+from vecgame.models import NetworkPolicy, SelfPlay
 from vecgame.runs.curves import read_metrics
 
 CHART = REFERENCE / "chart_6d_s17_das.csv"
@@ -86,6 +91,47 @@ def test_other_libraries_log_nothing_to_the_terminal(cli):
     assert "my own warning" in said and "init\n" not in said and "font" not in said
 
 
+class Warm(SelfPlay):
+    def policy(self):
+        return NetworkPolicy(super().policy().network, 0.1)
+
+
+def test_a_run_plays_as_it_was_saved(cli):
+    trained = cli.train(*SWEPT, f"learner._target_={__name__}.Warm", "out=run")
+    assert trained["acting"] == "sampled" and "for sampled play" in cli.printed
+    saved, greedy = (cli.evaluate("policy=run", "task=exact", *k) for k in ((), ["temperature=0"]))
+    assert (saved["acting"], greedy["acting"]) == ("sampled", "greedy")
+    assert saved["nash_conv"] == pytest.approx(trained["nash_conv"]) != greedy["nash_conv"]
+
+
+def test_a_model_is_refused_at_the_layer_that_would_not_fit(cli, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=5e8))
+    assert "only its first layers" in cli.refusal("train", f"model.hidden={[8192] * 40}")
+
+
+class Greedy(SelfPlay):
+    def update(self):
+        return torch.empty(2**60, dtype=torch.uint8)
+
+
+def test_running_out_of_memory_gives_no_traceback(cli):
+    assert "out of memory" in cli.refusal("train", *SMALL, f"learner._target_={__name__}.Greedy")
+
+
+class Slow(SelfPlay):
+    def closing_report(self):
+        spoke_at = progress._status.spoke_at
+        while progress._status.spoke_at == spoke_at:
+            time.sleep(0.01)
+        return {}
+
+
+def test_long_work_is_never_silent(cli, monkeypatch):
+    monkeypatch.setattr(progress, "LONGEST_SILENCE", 0.05)
+    result = cli.train(*SWEPT, f"learner._target_={__name__}.Slow")
+    assert "still working after" in cli.printed and result["setup_seconds"] > 0
+
+
 def test_blackjack_tasks(cli):
     exact = cli.evaluate(f"policy={CHART}", "task=exact")
     assert exact["value"] == pytest.approx([-0.0040592], abs=1e-6)
@@ -133,6 +179,8 @@ def test_a_users_own_network_and_learner(cli):
         ("train seed=-1", "seed must be between"),
         ("train tables=1e12", "needs about"),
         ("train learner.batch=1e12", "needs about"),
+        ("train learner.batch=1e7 model.hidden=[8192]", "needs about"),
+        ("train learner=league learner.generation=1e12 games=1e12", "needs about"),
         ("train model.hidden=[0]", "model.hidden must be between"),
         ("train model._target_=os.system", "not a subclass"),
         ("train model._target_=no.such.Thing", "cannot import"),

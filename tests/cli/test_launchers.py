@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import read_result
@@ -58,6 +59,26 @@ def test_the_slurm_config_asks_for_a_gpu_and_resumes_when_requeued(cli):
     assert "#SBATCH --gpus-per-node=1" in next(Path("sweep").rglob("*submission.sh")).read_text()
     assert read_result(Path("sweep/0"))["status"] == "done"
     assert "has finished its 40,960 games" in Path("srun.log").read_text()
+
+
+def test_slurm_without_a_multirun_never_trains_here(cli):
+    pytest.importorskip("submitit")
+    assert "only with -m" in cli.refusal("train", "launcher=slurm", "out=run")
+    assert not Path("run").exists()
+
+
+def test_optuna_finds_the_best_trial_and_survives_a_failed_one(cli):
+    pytest.importorskip("optuna")
+    study = "-m", "sweeper=optuna", *SMALL, "hydra.sweeper.n_trials=5"
+    cli.train(*study, "learner.lr=choice(1e-7,1e-2,-1)", "out=study")
+    results = [read_result(Path("study", str(trial))) for trial in range(5)]
+    assert {result["status"] for result in results} == {"done", "failed"}
+    best = min(range(5), key=lambda trial: results[trial].get("nash_conv", 9))
+    assert f"The best trial is study/{best}" in cli.printed
+    found = yaml.safe_load(Path("study/optimization_results.yaml").read_text())
+    assert found["best_params"] == {"learner.lr": 0.01}
+    assert found["best_value"] == results[best]["nash_conv"]
+    assert "every trial failed" in cli.refusal("train", *study, "seed=choice(-1,-2)", "out=bad")
 
 
 def test_a_rank_that_fails_ends_the_others(cli):

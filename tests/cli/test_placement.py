@@ -62,7 +62,7 @@ def test_training_takes_a_gpu_only_if_that_is_faster(gpus):
     ],
 )
 def test_evaluation_takes_a_gpu_only_for_long_play(gpus, keys, device):
-    usual = {"device": "auto", "backend": "auto", "task": "match"}
+    usual = {"device": "auto", "backend": "auto", "task": "match", "trust": False}
     usual |= {"game": {"_target_": "vecgame.Blackjack", "decks": 0}}
     config = dict.fromkeys(field.name for field in fields(EvaluateConfig)) | usual | keys
     assert Evaluation(EvaluateConfig(**config), Path(), "").engine == device

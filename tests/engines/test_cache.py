@@ -4,14 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import numba
 import pytest
 import torch
+from numba.core import caching
+from places import ROOT
 
 import vecgame
 from vecgame.core import jitable
+from vecgame.engines.disk_cache import with_cache
 from vecgame.engines.sources import code_digest
 from vecgame.policy import Program, certainly
 
@@ -43,12 +48,34 @@ def test_a_second_start_compiles_nothing_and_an_edit_to_a_helper_recompiles(tmp_
     assert compiles > 0
     assert start() == (0, cards)
 
+    for pattern, kept in (("*.nbc", 1000), ("*.nbi", 0)):  # as after a full disk or a crash
+        for file in (tmp_path / "cache").rglob(pattern):
+            file.write_bytes(file.read_bytes()[:kept])
+        assert start() == (compiles, cards)
+    assert start() == (0, cards)
+
     helper = package / "games" / "cards.py"
     with helper.open("a") as file:
         file.write("\n_LOW_DECK, _HIGH_DECK = _lanes([4] * 5), _lanes([52] * 5)\n")
     compiles, other_cards = start()
     assert compiles > 0
     assert other_cards != cards
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])  # all are read-only
+    assert with_cache(partial(numba.njit, lambda x: x + 1))(1) == 2
+
+
+def test_a_checkout_without_its_links_works(tmp_path):
+    skip = shutil.ignore_patterns("__pycache__", "conf", "models")
+    shutil.copytree(ROOT / "vecgame", tmp_path / "vecgame", ignore=skip)
+    for name in ("conf", "models"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=skip)
+        (tmp_path / "vecgame" / name).write_text(f"../{name}")  # as a ZIP has it
+    code = "import vecgame.models, vecgame.conf as c; print(c.__file__, vecgame.models.__file__)"
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert [Path(file).parents[1] for file in found.split()] == [tmp_path] * 2
 
 
 def test_the_digest_follows_a_users_code_into_any_folder(tmp_path, monkeypatch):

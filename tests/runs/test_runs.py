@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import vecgame
 from vecgame.cli.training.loop import Reporter
+from vecgame.engines import Engine
 from vecgame.runs import checkpoint, folder
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
@@ -139,6 +140,49 @@ def test_a_warm_start_begins_with_the_other_runs_weights(cli, learner):
     first = cli.train("game.players=2", "games=2e5", "out=first")
     warm = cli.train(*SMALL, f"learner={learner}", "learner.lr=1e-12", "init_from=first", "seed=5")
     assert warm["nash_conv"] == pytest.approx(first["nash_conv"], rel=1e-3)
+
+
+def test_a_warm_start_takes_the_game_and_model_of_its_run(cli):
+    cli.train(f"init_from={FIXTURES / 'format1-selfplay'}", "game.hit_soft17=true", "games=1")
+    assert vecgame.Run(cli.folder).game == vecgame.Blackjack(decks=0, hit_soft17=True)
+
+
+def test_new_runs_train_on_their_own_deals_and_old_ones_keep_theirs(cli, monkeypatch):
+    seeds, first_games = set(), Engine.first_games
+
+    def noted(engine, seed, numbers):
+        seeds.add(seed)
+        return first_games(engine, seed, numbers)
+
+    monkeypatch.setattr(Engine, "first_games", noted)
+    cli.train(*SMALL, "seed=0")
+    assert seeds and 0 not in seeds
+    seeds.clear()
+    shutil.copytree(FIXTURES / "format1-selfplay", "old")
+    for games in (1000, 2000):  # the second starts from a checkpoint in the present format
+        cli.train("resume=old", f"games={games}")
+    assert seeds == {Checkpoint.load(Path("old")).config["seed"]}
+
+
+def test_a_second_signal_ends_a_run_that_is_stuck_outside_python(cli):
+    Path("stuck.py").write_text(
+        "import hashlib, pathlib\n"
+        "from vecgame.models import SelfPlay\n"
+        "class Stuck(SelfPlay):\n"
+        "    def update(self):\n"
+        "        pathlib.Path('stuck').touch()\n"
+        "        hashlib.pbkdf2_hmac('sha256', b'', b'', 2**31 - 1)\n"
+    )
+    process = cli.start(*SMALL, "learner._target_=stuck.Stuck", "out=run")
+    wait_until(process, Path("stuck").exists)
+    for _ in range(2):
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+    try:
+        assert process.wait(60) == 130  # left alone, it would take many minutes
+    finally:
+        process.kill()
+    assert folder.read_result(Path("run"))["status"] == "interrupted"
 
 
 def test_any_damage_to_a_checkpoint_is_found(tmp_path):

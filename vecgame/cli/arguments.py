@@ -10,7 +10,7 @@ from vecgame.checks import VecgameError
 from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, user_path
 
 _PATH_KEYS = "out", "resume", "init_from", "path", "policy", "opponents"
-_GROUPS = "game", "model", "learner", "experiment", "launcher"
+_GROUPS = "game", "model", "learner", "experiment", "launcher", "sweeper"
 
 
 def _quoted(path: str) -> str:

@@ -1,7 +1,7 @@
 """The keys of the two commands, with their types."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
 from vecgame.checks import Count, Range, Seed, checked_arguments
@@ -21,6 +21,7 @@ class Common:
     tables: Count | None
     threads: Annotated[int, Range(1, 1024)] | None
     out: str | None
+    trust: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class EvaluateConfig(Common):
     task: Literal["match", "exact", "strategy", "hand", "crossplay", "histories", "sweep", "play"]
     policy: Any
     opponents: Any
-    temperature: Annotated[float, Range(0)]
+    temperature: Annotated[float, Range(0)] | None
     hand: list[str] | None
     upcard: str | list[str] | None
     path: str | None

@@ -1,12 +1,14 @@
 """The evaluation command."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from vecgame.checks import VecgameError
 from vecgame.cli import command
 from vecgame.cli.config import EvaluateConfig, parse
 from vecgame.cli.faults import caught_signals
+from vecgame.cli.progress import heartbeat
 from vecgame.cli.tasks import blackjack, measures
 from vecgame.cli.tasks.crossplay import crossplay
 from vecgame.cli.tasks.evaluation import Evaluation, Task
@@ -43,12 +45,13 @@ def main() -> None:
     command.run("evaluate", evaluate)
 
 
-def evaluate(job: command.Job) -> None:
-    """Run one task."""
+def evaluate(job: command.Job) -> float | None:
+    """Run one task, and return its grade or its mean reward, if it has one."""
     path = folder.user_path(job.values.get("out") or job.folder)
-    with caught_signals(), folder.claim(path):
+    with caught_signals() as signals, folder.claim(path):
         folder.require_unused(path)
         with folder.failures_recorded(path) as result:
+            signals.before_abort = lambda: folder.write_result(path, "interrupted", result)
             config = parse(EvaluateConfig, job.values)
             task, reads, usual_game = _TASKS[config.task]
             for key in _OPTIONAL:
@@ -56,7 +59,8 @@ def evaluate(job: command.Job) -> None:
                     raise VecgameError(f"task={config.task} has no use for {key}=")
             evaluation = Evaluation(config, path, usual_game)
             result["task"] = config.task
-            with threads(config.threads):
+            alive = nullcontext() if task is play else heartbeat(f"task={config.task}")
+            with threads(config.threads), alive:
                 if task is not sweep:
                     engine = evaluation.engine
                     result |= {"game": engine.game.id, "rules": asdict(engine.game)}
@@ -64,3 +68,4 @@ def evaluate(job: command.Job) -> None:
                 fields, summary = task(evaluation)
             folder.write_result(path, "done", {**result, "seed": config.seed, **fields})
     print(f"{summary}\nwritten to {path}")
+    return cast(float | None, fields.get("objective"))

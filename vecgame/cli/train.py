@@ -1,6 +1,7 @@
 """The training command."""
 
 import sys
+import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,22 +15,24 @@ from vecgame.checks import VecgameError
 from vecgame.cli import command
 from vecgame.cli.config import TrainConfig, parse
 from vecgame.cli.faults import Interrupted, Signals, caught_signals
-from vecgame.cli.progress import progress_bar
+from vecgame.cli.progress import heartbeat, progress_bar
 from vecgame.cli.training.loop import Reporter, advance
 from vecgame.cli.training.painter import Painter
 from vecgame.cli.training.placement import jobs_side_by_side, training_engine
 from vecgame.cli.training.ranks import Ranks, is_writer, joined, lost_ranks_reported
 from vecgame.display import short
+from vecgame.engines.devices import require_memory
 from vecgame.engines.threads import threads
-from vecgame.models import Learner
+from vecgame.models import Learner, NetworkPolicy
 from vecgame.runs import folder
-from vecgame.runs.building import build_game, build_learner, flattened, restore
+from vecgame.runs.building import build_game, build_learner, flattened
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.run import Run
+from vecgame.runs.trust import load_trusted
 
 # What may change when a run resumes. The rest defines the run.
 _FREE = "device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades", "games"
-_PLACES = "out", "resume", "if_exists", "launcher"
+_PLACES = "out", "resume", "if_exists", "launcher", "sweeper", "trust"
 
 
 def main() -> None:
@@ -38,8 +41,9 @@ def main() -> None:
     command.run("train", train)
 
 
-def train(job: command.Job) -> None:
-    """Start or resume one run."""
+def train(job: command.Job) -> float | None:
+    """Start or resume one run, and return the last value of its metric."""
+    began = time.perf_counter()
     resume, out = (job.values.get(key) for key in ("resume", "out"))
     path = folder.user_path(resume or out or job.folder)
     if resume and out and folder.user_path(out).resolve() != path.resolve():
@@ -49,7 +53,7 @@ def train(job: command.Job) -> None:
             raise VecgameError(f"resume= takes a run folder; to start from {path}, use init_from=")
         path = path.parent
     continues = job.values.get("if_exists") == "resume" and (path / folder.CHECKPOINT).exists()
-    with caught_signals() as signals, ExitStack() as stack:
+    with caught_signals() as signals, heartbeat("starting"), ExitStack() as stack:
         saved = Checkpoint.load(path) if resume or continues else None
         ranks = stack.enter_context(joined())  # first, so that the others notice any failure here
         result: dict[str, Any] = {}
@@ -63,7 +67,10 @@ def train(job: command.Job) -> None:
                 _write_config(path, job.values)
         config = parse(TrainConfig, job.values)
         if saved:
+            load_trusted(path, config.trust, asdict(config))
             config = _resumed(config, job.typed, saved)
+        elif config.init_from:
+            config = _with_game_and_model_of_start(config, job)
         stack.enter_context(threads(config.threads))
         learner, values = _prepare(config, ranks, saved, job.shared_sweep)
         if not is_writer():
@@ -71,14 +78,17 @@ def train(job: command.Job) -> None:
                 stopped = advance(learner, ranks, signals, lambda _: None)
         elif saved and learner.games >= learner.budget and _is_done(path, learner):
             print(f"{path} has finished its {learner.games:,} games; raise `games` to train on")
-            return
+            return folder.read_result(path).get("objective")
         else:
             if saved:  # only now, so that a mistyped resume leaves the run's result alone
                 result = stack.enter_context(folder.failures_recorded(path))
+            result["setup_seconds"] = time.perf_counter() - began
+            signals.before_abort = lambda: folder.write_result(path, "interrupted", result)
             with lost_ranks_reported():
                 stopped = _lead(learner, values, path, ranks, signals, saved, result)
         if stopped:
             raise Interrupted(stopped)
+    return result.get("objective")
 
 
 def _is_done(path: Path, learner: Learner) -> bool:
@@ -109,6 +119,19 @@ def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainCo
     return replace(replace(stored, **changes), games=games)
 
 
+def _with_game_and_model_of_start(config: TrainConfig, job: command.Job) -> TrainConfig:
+    """Take those of `init_from`, unless the user has chosen others. Typed settings still apply."""
+    if job.has_own_config or "experiment" in job.typed:
+        return config
+    start = load_trusted(folder.user_path(config.init_from), config.trust, asdict(config)).config
+    for group in ("game", "model"):
+        if group not in job.typed and f"{group}._target_" not in job.typed:
+            given = getattr(config, group)
+            typed = {key: value for key, value in given.items() if f"{group}.{key}" in job.typed}
+            config = replace(config, **{group: start[group] | typed})
+    return config
+
+
 def _prepare(
     config: TrainConfig, ranks: Ranks, saved: Checkpoint | None, sweep: Path | None
 ) -> tuple[Learner, dict[str, Any]]:
@@ -116,15 +139,15 @@ def _prepare(
     game = build_game(config.game)
     engine = training_engine(config, game, ranks, sweep)
     engine.tables(config.tables)
-    learner = build_learner(asdict(config), engine, ranks.rank, ranks.count)
+    learner = build_learner(asdict(config), engine, saved, ranks.rank, ranks.count)
     if ranks.count > 1 and not learner.distributes:
         raise VecgameError(f"{type(learner).__name__} runs in one process; use learner=selfplay")
-    if saved:
-        restore(learner, saved)
-    elif config.init_from:
-        learner.warm_start(Run(config.init_from).policy_for(game))
+    if learner.games < learner.budget:
+        require_memory(engine.device, learner.memory_needed(), "this model with this batch")
+    if config.init_from and not saved:
+        learner.warm_start(Run(config.init_from, trust=config.trust).policy_for(game))
     filled = {"game": {**config.game, **asdict(game)}, "games": learner.budget}
-    return learner, {**asdict(config), **filled}
+    return learner, {**asdict(config), **filled, "trust": False}  # a run cannot vouch for itself
 
 
 def _lead(
@@ -168,15 +191,20 @@ def _lead(
         print(f"saved at {learner.games:,} games; continue with resume={path}", file=sys.stderr)
         return stopped
     lines = [
-        f"{learner.games:,} games in {result['seconds']:.1f} s, and "
+        f"{learner.games:,} games in {result['seconds']:.1f} s, after "
+        f"{result['setup_seconds']:.1f} s to set up and "
         f"{result['compile_seconds']:.1f} s to compile or load kernels",
         reporter.grade_text(),
     ]
     if reporter.solver and reporter.exact_grade():
         result["assumes"] = reporter.solver.assumes
-        lines[1] += f" for greedy play; assumes {reporter.solver.assumes}"
+        if isinstance(policy := learner.policy(), NetworkPolicy):
+            result["acting"] = policy.acting
+            lines[1] += f" for {policy.acting} play"
+        lines[1] += f"; assumes {reporter.solver.assumes}"
     if reporter.metric:
         result["metric"] = asdict(reporter.metric)
+        result["objective"] = reporter.logs.latest[reporter.metric.name]
     summary = report.pop("summary", "")
     folder.write_result(path, "done", result | report)
     print("\n".join(filter(None, [*lines, summary])))

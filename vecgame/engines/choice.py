@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 
 from vecgame.checks import VecgameError, checked
-from vecgame.core import Game
+from vecgame.core import Game, require_game
 from vecgame.engines import startup
 from vecgame.engines.devices import CPU, find_device
 from vecgame.engines.engine import Engine
@@ -47,8 +47,7 @@ def open_engine(game: Game, device: str | torch.device = "auto", backend: str = 
 
     A failed kernel does not change the device, since the caller's own tensors may be on it.
     """
-    if not isinstance(game, Game):
-        raise VecgameError(f"expected a game such as vecgame.Blackjack(), not {game!r}")
+    require_game(game)
     checked("backend", backend, Backend)
     found = _usual_device(game, backend) if device == "auto" else find_device(device)
     if _wants_kernel(game, backend) and found.type != "mps":

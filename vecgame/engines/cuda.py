@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecgame.engines.disk_cache import with_cache
+
 BLOCK = 128  # threads
 
 # What the `cuda` extras of pyproject.toml ask for.
@@ -46,7 +48,7 @@ def library() -> Any:
 def jit(function: Callable[..., None]) -> Any:
     """`function` as a kernel that is kept in Numba's disk cache."""
     # Nothing is linked in, so link-time optimisation would only compile it all a second time.
-    return library().jit(cache=True, lto=False)(function)
+    return with_cache(lambda cache: library().jit(cache=cache, lto=False)(function))
 
 
 def resident_threads(device: torch.device) -> int:

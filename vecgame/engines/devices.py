@@ -1,6 +1,8 @@
 """Which devices exist, and how much fits on them."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import torch
@@ -9,6 +11,12 @@ from torch import Tensor
 from vecgame.checks import VecgameError
 
 CPU = torch.device("cpu")
+
+_WORTH_ASKING = 1e8  # bytes
+_CONTAINER_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 
 
 def find_device(name: str | torch.device) -> torch.device:
@@ -41,15 +49,23 @@ def synchronize(device: torch.device) -> None:
         torch.accelerator.synchronize(device)
 
 
-def require_memory(device: torch.device, size: float, cause: str) -> None:
-    """Refuse `size` bytes that the device does not have, before anything is allocated."""
+def free_memory(device: torch.device) -> float:
+    """How many more bytes this process can have on the device."""
     if device.type == "cuda":
-        memory = torch.cuda.get_device_properties(device).total_memory
-    else:
-        memory = psutil.virtual_memory().total
-    if size > memory:
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + unused
+    free: float = psutil.virtual_memory().available
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # without a limit it is missing, or says "max"
+            free = min(free, int(file.read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def require_memory(device: torch.device, size: float, cause: str) -> None:
+    """Refuse `size` bytes that are not free on the device, before anything is allocated."""
+    if size > _WORTH_ASKING and size > (free := free_memory(device)):
         raise VecgameError(
-            f"{cause} needs about {size / 1e9:,.0f} GB, but {device} has {memory / 1e9:,.0f} GB"
+            f"{cause} needs about {size / 1e9:,.1f} GB, but {device} has {free / 1e9:,.1f} GB free"
         )
 
 

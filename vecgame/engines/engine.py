@@ -93,6 +93,10 @@ class View:
         tables = self._tables and self._tables[rows]
         return View(self.observation[rows], self.legal[rows], tables, self.game)
 
+    def copy(self) -> "View":
+        """A view whose tensors may be edited freely."""
+        return View(self.observation.clone(), self.legal.clone(), self._tables, self.game)
+
     def to(self, device: torch.device) -> "View":
         """The observations and masks on `device`, without their tables."""
         return View(self.observation.to(device), self.legal.to(device), game=self.game)

@@ -1,6 +1,6 @@
 """Compiles a driver for CPU threads or CUDA, keeps it in Numba's disk cache, and launches it."""
 
-from functools import cache
+from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from vecgame.core import Game, jitable
 from vecgame.engines import cuda
+from vecgame.engines.disk_cache import with_cache
 from vecgame.engines.drivers import WORTH_A_THREAD, Decider, Driver
 from vecgame.engines.sources import code_digest, file_digest, files_beside
 from vecgame.engines.threads import share_out
@@ -75,8 +76,9 @@ def compiled(
     values = {"body": jitable(inner), "WORDS": kernel.WORDS, "RULES": rules}
     if on_cuda:
         return cuda.jit(_specialise(_on_cuda, label, numba_cuda=cuda.library(), **values))
-    options = {"nogil": True, "cache": True, "_nrt": False, "no_cfunc_wrapper": True}
-    return numba.njit(_specialise(_on_cpu, label, **values), error_model="numpy", **options)
+    options = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+    function = _specialise(_on_cpu, label, **values)
+    return with_cache(partial(numba.njit, function, error_model="numpy", **options))
 
 
 def workers(device: torch.device, driver: Driver, count: int) -> int:

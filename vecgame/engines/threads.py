@@ -56,6 +56,8 @@ def share_out(work: Callable[[int], None], shares: int) -> None:
     try:
         drain()
     finally:
+        for _ in waiting:  # after an error or Ctrl-C, the helpers must find nothing more to do
+            pass
         wait(started)
     for helper in started:
         helper.result()

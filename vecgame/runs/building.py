@@ -53,16 +53,24 @@ def build_game(values: Mapping[str, Any]) -> Game:
 
 
 def build_learner(
-    config: Mapping[str, Any], engine: Engine, rank: int = 0, ranks: int = 1
+    config: Mapping[str, Any],
+    engine: Engine,
+    saved: Checkpoint | None,
+    rank: int = 0,
+    ranks: int = 1,
 ) -> Learner:
-    """The untrained learner that a training config describes."""
+    """The learner that a training config describes: where `saved` left it, or else untrained."""
     network = partial(_target("model", config["model"], nn.Module, 1), engine.game)
-    seed, games, tables = config["seed"], config["games"], config["tables"]
-    setup = Setup(engine, network, seed, games, tables, rank, ranks, config.get("graphs", True))
-    return _target("learner", config["learner"], Learner, 1)(setup)  # type: ignore[type-abstract]
+    given = config["seed"], config["games"], config["tables"], rank, ranks
+    has_own_deals = saved.has_own_deals if saved else True
+    setup = Setup(engine, network, *given, config.get("graphs", True), has_own_deals)
+    learner = _target("learner", config["learner"], Learner, 1)(setup)  # type: ignore[type-abstract]
+    if saved:
+        _restore(learner, saved)
+    return learner
 
 
-def restore(learner: Learner, checkpoint: Checkpoint) -> None:
+def _restore(learner: Learner, checkpoint: Checkpoint) -> None:
     """Put a new learner where the checkpoint's was."""
     learner.games, learner.updates = checkpoint.games, checkpoint.updates
     try:

@@ -16,7 +16,7 @@ from torch import Tensor
 from vecgame.checks import VecgameError
 from vecgame.runs.folder import CHECKPOINT, write_whole
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Checkpoint:
     updates: int
     seconds: float
     state: dict[str, Tensor]  # the learner's
+    has_own_deals: bool = True  # see `Setup.training_seed`
 
     def save(self, folder: Path) -> None:
         """Replace the folder's checkpoint, unless the state is no longer finite."""
@@ -65,8 +66,10 @@ class Checkpoint:
         if not intact:
             raise VecgameError(f"{path} is damaged or is not a checkpoint: its checksum fails")
         record = json.loads(metadata["vecgame"])
-        if (found := record.pop("format")) != FORMAT:
+        if (found := record.pop("format")) > FORMAT:
             raise VecgameError(f"{path} has checkpoint format {found}; upgrade vecgame to read it")
+        if found == 1:
+            record["has_own_deals"] = False
         return cls(**record, state=state)
 
 

@@ -1,6 +1,7 @@
 """Finds a policy from what a user calls it: a name, a run folder or a chart file."""
 
 from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -8,14 +9,14 @@ from typing import Any, cast
 import torch
 
 from vecgame.checks import VecgameError, suggestion
-from vecgame.core import Game
+from vecgame.core import Game, require_game
 from vecgame.games.blackjack import Chart
 from vecgame.models import DrawCount, Genome, Random, Rollout, Threshold
 from vecgame.models.evolution.genome import always_call, tight_aggressive
 from vecgame.policy import Policy, require_fit
-from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import user_path
 from vecgame.runs.run import Run
+from vecgame.runs.trust import load_trusted
 from vecgame.solver import solver_for
 
 
@@ -25,10 +26,10 @@ def _number(name: str, text: str) -> int:
     return int(text)
 
 
-def _rollout(game: Game, given: str) -> Policy:
+def _rollout(game: Game, given: str, trust: bool = False) -> Policy:
     samples, _, base = given.partition(":")
     base = base or ("threshold:17" if Threshold.plays(game) else "random")
-    return Rollout(load_policy(base, game), _number("rollout", samples or "200"))
+    return Rollout(load_policy(base, game, trust=trust), _number("rollout", samples or "200"))
 
 
 def _solved(name: str, game: Game) -> Policy:
@@ -70,10 +71,10 @@ def find_run(name: str) -> tuple[Path, str] | None:
     return None
 
 
-def implied_game(names: list[str]) -> dict[str, Any] | None:
+def implied_game(names: list[str], trust: bool) -> dict[str, Any] | None:
     """The config of the game that policies of these names are for, if they tell."""
     for folder, _ in filter(None, map(find_run, names)):
-        return dict(Checkpoint.load(folder).config["game"])
+        return dict(load_trusted(folder, trust).config["game"])
     for name in names:
         if name.partition(":")[0] in ("basic", "draw_count") or user_path(name).is_file():
             return {"_target_": "vecgame.Blackjack"}
@@ -81,17 +82,23 @@ def implied_game(names: list[str]) -> dict[str, Any] | None:
 
 
 def load_policy(
-    name: str | PathLike[str], game: Game, device: str | torch.device = "cpu"
+    name: str | PathLike[str],
+    game: Game,
+    device: str | torch.device = "cpu",
+    *,
+    trust: bool = False,
 ) -> Policy:
     """The policy for `game` that `evaluate.py` knows as `name`: a name, a run or a chart CSV."""
+    require_game(game)
     name = str(name)
     if name in (own := game.make_policies()):
         require_fit(policy := own[name], game)
         return cast(Policy, policy)
     if make := _named(name):
+        make = partial(_rollout, trust=trust) if make is _rollout else make
         return make(game, name.partition(":")[2])
     if found := find_run(name):
-        return Run(found[0], device).policy_for(game, found[1])
+        return Run(found[0], device, trust=trust).policy_for(game, found[1])
     if user_path(name).is_file():
         require_fit(chart := Chart.read(user_path(name)), game)
         return chart

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, checked
 from vecgame.core import Game, title_of
 from vecgame.display import as_html, new_figure, short
 from vecgame.engines import TensorEngine
@@ -16,22 +16,31 @@ from vecgame.engines.devices import find_device
 from vecgame.models import NetworkPolicy
 from vecgame.models.networks.export import as_onnx
 from vecgame.policy import Policy, View, probabilities
-from vecgame.runs.building import build_game, build_learner, restore
-from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.building import build_game, build_learner
 from vecgame.runs.curves import curve, main_metric, read_metrics
 from vecgame.runs.folder import read_result, user_path, write_whole
+from vecgame.runs.trust import load_trusted
 from vecgame.solver import Metric
 
 
 class Run:
-    """A saved run: its `game`, its final `policy`, and its earlier `generations` by name."""
+    """A saved run: its `game`, its final `policy`, and its earlier `generations` by name.
 
-    def __init__(self, folder: str | PathLike[str], device: str | torch.device = "cpu") -> None:
+    With `trust`, it may import code that came with the run.
+    """
+
+    def __init__(
+        self,
+        folder: str | PathLike[str],
+        device: str | torch.device = "cpu",
+        *,
+        trust: bool = False,
+    ) -> None:
         self._path = user_path(folder)
-        checkpoint = Checkpoint.load(self._path)
+        checkpoint = load_trusted(self._path, checked("trust", trust, bool))
         self.game = build_game(checkpoint.config["game"])
-        learner = build_learner(checkpoint.config, TensorEngine(self.game, find_device(device)))
-        restore(learner, checkpoint)
+        engine = TensorEngine(self.game, find_device(device))
+        learner = build_learner(checkpoint.config, engine, checkpoint)
         self.policy, self.generations = learner.policy(), learner.generations()
         for policy in (self.policy, *self.generations.values()):
             if isinstance(policy, NetworkPolicy):

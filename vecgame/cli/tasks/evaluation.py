@@ -55,7 +55,7 @@ class Evaluation:
         if not isinstance(rules, dict):
             raise VecgameError("choose the game with game=NAME, and its rules with game.RULE=")
         if "_target_" not in rules:
-            implied = implied_game(self.names + self.opponent_names)
+            implied = implied_game(self.names + self.opponent_names, self.config.trust)
             rules = (implied or {"_target_": self._usual_game}) | rules
         return build_game(rules)
 
@@ -72,7 +72,7 @@ class Evaluation:
         if self.config.task not in ("match", "crossplay") or find_device("auto") == CPU:
             return False
         names = (self.names or [self.name]) + self.opponent_names
-        policies = [load_policy(name, self.game) for name in names]
+        policies = [load_policy(name, self.game, trust=self.config.trust) for name in names]
         if not all(policy.suits_gpu for policy in policies):
             return False
         has_kernel = self.game.kernel is not None and self.config.backend != "torch"
@@ -94,11 +94,11 @@ class Evaluation:
         return name
 
     def load(self, name: str) -> Policy:
-        """The policy called `name`, at the configured temperature if it is a network."""
+        """The policy called `name`, as it was saved unless `temperature=` says otherwise."""
         if name not in self._loaded:
-            policy = load_policy(name, self.game, self.engine.device)
-            if isinstance(policy, NetworkPolicy):
-                policy = NetworkPolicy(policy.network, self.config.temperature)
+            policy = load_policy(name, self.game, self.engine.device, trust=self.config.trust)
+            if isinstance(policy, NetworkPolicy) and self.config.temperature is not None:
+                policy.temperature = self.config.temperature
             self._loaded[name] = policy
         return self._loaded[name]
 
@@ -117,7 +117,7 @@ class Evaluation:
         """Which policy was evaluated and how it acts, as fields and as a line."""
         policy, record, text = self.policy, {"policy": self.name}, self.name
         if isinstance(policy, NetworkPolicy):
-            record["acting"] = "sampled" if policy.temperature else "greedy"
+            record["acting"] = policy.acting
             text += f" ({record['acting']})"
         elif self.config.temperature and not self.opponent_names:
             raise VecgameError(f"temperature= is for networks, and {self.name} is not one")

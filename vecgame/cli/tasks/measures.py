@@ -19,7 +19,7 @@ def match(job: Evaluation) -> Report:
     if job.game.seats > 1:
         fields["opponents"] = job.opponent_names or [job.name]
         heading += f", against {', '.join(job.opponent_names) or 'itself'}"
-    return fields | asdict(result), f"{heading}\n{result}"
+    return fields | asdict(result) | {"objective": result.mean}, f"{heading}\n{result}"
 
 
 def exact(job: Evaluation) -> Report:
@@ -33,6 +33,7 @@ def exact(job: Evaluation) -> Report:
         if all(isinstance(number, int | float) for number in numbers):
             lines.append(f"{name:20}" + "".join(f"{number:11.6f}" for number in numbers))
     lines += [f"{label:20}{text:>11}" for label, text in solver.remarks(figures).items()]
+    fields["objective"] = figures[solver.metric.name]
     return fields | figures, "\n".join([*lines, f"assumes {solver.assumes}"])
 
 

@@ -40,7 +40,7 @@ class _Sitting:
         self.team, self.seating = self.job.seated()
 
     def table(self) -> str:
-        return self.narrator.show(self.undealt, self.actions, self.seat)
+        return self.narrator.show(self.undealt.copy(), self.actions.copy(), self.seat)
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         legal = view.legal[0].nonzero()[:, 0].tolist()
@@ -89,7 +89,7 @@ class _Sitting:
         return int(probabilities(self.job.policy, view).argmax())
 
     def _exact_values(self, view: View) -> Tensor | None:
-        return self.solver.action_values(view) if self.solver else None
+        return self.solver.action_values(view.copy()) if self.solver else None
 
     def _hint(self, view: View, legal: list[int]) -> str:
         names, policy = self.job.game.actions, self.job.policy

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from vecgame.checks import VecgameError
 from vecgame.cli.faults import Signals
+from vecgame.cli.progress import say
 from vecgame.cli.training import monitor
 from vecgame.cli.training.logs import Logs
 from vecgame.cli.training.painter import Painter
@@ -28,7 +29,8 @@ _POINTS = 200  # on a curve of losses
 _PICTURES = 4
 _EARLY = 0.4  # grades are even in this power of the games, as most changes early
 _GRADED = "win_rate/seat_0"  # a curve that every grade adds to
-_UNLISTED = "out", "resume", "if_exists", "checkpoint_seconds", "grades"  # as hyperparameters
+# The keys that are no hyperparameters.
+_UNLISTED = "out", "resume", "if_exists", "checkpoint_seconds", "grades", "trust"
 
 
 def advance(
@@ -111,7 +113,8 @@ class Reporter:
         learner = self._learner
         position = learner.games, learner.updates, self.seconds
         state = learner.state_dict()
-        Checkpoint(self._config, self._engine.game.id, *position, state).save(self._folder)
+        game, has_own_deals = self._engine.game.id, learner.setup.has_own_deals
+        Checkpoint(self._config, game, *position, state, has_own_deals).save(self._folder)
         self._saved = time.perf_counter()
 
     def finish(self) -> None:
@@ -164,7 +167,7 @@ class Reporter:
         note = f"{short(games)} games  {short(games / seconds)} games/s  {self.grade_text()}"
         self._show(games, note)
         if policy is not None and not sys.stderr.isatty():
-            print(f"{seconds:6.1f} s  {note}", file=sys.stderr, flush=True)
+            say(f"{seconds:6.1f} s  {note}")
 
     def _add_pictures(self, wait: bool) -> None:
         for games, png in self._painter.finished(wait):
@@ -177,7 +180,7 @@ class Reporter:
             exact = monitor.exact_scores(self._engine.game, self.solver.metric, policy)
             self.grading_seconds += self.seconds - began
             pictures = min(_PICTURES, max(self._grades // 4, 1))
-            is_due = self._passed(pictures, self._graded_at, _EARLY)
+            is_due = exact and self._passed(pictures, self._graded_at, _EARLY)
             if is_due and (sketch := self.solver.sketch(policy, f"{games:,} games")):
                 self._painter.add(games, sketch)
         self._graded_at = games

@@ -1,11 +1,13 @@
 """Measures a policy in training: exactly where a solver exists, and in a few sample games."""
 
+from contextlib import suppress
+
 from vecgame.arena import Arena, Match
 from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine
 from vecgame.models import Random
-from vecgame.policy import Lookup, Policy, fits_a_lookup, require_fit, tabulate
+from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
 from vecgame.runs.curves import against
 from vecgame.runs.names import load_policy
 from vecgame.solver import Metric, grade
@@ -23,14 +25,18 @@ def is_large(engine: Engine) -> bool:
 def tabulated(engine: Engine, policy: Policy) -> Policy:
     """`policy` as a lookup on the device if it can be one, so that it is asked only once."""
     require_fit(policy, engine.game)
-    if not fits_a_lookup(policy, engine.game):
-        return policy
-    return Lookup(engine.game, tabulate(policy, engine.game, engine.device))
+    if fits_a_lookup(policy, engine.game):
+        with suppress(UnrepeatableError):  # the sample games will warn of it
+            return Lookup(engine.game, tabulate(policy, engine.game, engine.device))
+    return policy
 
 
 def exact_scores(game: Game, metric: Metric, policy: Policy) -> dict[str, float]:
-    """The solver's grade, and each seat's value."""
-    figures = grade(game, policy)
+    """The solver's grade, and each seat's value; nothing if the policy does not repeat."""
+    try:
+        figures = grade(game, policy)
+    except UnrepeatableError:
+        return {}
     values = {f"value/seat_{seat}": float(value) for seat, value in enumerate(figures["value"])}
     return {metric.name: float(figures[metric.name]), **values}
 

@@ -35,6 +35,7 @@ def _serve(connection: Connection, parents_end: Connection) -> None:
     """The helper. It ends when the run does, however that ends."""
     gc.freeze()  # what it inherits lives on a GPU that it cannot reach, and must never be freed
     parents_end.close()
+    signal.set_wakeup_fd(-1)  # its signals are not the run's
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with suppress(Exception):  # the run then paints the picture itself, and meets the same fault

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vecgame.chance import Integers, below, fraction
+from vecgame.chance import Integers, fraction, small_below
 from vecgame.core import COUNTER, CUT, LEGAL, Row, jitable
 from vecgame.games import cards
 from vecgame.games.cards import AFTER_SHOE, HIGH, LEFT, LOW, add, softness, total, two_cards
@@ -271,5 +271,5 @@ def redraw(r: Constants, s: Row) -> None:
     start = cards.cumulative_count(s[LOW], cards.TENS_LANE) if r.peeks and s[UPCARD] == 1 else 0
     non_aces = cards.cumulative_count(s[HIGH], cards.NON_ACES_LANE)
     stop = non_aces if r.peeks and s[UPCARD] == 10 else s[LEFT]
-    s[HOLE] = cards.take_one(r.decks, s, start + below(s[COUNTER], stop - start))
+    s[HOLE] = cards.take_one(r.decks, s, start + small_below(s[COUNTER], stop - start))
     s[DEALER] = two_cards(s[UPCARD], s[HOLE])

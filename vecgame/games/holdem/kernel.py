@@ -8,7 +8,7 @@ one STAKE, and there are no side pots. Words that differ by seat give each seat 
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
-from vecgame.chance import Integers, below
+from vecgame.chance import Integers, small_below
 from vecgame.core import COUNTER, LEGAL, OWN, SEAT, Row, jitable
 from vecgame.games import pots
 from vecgame.games.holdem import hands
@@ -142,14 +142,14 @@ def _draw_cards(r: Constants, s: Row) -> tuple[int, int, int]:
     first = second = board = 0
     places = DECK - 2 * r.players - BOARD_CARDS
     for seat in range(r.players):
-        one, two = below(s[COUNTER], places + 1), below(s[COUNTER] + 1, places + 2)
+        one, two = small_below(s[COUNTER], places + 1), small_below(s[COUNTER] + 1, places + 2)
         first = _first_cards(_make_room(first, one), seat) | in_byte(one, seat)
         first, second = _make_room(first, two), _make_room(second, one)
         second = _first_cards(_make_room(second, two), seat) | in_byte(two, seat)
         s[COUNTER] += 2
         places += 2
     for index in range(BOARD_CARDS):
-        card = below(s[COUNTER], DECK - BOARD_CARDS + 1 + index)
+        card = small_below(s[COUNTER], DECK - BOARD_CARDS + 1 + index)
         first, second = _make_room(first, card), _make_room(second, card)
         board = _first_cards(_make_room(board, card), index) | in_byte(card, index)
         s[COUNTER] += 1

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 from torch import Tensor
 
-from vecgame.chance import below
+from vecgame.chance import small_below
 from vecgame.checks import Range
 from vecgame.core import COUNTER, LEGAL, SEAT, Game
 from vecgame.games.holdem import hands
@@ -103,7 +103,7 @@ class HoldemRules(Game):
     def _draw_cards(self, s: Tensor) -> Tensor:
         """Different cards `[card, table]`: two for each seat in turn, then the board."""
         order = _numbers(2 * self.players + BOARD_CARDS, s)
-        cards = below(s[COUNTER] + order, k.DECK + 1 - len(order) + order)
+        cards = small_below(s[COUNTER] + order, k.DECK + 1 - len(order) + order)
         for drawn in range(1, len(order)):
             cards[:drawn] += cards[:drawn] >= cards[drawn]
         s[COUNTER] += len(order)

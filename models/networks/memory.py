@@ -1,0 +1,54 @@
+"""How much memory a network takes, found out before it takes it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from vecgame.core import Game
+from vecgame.engines import TensorEngine
+from vecgame.engines.devices import CPU, free_memory, require_memory
+
+_LEAST_COPIES = 3  # of the weights that a learner holds: its own, a gradient and a checkpoint
+_BYTES_OF_A_GAME = 1024  # its words, playouts and inputs, generously
+
+
+@contextmanager
+def refusing_huge_models() -> Iterator[None]:
+    """Stop the building of a model at the layer that would be too much.
+
+    PyTorch registers a layer's weights before it fills them, and until then they take no memory.
+    """
+    total, free = 0, free_memory(CPU)
+
+    def count(module: nn.Module, name: str, weights: Tensor | None) -> None:
+        nonlocal total
+        total += 0 if weights is None or nn.parameter.is_lazy(weights) else weights.nbytes
+        if _LEAST_COPIES * total > free:
+            require_memory(CPU, _LEAST_COPIES * total, "the model, with only its first layers,")
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
+
+
+def weight_bytes(network: nn.Module) -> int:
+    """The size of one copy of the network."""
+    return sum(weights.nbytes for weights in network.parameters())
+
+
+@torch.no_grad()
+def bytes_of_a_row(network: nn.Module, game: Game, device: torch.device) -> int:
+    """What one decision takes in a training step: every layer's output, and two gradients."""
+    sizes, rows = [0], 2
+
+    def note(layer: nn.Module, inputs: object, output: object) -> None:
+        sizes.append(output.nbytes // rows if isinstance(output, Tensor) else 0)
+
+    _, state = TensorEngine(game, CPU).start(torch.arange(rows))
+    with ExitStack() as hooks:
+        for layer in network.modules():
+            if not list(layer.children()) and not isinstance(layer, torch.jit.ScriptModule):
+                hooks.enter_context(layer.register_forward_hook(note))
+        network(state.observation.to(device), state.legal.to(device))
+    return _BYTES_OF_A_GAME + sum(sizes) + 2 * max(sizes)

@@ -1,0 +1,67 @@
+"""Code that came with a run is imported only on the user's word."""
+
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from places import FIXTURES
+
+import vecgame
+from vecgame.runs.checkpoint import Checkpoint
+
+CODE = "from pathlib import Path\nfrom vecgame import Blackjack\nPath('imported').touch()\n"
+
+
+@pytest.fixture
+def saved_run(cli, monkeypatch):
+    """Makes a run whose game is `target`, and writes the module `file`."""
+    monkeypatch.syspath_prepend(Path.cwd())
+
+    def make(folder, file, target):
+        shutil.copytree(FIXTURES / "format1-selfplay", folder)
+        saved = Checkpoint.load(Path(folder))
+        game = saved.config["game"] | {"_target_": target}
+        replace(saved, config=saved.config | {"game": game, "trust": True}).save(Path(folder))
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Path(file).write_text(CODE)
+
+    yield make
+    for name in [name for name in sys.modules if name.startswith(("download", "own_rules"))]:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize(
+    ("folder", "file", "target"),
+    [
+        ("download", "download/helper.py", "download.helper:Blackjack"),
+        ("download/run", "download/helper.py", "download.helper.Blackjack"),
+        ("download/runs/a", "download/src/helper.py", "download.src.helper:Blackjack"),
+        ("download/run", "download/__init__.py", "download:Blackjack"),
+    ],
+)
+def test_every_way_to_open_a_run_asks_first(cli, saved_run, folder, file, target):
+    saved_run(folder, file, target)
+    for line in (
+        f"evaluate policy={folder}",
+        f"evaluate policy={folder}/checkpoint.safetensors game=blackjack",
+        f"evaluate task=crossplay policy={folder} game=blackjack",
+        f"evaluate policy=rollout:2:{folder} game=blackjack",
+        f"train resume={folder} games=1e4",
+        f"train init_from={folder}",
+        f"train init_from={folder} game=blackjack",
+    ):
+        assert "trust=true" in cli.refusal(*line.split()), line
+    for call in (vecgame.Run, lambda run: vecgame.load_policy(run, vecgame.Blackjack())):
+        with pytest.raises(vecgame.VecgameError, match="trust=True"):
+            call(folder)
+    assert not Path("imported").exists()
+    assert cli.evaluate(f"policy={folder}", "trust=true", "games=10")["games"] == 10
+    assert Path("imported").exists()
+
+
+@pytest.mark.parametrize("file", ["own_rules.py", "own_rules/__init__.py"])
+def test_the_users_own_classes_need_no_word(saved_run, file):
+    saved_run("run", file, "own_rules.Blackjack")
+    assert vecgame.Run("run").game.name == "blackjack"
