@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from vecgame import Holdem, match
-from vecgame.cli.tasks.sweep import t_quantile
+from vecgame.cli.tasks.sweep_statistics import t_quantile
 from vecgame.engines import open_engine
 from vecgame.models import Evolution, Setup
 from vecgame.models.evolution.breeding import OPTIMIZERS
@@ -48,6 +48,7 @@ def interval(values: list[float]) -> str:
 def print_table(results: dict[str, list[dict[str, float]]]) -> None:
     """The runs of each optimiser, summed up in Markdown."""
     columns = list(results["mutation"][0])
+    print("\nEach cell is the mean over seeds ± half its 95% Student interval.")
     print(f"\n| optimizer | {' | '.join(columns)} | fitness less mutation's |")
     print("|---" * (len(columns) + 2) + "|")
     for name, runs in results.items():

@@ -1,13 +1,22 @@
 """Reads a run's curves, and knows which of them measures its strength."""
 
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
 from vecgame.runs.folder import METRICS
 from vecgame.solver import NASH_CONV, REGRET, Metric
+
+
+class Point(NamedTuple):
+    """A value, and how long its run had trained for it. `seconds` is NaN if it was not logged."""
+
+    games: float
+    seconds: float
+    value: float
 
 
 def against(baseline: str) -> Metric:
@@ -15,24 +24,60 @@ def against(baseline: str) -> Metric:
     return Metric(f"baseline/{baseline.replace(':', '_')}", lower_is_better=False, floor=None)
 
 
-def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    """The rows of metrics.jsonl, less a last one that a crash cut short."""
-    rows = []
+def is_number(value: Any) -> TypeGuard[float]:
+    """Whether a value from a JSON file is a finite number."""
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _lines(folder: Path) -> list[bytes]:
     with suppress(FileNotFoundError):
-        for line in (folder / METRICS).read_bytes().splitlines():
-            with suppress(ValueError):
-                rows.append(json.loads(line))
-    return [row for row in rows if isinstance(row, dict) and "step" in row]
+        return [line for line in (folder / METRICS).read_bytes().splitlines() if line.strip()]
+    return []
+
+
+def _row(line: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(row := json.loads(line), dict) and is_number(row.get("step")):
+            return row
+    return None
+
+
+def read_metrics(folder: Path) -> list[dict[str, Any]]:
+    """The rows of metrics.jsonl, less any that are garbled or that a crash cut short."""
+    return [row for row in map(_row, _lines(folder)) if row]
+
+
+def has_bad_lines(folder: Path) -> bool:
+    """Whether metrics.jsonl holds anything but rows in the order of their games."""
+    rows = [_row(line) for line in _lines(folder)]
+    steps = [row["step"] for row in rows if row]
+    return len(steps) < len(rows) or steps != sorted(steps)
+
+
+def named_metric(result: Mapping[str, Any]) -> Metric | None:
+    """The metric that a result names. An older one names none, but may hold an exact grade."""
+    with suppress(KeyError, TypeError):
+        named = Metric(**result["metric"])
+        if isinstance(named.name, str) and (named.floor is None or is_number(named.floor)):
+            return named
+    return next((metric for metric in (NASH_CONV, REGRET) if metric.name in result), None)
 
 
 def main_metric(result: Mapping[str, Any], rows: list[dict[str, Any]]) -> Metric | None:
-    """The metric that ranks a run: the one that its result names, or else a usual one."""
-    candidates = [NASH_CONV, REGRET, against("random")]
-    with suppress(KeyError, TypeError):
-        candidates.insert(0, Metric(**result["metric"]))
-    return next((metric for metric in candidates if curve(rows, metric.name)), None)
+    """The metric of a run's main curve: the one that its result names, or else a usual one."""
+    candidates = named_metric(result), NASH_CONV, REGRET, against("random")
+    return next((metric for metric in candidates if metric and curve(rows, metric.name)), None)
 
 
 def curve(rows: list[dict[str, Any]], name: str) -> list[tuple[int, float]]:
     """The games and the value at each point of the curve called `name`."""
-    return [(row["step"], row[name]) for row in rows if row.get(name) is not None]
+    return [(row["step"], row[name]) for row in rows if is_number(row.get(name))]
+
+
+def points(rows: list[dict[str, Any]], name: str) -> list[Point]:
+    """The curve called `name`, with the seconds of each point."""
+    return [
+        Point(row["step"], row["seconds"] if is_number(row.get("seconds")) else math.nan, row[name])
+        for row in rows
+        if is_number(row.get(name))
+    ]

@@ -1,161 +1,112 @@
-"""task=sweep: a folder of training runs as a ranked table and a plot."""
+"""task=sweep: a folder of training runs as a ranked table, mean curves and a figure."""
 
 import math
 import statistics
-import textwrap
 from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
-import yaml
 
 from vecgame.checks import VecgameError
 from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import Evaluation, Report
+from vecgame.cli.tasks.sweep_figure import draw_sweep
+from vecgame.cli.tasks.sweep_jobs import Job, compared_keys, label, read_jobs
+from vecgame.cli.tasks.sweep_statistics import estimate, mean_curve, t_quantile
 from vecgame.display import aligned
-from vecgame.runs.building import flattened
-from vecgame.runs.curves import curve, main_metric, read_metrics
-from vecgame.runs.folder import CONFIG, read_result, user_path
+from vecgame.runs.folder import plain, user_path
+from vecgame.solver import Metric
 
-_INCIDENTAL = "seed", "out", "resume", "if_exists", "checkpoint_seconds", "grades", "threads"
-_MOST_PLOTTED = 10
+__all__ = ["sweep", "t_quantile"]
 
-
-@dataclass(frozen=True)
-class _Job:
-    name: str
-    settings: dict[str, Any]
-    result: dict[str, Any]
-    rows: list[dict[str, Any]]
-
-    def curve(self, metric: str) -> list[tuple[int, float]]:
-        return curve(self.rows, metric)
-
-
-def _read(root: Path) -> list[_Job]:
-    if not root.is_dir():
-        raise VecgameError(f"the sweep folder {root} does not exist")
-    jobs = []
-    for file in sorted(root.rglob(CONFIG), key=lambda path: (len(str(path)), path)):
-        try:
-            config = yaml.safe_load(file.read_bytes())
-        except yaml.YAMLError:
-            config = {"learner": None}
-        if isinstance(config, dict) and "learner" in config:
-            folder = file.parent
-            name = str(folder.relative_to(root))
-            jobs.append(_Job(name, flattened(config), read_result(folder), read_metrics(folder)))
-    if not jobs:
-        raise VecgameError(f"{root} holds no training runs")
-    return jobs
-
-
-def _varied(jobs: list[_Job]) -> list[str]:
-    """The keys in which jobs that have them differ."""
-    values: dict[str, set[str]] = defaultdict(set)
-    for job in jobs:
-        for key, value in job.settings.items():
-            if key not in _INCIDENTAL and (key, value) != ("games", None):
-                values[key].add(_text(value))
-    return [key for key, seen in values.items() if len(seen) > 1]
-
-
-def _text(value: Any) -> str:
-    """A setting, the same whether or not the job lived to check its type."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _label(job: _Job, keys: list[str]) -> str:
-    def setting(key: str, value: Any) -> str:
-        group, target, _ = key.partition("._target_")
-        return f"{group}={str(value).rpartition('.')[2]}" if target else f"{key}={_text(value)}"
-
-    return " ".join(setting(key, job.settings[key]) for key in keys if key in job.settings)
-
-
-def t_quantile(freedom: int) -> float:
-    """The t with 95% of Student's distribution between -t and t.
-
-    With t = sqrt(freedom) tan(angle), the density of the angle is proportional to a power of cos.
-    """
-    angle = np.linspace(0, math.pi / 2, 100_001)
-    density = np.cos(angle) ** (freedom - 1)
-    mass = density.cumsum() - (density + density[0]) / 2
-    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, angle))
-
-
-def _summary(label: str, jobs: list[_Job], metric: str) -> dict[str, Any]:
-    finals = [job.curve(metric)[-1][1] for job in jobs]
-    n, half = len(finals), math.nan
-    if n > 1:
-        half = t_quantile(n - 1) * statistics.stdev(finals) / math.sqrt(n)
-    seconds = statistics.fmean(job.result.get("seconds", math.nan) for job in jobs)
-    numbers = {"runs": n, "mean": statistics.fmean(finals), "interval95": half, "seconds": seconds}
-    return {"settings": label, "metric": metric, **numbers, "jobs": [job.name for job in jobs]}
+_COLUMNS = "settings", "metric", "runs", "mean", "interval95", "seconds", "low95", "high95"
+_CURVE_COLUMNS = "settings", "metric", "games", "seconds", "runs", "mean", "low95", "high95"
 
 
 def sweep(job: Evaluation) -> Report:
     """Rank the settings by their final grade, averaged over seeds. Metrics are never mixed."""
     if job.config.path is None:
         raise VecgameError("task=sweep needs path=, the folder of a multirun")
-    jobs = _read(user_path(job.config.path))
-    varied = _varied(jobs)
-    groups, failures, signs = defaultdict(list), [], {}
-    for each in jobs:
-        status = each.result.get("status", "unfinished")
-        metric = main_metric(each.result, each.rows)
-        if status == "done" and metric:
-            label = _label(each, varied)
-            groups[label or "all", metric.name].append(each)
-            signs[metric.name] = 1 if metric.lower_is_better else -1
-        else:
-            error = each.result.get("error", "it has no metrics" if status == "done" else "")
-            settings = _label(each, [*varied, "seed"])
-            failures.append(
-                {"job": each.name, "settings": settings, "status": status, "error": error}
-            )
-    ranked = [_summary(label, members, metric) for (label, metric), members in groups.items()]
-    ranked.sort(key=lambda r: (r["metric"], r["mean"] * signs[r["metric"]]))
+    runs = read_jobs(user_path(job.config.path))
+    keys = compared_keys(runs)
+    rankings = _rankings(runs, keys)
+    groups = [
+        (name, metric, jobs) for metric in rankings for name, jobs in rankings[metric].items()
+    ]
+    ranked = [_summary(*group) for group in groups]
+    failures = [
+        {"job": r.name, "settings": label(r, [*keys, "seed"]), "status": r.status, "error": r.error}
+        for r in runs
+        if not r.metric
+    ]
+    warnings = [warning for *_, jobs in groups for warning in _warnings(jobs)]
 
-    columns = ["settings", "metric", "runs", "mean", "interval95", "seconds"]
-    write_csv(job.folder / "sweep.csv", [columns, *([row[c] for c in columns] for row in ranked)])
+    write_csv(job.folder / "sweep.csv", [_COLUMNS, *([r[c] for c in _COLUMNS] for r in ranked)])
+    points = [row for group in groups for row in _curve_rows(*group)]
+    write_csv(job.folder / "sweep_curves.csv", [_CURVE_COLUMNS, *points])
+    lines = [_table(ranked) if ranked else "no job can be ranked"]
+    for failure in failures:
+        line = "job {job} ({settings}) {status}: {error}".format(**failure)
+        lines.append(line.replace(" () ", " ", 1).rstrip(": "))
+    lines += ["job {job} is ranked, but {warning}".format(**warning) for warning in warnings]
+    if ranked:
+        files = job.save_figure(draw_sweep(rankings), "sweep")
+        lines.append(f"see {files}, sweep.csv and sweep_curves.csv")
+    return {"ranking": ranked, "failures": failures, "warnings": warnings}, "\n".join(lines)
+
+
+def _rankings(jobs: list[Job], keys: list[str]) -> dict[Metric, dict[str, list[Job]]]:
+    """For each metric, its groups of jobs by their settings, best first."""
+    found: dict[Metric, dict[str, list[Job]]] = defaultdict(lambda: defaultdict(list))
+    for job in jobs:
+        if job.metric:
+            found[job.metric][label(job, keys) or "all"].append(job)
+    rankings = {}
+    for metric in sorted(found, key=lambda metric: metric.name):
+        groups = found[metric]
+        means = {name: statistics.fmean(job.grade for job in groups[name]) for name in groups}
+        order = sorted(groups, key=means.__getitem__, reverse=not metric.lower_is_better)
+        rankings[metric] = {name: groups[name] for name in order}
+    return rankings
+
+
+def _summary(settings: str, metric: Metric, jobs: list[Job]) -> dict[str, Any]:
+    final = estimate([job.grade for job in jobs], metric)
+    seconds = [job.seconds for job in jobs if job.seconds is not None]
+    return {
+        "settings": settings,
+        "metric": metric.name,
+        "runs": final.runs,
+        "mean": final.mean,
+        "interval95": final.half_width,
+        "low95": final.low,
+        "high95": final.high,
+        "seconds": statistics.fmean(seconds) if seconds else math.nan,
+        "jobs": [job.name for job in jobs],
+    }
+
+
+def _curve_rows(settings: str, metric: Metric, jobs: list[Job]) -> Iterator[list[Any]]:
+    """The rows of sweep_curves.csv. What is not known is left empty."""
+    for games, seconds, grade in mean_curve([job.curve for job in jobs], metric):
+        numbers = int(games), seconds, grade.runs, grade.mean, grade.low, grade.high
+        yield [settings, metric.name, *plain(numbers)]
+
+
+def _warnings(jobs: list[Job]) -> Iterator[dict[str, str]]:
+    """What a reader of one group's figures should know."""
+    first_with_seed: dict[str, Job] = {}
+    for job in jobs:
+        yield from ({"job": job.name, "warning": warning} for warning in job.warnings)
+        first = first_with_seed.setdefault(label(job, ["seed"]), job)
+        if first is not job:
+            warning = f"it repeats the seed of job {first.name}, so their interval is too narrow"
+            yield {"job": job.name, "warning": warning}
+
+
+def _table(ranked: list[dict[str, Any]]) -> str:
     table = [["settings, best first", "metric", "runs", "mean", "95% interval", "seconds"]]
     for row in ranked:
-        interval = f"+- {row['interval95']:.6f}" if row["runs"] > 1 else "one run"
+        interval = f"{row['low95']:.6f} to {row['high95']:.6f}" if row["runs"] > 1 else "one run"
         numbers = str(row["runs"]), f"{row['mean']:.6f}", interval, f"{row['seconds']:.1f}"
         table.append([row["settings"], row["metric"], *numbers])
-    lines = [aligned(table) if ranked else "no job finished"]
-    lines += ["job {job} ({settings}) {status}: {error}".format(**f).rstrip(": ") for f in failures]
-    if ranked:
-        _draw(job.folder / "sweep.png", ranked, groups)
-        lines.append("see sweep.png")
-    return {"ranking": ranked, "failures": failures}, "\n".join(lines)
-
-
-def _draw(
-    path: Path, ranked: list[dict[str, Any]], groups: dict[tuple[str, str], list[_Job]]
-) -> None:
-    """For each metric: every run's curve, and the final means with their intervals."""
-    from matplotlib.figure import Figure
-
-    metrics = list(dict.fromkeys(row["metric"] for row in ranked))
-    figure = Figure(figsize=(12, 4 * len(metrics)), layout="constrained")
-    grid = figure.subplots(len(metrics), 2, squeeze=False)
-    for metric, (curves, finals) in zip(metrics, grid, strict=True):
-        rows = [row for row in ranked if row["metric"] == metric][:_MOST_PLOTTED]
-        for place, row in enumerate(rows):
-            for each in groups[row["settings"], metric]:
-                games, values = zip(*each.curve(metric), strict=True)
-                curves.plot(games, values, ".-", color=f"C{place}", alpha=0.7)
-                finals.plot(values[-1], place, "|", color=f"C{place}")
-            finals.errorbar(row["mean"], place, xerr=row["interval95"], fmt="o", color=f"C{place}")
-        if curves.dataLim.ymin > 0:
-            curves.set_yscale("log")
-        curves.set(xlabel="games", ylabel=metric, title="each run")
-        labels = [textwrap.fill(row["settings"], 40) for row in rows]
-        finals.set_yticks(range(len(rows)), labels, parse_math=False, fontsize=9)
-        finals.set(xlabel=f"final {metric}", title="mean and 95% interval", ylim=(len(rows), -1))
-        finals.locator_params("x", nbins=5)
-    figure.savefig(path)
+    return aligned(table)
