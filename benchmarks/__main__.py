@@ -17,7 +17,7 @@ from matplotlib.figure import Figure as Plot
 from benchmarks import commands, peers, simulator
 from benchmarks.timing import Figure
 from vecgame import VecgameError
-from vecgame.display import short
+from vecgame.display import short, write_figure
 from vecgame.engines.devices import find_device
 from vecgame.runs.folder import plain
 
@@ -43,7 +43,7 @@ def _line(f: Figure) -> str:
     return _ROW.format(f.work, f.game, f.engine, f.tables or "", *numbers)
 
 
-def _draw(figures: list[Figure], title: str, path: Path) -> None:
+def _draw(figures: list[Figure], title: str) -> Plot:
     """Games a second by tables: a row for each kind of work, and a column for each game."""
     works = "whole games", "steps", "training"
     plot = Plot(figsize=(14, 9), layout="constrained")
@@ -64,9 +64,9 @@ def _draw(figures: list[Figure], title: str, path: Path) -> None:
             if axis.has_data():
                 axis.legend(fontsize=7)
     plot.supxlabel("tables")
-    plot.supylabel("finished games a second")
+    plot.supylabel("finished games a second: the median, with bars from lowest to highest")
     plot.suptitle(title, parse_math=False)
-    plot.savefig(path)
+    return plot
 
 
 def main() -> None:
@@ -75,6 +75,9 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="fewer sizes, samples and seeds")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--out", type=Path, default=time.strftime("outputs/benchmark-%F-%H-%M-%S"))
+    parser.add_argument(
+        "--figures", choices=("png", "pdf", "svg"), default="png", help="a format beside PNG"
+    )
     options = parser.parse_args()
     device, quick = find_device(options.device), options.quick
     if (options.out / "benchmark.json").exists():
@@ -99,7 +102,7 @@ def main() -> None:
             figures.append(figure)
             record = {"hardware": hardware, **versions, "figures": [*map(asdict, figures)]}
             (options.out / "benchmark.json").write_text(json.dumps(plain(record), indent=1))
-    _draw(figures, hardware, options.out / "benchmark.png")
+    write_figure(_draw(figures, hardware), options.out / "benchmark.png", options.figures)
     print(f"written to {options.out}")
 
 

@@ -1,5 +1,6 @@
 """Trains both default runs, and draws the README's learning curves and learned chart."""
 
+import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,12 +8,18 @@ from matplotlib.figure import Figure
 
 from benchmarks.commands import ROOT, RUNS, train
 from vecgame import Run
+from vecgame.display import write_figure
 from vecgame.solver import solver_for
 
 _TITLES = {"twenty_one": "four-player 21, infinite deck", "blackjack": "six-deck blackjack"}
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.figures", description=__doc__)
+    parser.add_argument(
+        "--figures", choices=("png", "pdf", "svg"), default="png", help="a format beside PNG"
+    )
+    kind = parser.parse_args().figures
     images, figure = ROOT / "docs" / "images", Figure(figsize=(9, 3.2), layout="constrained")
     images.mkdir(exist_ok=True)
     for axis, (game, (keys, metric, _)) in zip(figure.subplots(1, 2), RUNS.items(), strict=True):
@@ -28,8 +35,8 @@ def main() -> None:
         if game == "blackjack":
             sketch = solver_for(run.game).sketch(run.policy, "Learned from self-play alone")
             assert sketch
-            sketch().savefig(images / "learned-chart.png", dpi=75)
-    figure.savefig(images / "learning-curve.png")
+            write_figure(sketch(), images / "learned-chart.png", kind, dpi=75)
+    write_figure(figure, images / "learning-curve.png", kind)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -33,6 +34,15 @@ def new_figure(width: float, height: float) -> "Figure":
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def write_figure(figure: "Figure", png: Path, kind: str = "png", dpi: int | None = None) -> None:
+    """Write a figure as PNG and, if `kind` is pdf or svg, in that format beside it."""
+    from matplotlib import rc_context
+
+    with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3 fonts
+        for each in dict.fromkeys(["png", kind]):
+            figure.savefig(png.with_suffix(f".{each}"), dpi=dpi or "figure")
 
 
 def as_png(figure: "Figure") -> bytes:
