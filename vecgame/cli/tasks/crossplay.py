@@ -1,9 +1,13 @@
 """task=crossplay: every policy against every other, on the same deals."""
 
+import math
+import textwrap
 from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vecgame.arena import Arena, Match, seated
 from vecgame.checks import VecgameError
@@ -16,7 +20,11 @@ from vecgame.runs.names import find_run
 from vecgame.runs.run import Run
 from vecgame.teams import Policies
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MOST = 32
+_USUAL_GAMES = 200_000  # in each cell, unless `games` gives the total of all cells
 
 
 def _contestants(job: Evaluation) -> dict[str, str]:
@@ -53,7 +61,7 @@ def crossplay(job: Evaluation) -> Report:
         return Arena(engine, *pair, job.config.tables)
 
     pairs = list(product(rows, columns))
-    each = -(-job.config.games // len(pairs)) if job.config.games else 200_000
+    each = -(-job.config.games // len(pairs)) if job.config.games else _USUAL_GAMES
     cells: dict[tuple[str, str], Match] = {}
     with progress_bar(len(pairs)) as show:
         for row, column in pairs:
@@ -62,49 +70,87 @@ def crossplay(job: Evaluation) -> Report:
 
     mean = [[cells[row, column].mean for column in columns] for row in rows]
     stderr = [[cells[row, column].stderr for column in columns] for row in rows]
-    header = ["policy", "opponents", "games", "mean", "stderr", "low95", "high95", "win_rate"]
-    records = [
-        [
-            *pair,
-            c.games,
-            c.mean,
-            c.stderr,
-            c.mean - Z95 * c.stderr,
-            c.mean + Z95 * c.stderr,
-            c.win_rate,
-        ]
-        for pair, c in cells.items()
-    ]
-    write_csv(job.folder / "crossplay.csv", [header, *records])
-    title = f"mean reward of the row against the column, with 95% intervals\n{title_of(job.game)}"
-    _draw(job.folder / "crossplay.png", title, [*rows], [*columns], mean, stderr)
-    text = {pair: f"{c.mean:+.4f} +- {Z95 * c.stderr:.4f}" for pair, c in cells.items()}
+    counts = [[cells[row, column].games for column in columns] for row in rows]
+    games = sum(map(sum, counts))
+    _write_cells(job.folder / "crossplay.csv", cells, games)
+    fewest, most = min(map(min, counts)), max(map(max, counts))
+    played = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    title = (
+        f"mean reward of the row against the column, +- half its 95% interval\n"
+        f"{title_of(job.game)}\n{played} games in each cell, {games:,} in all"
+    )
+    self_play = [cells[row, column].mean for row, column in pairs if rows[row] == columns[column]]
+    figure = draw_crossplay(
+        title.replace("+-", "±", 1), [*rows], [*columns], mean, stderr, self_play
+    )
+    files = job.save_figure(figure, "crossplay")
+    text = {pair: f"{c.mean:+.4f} +- {_margin(c.stderr)}" for pair, c in cells.items()}
     table = [["", *columns], *([row, *(text[row, column] for column in columns)] for row in rows)]
     fields = {"policies": [*rows], "opponents": [*columns], "mean": mean, "stderr": stderr}
-    games = sum(cell.games for cell in cells.values())
-    return {**fields, "games": games}, f"{title}\n{aligned(table)}\nsee crossplay.png"
+    summary = f"{title}\n{aligned(table)}\nsee {files} and crossplay.csv"
+    return {**fields, "games": games, "cell_games": counts}, summary
 
 
-def _draw(
-    path: Path,
+def _margin(stderr: float) -> str:
+    """Half of a 95% interval. A single shoe does not tell it."""
+    return "?" if math.isnan(stderr) else f"{Z95 * stderr:.4f}"
+
+
+def _write_cells(path: Path, cells: dict[tuple[str, str], Match], total_games: int) -> None:
+    header = "policy", "opponents", "games", "mean", "stderr", "low95", "high95", "win_rate"
+    records = []
+    for pair, c in cells.items():
+        interval = c.mean - Z95 * c.stderr, c.mean + Z95 * c.stderr
+        records.append([*pair, c.games, c.mean, c.stderr, *interval, c.win_rate, total_games])
+    write_csv(path, [[*header, "total_games"], *records])
+
+
+def _colours(mean: list[list[float]], self_play: list[float]) -> tuple[str, float, float, str]:
+    """A colour map, the rewards at its two ends, and its caption. Blue is always the better end."""
+    low, high = min(map(min, mean)), max(map(max, mean))
+    centre, caption = 0.0, "mean reward (white: 0)"
+    if low > 0 or high < 0 or (low == 0 and any(self_play)):
+        if not self_play:
+            return "Blues" if low > 0 else "Reds_r", low, high, "mean reward"
+        centre = max(self_play)  # the fair share, where good play wastes none of the pot
+        caption = f"mean reward\n(white: {centre:.3g}, the best in self-play)"
+    reach = max(high - centre, centre - low) or 1
+    return "RdBu", centre - reach, centre + reach, caption
+
+
+def _ink(background: ArrayLike) -> str:
+    """Black or white, whichever has more contrast with a colour."""
+    luminance = np.dot(np.power(background, 2.2)[:3], (0.2126, 0.7152, 0.0722))
+    return "black" if luminance > 0.18 else "white"
+
+
+def draw_crossplay(
     title: str,
     rows: list[str],
     columns: list[str],
     mean: list[list[float]],
     stderr: list[list[float]],
-) -> None:
-    label = 0.08 * max(map(len, rows))
-    size = max(3 + label + 0.9 * len(columns), 7), 2 + label / 2 + 0.6 * len(rows)
-    figure = new_figure(*size)
+    self_play: list[float],
+) -> "Figure":
+    """The table in colours. `self_play` has the means of the policies that met themselves."""
+    rows, columns = ([textwrap.fill(name, 36) for name in names] for names in (rows, columns))
+    left, below = (0.08 * min(max(map(len, names)), 36) for names in (rows, columns))
+    pitch = max(0.6, 0.2 * max(name.count("\n") + 1 for name in rows + columns))
+    width = max(2.4 + left + 1.5 * pitch * len(columns), 7)
+    figure = new_figure(width, 2.2 + below / 2 + pitch * len(rows))
     axis = figure.subplots()
-    image = axis.imshow(mean, cmap="viridis", aspect="auto")
+    colours, low, high, caption = _colours(mean, self_play)
+    edges = (np.arange(len(names) + 1) - 0.5 for names in (columns, rows))
+    mesh = axis.pcolormesh(*edges, mean, cmap=colours, vmin=low, vmax=high, edgecolors="white")
+    figure.colorbar(mesh, label=caption)
     for (row, column), value in np.ndenumerate(mean):
-        colour = "black" if value - np.min(mean) > 0.55 * np.ptp(mean) else "white"
-        text = f"{value:+.4f}\n±{Z95 * stderr[row][column]:.4f}"
-        axis.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
-    axis.set_xticks(range(len(columns)), columns, rotation=30, ha="right", parse_math=False)
+        text = f"{value:+.4f}\n±{_margin(stderr[row][column])}"
+        ink = _ink(mesh.to_rgba(np.array(value)))
+        axis.text(column, row, text, ha="center", va="center", fontsize=8, color=ink)
+    slanted: dict[str, Any] = {"rotation": 30, "rotation_mode": "anchor", "ha": "right"}
+    axis.set_xticks(range(len(columns)), columns, parse_math=False, **slanted)
     axis.set_yticks(range(len(rows)), rows, parse_math=False)
-    axis.set(xlabel="opponents", ylabel="policy")
-    figure.suptitle(title, fontsize=10)
-    figure.colorbar(image)
-    figure.savefig(path)
+    axis.set(xlabel="opponents", ylabel="policy", ylim=(len(rows) - 0.5, -0.5))
+    lines = (textwrap.fill(line, int(12 * width)) for line in title.splitlines())
+    figure.suptitle("\n".join(lines), fontsize=10, parse_math=False)
+    return figure
