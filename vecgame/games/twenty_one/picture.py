@@ -1,98 +1,216 @@
-"""Draws a twenty-one policy beside the equilibrium.
+"""Draws a twenty-one policy beside the equilibrium, with its costliest mistakes.
 
-A training run draws several, so the layout is fixed and the seats of a row share one image: ticks
-and automatic layout take most of Matplotlib's time.
+A training run draws several, so the layout is fixed, and all boxes and all short labels are two
+artists: ticks, automatic layout and separate texts take most of Matplotlib's time.
 """
 
-import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
-
-from vecgame.games.twenty_one.rules import PLAYING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.path import Path
 
-_HANDS = [f"soft {code - 10}" if code > 21 else str(code) for code in PLAYING]
-_LOWEST_SHOWN = 12  # of the best earlier totals; all that are lower share the first column
-_COLUMNS = [f"<{_LOWEST_SHOWN}", *map(str, range(_LOWEST_SHOWN, 22))]
-_PITCH = len(_COLUMNS) + 1  # from one seat's panel to the next, with an empty column between
+LOW = 11  # the totals up to this one share a row, and a column
+_TOTALS = [f"4\u2013{LOW}", *map(str, range(LOW + 1, 22))]
+HANDS = [*(f"hard {total}" for total in _TOTALS), *(f"soft {total}" for total in _TOTALS[1:])]
+TO_BEAT = ["none", *_TOTALS]  # the best total of the earlier seats
 
-# Lengths are in inches.
-_LEFT, _PANEL, _RIGHT = 0.95, 2.4, 1.05
-_BOTTOM, _ROW, _GAP, _TOP = 0.6, 3.0, 0.35, 0.35
+_GAMES = 100_000  # costs are shown for this many games
+_NOISE = 1e-12  # a smaller cost is a rounding error
+_LISTED = 8  # mistakes
+
+# Lengths are in inches, from the top left corner.
+_ROW, _COLUMN, _FIRST_SEAT, _GAP, _LABELS, _MARGIN = 0.185, 0.34, 0.55, 0.12, 0.8, 0.2
+_TAB = 0.11  # holds the rank of a mistake
+_HEADING = 0.85  # above a chart's cells
+_CHART = _HEADING + len(HANDS) * _ROW + _GAP
+
+_Colour: TypeAlias = tuple[float, ...]
+_HIT, _STAND = (0.953, 0.953, 0.941), (0.969, 0.863, 0.435)
+_WHITE = 1.0, 1.0, 1.0
+_INK, _FAINT, _LINE, _LOSS = (0.13,) * 3, (0.52,) * 3, (0.71,) * 3, (0.7, 0.07, 0.11)
 
 
 class Cells(NamedTuple):
-    """Sums `[own hand, column]` over a policy's games. Each seat has its own columns."""
+    """Arrays `[seat, hand, total to beat]`. The first seat has only the first column."""
 
-    visits: NDArray[Any]
-    hits: NDArray[Any]
+    is_met: NDArray[Any]  # whether the policy's games ever get there
+    hits: NDArray[Any]  # the chance of hitting
     optimal_hits: NDArray[Any]
-    cost: NDArray[Any]
+    cost: NDArray[Any]  # a game; all cells add up to NashConv
 
 
-def sum_up(
-    observation: Tensor, visits: Tensor, p_hit: Tensor, optimal: Tensor, loss: Tensor
-) -> Cells:
-    """Gather all decisions into the picture's cells, on the device where they are."""
-    seat, points, soft, best = observation[:, :4].T.long()
-    shape = len(PLAYING), (int(seat[-1]) + 1) * _PITCH - 1
-    column = seat * _PITCH + (best - _LOWEST_SHOWN + 1).clamp(min=0)
-    cell = (points + 10 * soft - PLAYING[0]) * shape[1] + column
-    sums = (
-        visits.new_zeros(math.prod(shape)).index_add_(0, cell, values)
-        for values in (visits, visits * p_hit, visits * optimal, visits * loss)
-    )
-    return Cells(*(each.view(shape).cpu().numpy() for each in sums))
+class _Sheet:
+    """Gathers boxes and one-line labels, and then draws them all at once."""
+
+    def __init__(self) -> None:
+        self._shapes: list[tuple[list[tuple[float, float]], _Colour, _Colour, float]] = []
+        self._labels: list[tuple[Path, tuple[float, float], _Colour]] = []
+
+    def box(self, x: float, y: float, width: float, fill: _Colour, is_framed: bool = False) -> None:
+        corners = [(x, y), (x + width, y), (x + width, y + _ROW), (x, y + _ROW)]
+        self._shapes.append((corners, fill, *((_LOSS, 1.5) if is_framed else (_LINE, 0.5))))
+
+    def corner(self, right: float, y: float, size: float) -> None:
+        """A red triangle in a box's top right corner."""
+        corners = [(right - size, y), (right, y), (right, y + size)]
+        self._shapes.append((corners, _LOSS, _LOSS, 0.6))
+
+    def label(self, x: float, y: float, text: str, ink: _Colour = _INK, bold: bool = False) -> None:
+        """Write `text` centred on `x`, in the row whose top is `y`."""
+        self._labels.append((_outline(text, bold), (x, y + 0.72 * _ROW), ink))
+
+    def put_on(self, axes: "Axes") -> None:
+        from matplotlib.collections import PathCollection, PolyCollection
+
+        corners, fills, edges, widths = zip(*sorted(self._shapes, key=lambda s: s[3]), strict=True)
+        shapes = PolyCollection(corners, fc=np.array(fills), ec=np.array(edges), lw=widths)
+        axes.add_collection(shapes, autolim=False)
+        paths, places, inks = zip(*self._labels, strict=True)
+        labels = PathCollection(paths, offsets=places, offset_transform=axes.transData)
+        labels.set(fc=np.array(inks), lw=0, transform=axes.figure.dpi_scale_trans, snap=False)
+        axes.add_collection(labels, autolim=False)
+
+
+@cache
+def _glyph(character: str, bold: bool) -> tuple["Path", float]:
+    """The outline of a character and its advance, in inches."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.path import Path
+    from matplotlib.textpath import TextPath, text_to_path
+
+    font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal", size=8)
+    measure = text_to_path.get_text_width_height_descent
+    width = measure(f"|{character}|", font, False)[0] - measure("||", font, False)[0]
+    if character == " ":
+        return Path([(0, 0)], [Path.MOVETO]), width / 72
+    outline = TextPath((0, 0), character, prop=font)
+    return Path(np.divide(outline.vertices, 72), outline.codes), width / 72
+
+
+@cache
+def _outline(text: str, bold: bool) -> "Path":
+    from matplotlib.path import Path
+
+    glyphs = [_glyph(character, bold) for character in text]
+    x, parts = -sum(width for _, width in glyphs) / 2, []
+    for path, width in glyphs:
+        parts.append(Path(np.add(path.vertices, (x, 0)), path.codes))
+        x += width
+    return Path.make_compound_path(*parts)
+
+
+def costliest(cells: Cells) -> list[tuple[int, ...]]:
+    """The places of the cells that lose most, worst first."""
+    order = np.argsort(-cells.cost, axis=None, kind="stable")[:_LISTED]
+    places = [tuple(map(int, np.unravel_index(at, cells.cost.shape))) for at in order]
+    return [place for place in places if cells.cost[place] > _NOISE]
 
 
 def draw(title: str, cells: Cells) -> "Figure":
-    """A panel for each seat: own hand by best earlier total, averaged over the policy's games."""
+    """Two charts of own hand by total to beat, with a block for each seat, above the mistakes."""
     from matplotlib.figure import Figure
 
-    weight, cost = np.where(cells.visits > 0, cells.visits, np.nan), cells.cost * 1e6
-    seats = (weight.shape[1] + 1) // _PITCH
-    rows = [
-        ("policy", cells.hits / weight, "RdYlBu_r", 1, "chance of hitting"),
-        ("equilibrium", cells.optimal_hits / weight, "RdYlBu_r", 1, "chance of hitting"),
-        ("mistakes", cost, "Purples", max(cost.max(), 1), "cost, millionths a game"),
-    ]
-    width, height = _LEFT + seats * _PANEL + _RIGHT, _BOTTOM + len(rows) * (_ROW + _GAP) + _TOP
-    figure = Figure(figsize=(width, height), dpi=90)
+    seats, sheet, worst = len(cells.cost), _Sheet(), costliest(cells)
+    across = _LABELS + _FIRST_SEAT + (seats - 1) * (_GAP + len(TO_BEAT) * _COLUMN)
+    top, left = 0.5, _MARGIN + _LABELS
+    # The charts of two seats fit side by side.
+    second = (left + across + _GAP, top) if seats == 2 else (left, top + _CHART + 0.15)
+    bottom = second[1] + _CHART + 0.15
+    width, height = second[0] - _LABELS + across + _MARGIN, bottom + 2.75
+    _chart(sheet, left, top, cells.hits, cells.is_met, cells.cost, worst)
+    _chart(sheet, *second, cells.optimal_hits, cells.is_met, np.zeros_like(cells.cost), [])
+    keys = ("H  hit", 1), ("S  stand (hold)", 0), ("40%  how often it hits", 0.4)
+    for place, (text, chance) in enumerate(keys):
+        sheet.box(left + 1.7 * place, bottom, 1.6, _fill(chance, True))
+        sheet.label(left + 1.7 * place + 0.8, bottom, text)
+    sheet.box(left + 5.1, bottom, 2.3, _fill(0, False))
+    sheet.label(left + 6.25, bottom, "pale: never met in the policy's games", _FAINT)
 
-    def axes_at(left: float, bottom: float, across: float) -> "Axes":
-        return figure.add_axes((left / width, bottom / height, across / width, _ROW / height))
-
-    for level, (name, values, colours, top, unit) in enumerate(reversed(rows)):
-        bottom = _BOTTOM + level * (_ROW + _GAP)
-        axes = axes_at(_LEFT, bottom, seats * _PANEL)
-        shown = np.where(weight > 0, values, np.nan)
-        image = axes.imshow(
-            shown, colours, vmin=0, vmax=top, aspect="auto", interpolation="nearest"
-        )
-        _label(axes, name, seats, is_lowest=level == 0)
-        figure.colorbar(image, axes_at(width - _RIGHT + 0.15, bottom, 0.15), label=unit)
-    figure.supxlabel("best total of the earlier seats, if any (grey: never met)", fontsize=10)
-    figure.supylabel("own hand", fontsize=10)
-    figure.suptitle(f"{title}: NashConv {cost.sum() / 1e6:.6f}", parse_math=False)
+    figure = Figure((width, height), dpi=90, facecolor="white")
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+    axes.set_axis_off()
+    sheet.put_on(axes)
+    total, room = max(cells.cost.sum(), 0), int(4.7 * (width - left))
+    if len(title) > 2 * room:
+        title = f"{title[:room]}\u2026{title[-room:]}"
+    share = sum(cells.cost[place] for place in worst) / max(total, _NOISE)
+    listed = f"Costliest mistakes, as reward lost in {_GAMES:,} games ({share:.0%} of NashConv)"
+    mistakes = [_mistake(rank, place, cells) for rank, place in enumerate(worst, 1)]
+    half, middle = _LISTED // 2, left + min((width - left) / 2, 5)
+    note = (
+        "Rows are the seat's own hand. Columns are the total to beat: the best of the earlier "
+        "seats, or none if all are bust.\nA cell averages over all that the other seats may hold, "
+        "as often as that occurs in the policy's games; a pale cell, evenly.\nA mistake costs what "
+        "the seat would gain by its best reply to the policy in the other seats, which may differ "
+        "from the equilibrium.\nRed corners mark lesser mistakes, sized by cost. The "
+        "equilibrium stands where hitting is no better."
+    )
+    for x, y, text, size, ink in (
+        (left, 0.15, title, 13, _INK),
+        (left, top + 0.05, f"Policy: NashConv {total:.6f}", 11, _INK),
+        (second[0], second[1] + 0.05, "Equilibrium, in the same situations", 11, _INK),
+        (left, bottom + 0.4, listed if worst else "The policy makes no mistakes.", 11, _INK),
+        (left, bottom + 0.7, "\n".join(mistakes[:half]), 8.5, _LOSS),
+        (middle, bottom + 0.7, "\n".join(mistakes[half:]), 8.5, _LOSS),
+        (left, bottom + 1.75, note, 8.5, _INK),
+    ):
+        style: dict[str, Any] = {"size": size, "color": ink, "va": "top", "linespacing": 1.6}
+        axes.text(x, y, text, parse_math=False, usetex=False, **style)
     return figure
 
 
-def _label(axes: "Axes", name: str, seats: int, is_lowest: bool) -> None:
-    """Part a row's image into panels, and name them and their cells."""
-    axes.set(facecolor="0.88", xticks=[], yticks=[])
-    axes.spines[:].set_visible(False)
-    for row, hand in enumerate(_HANDS):
-        axes.text(-0.7, row, hand, size=7, ha="right", va="center")
-    for seat in range(seats):
-        left = seat * _PITCH
-        axes.text(left + len(_COLUMNS) // 2, -1.1, f"{name}, seat {seat}", size=10, ha="center")
-        if seat:
-            axes.axvspan(left - 1.5, left - 0.5, color="white", linewidth=0)
-        for column, total in enumerate(_COLUMNS * is_lowest):
-            axes.text(left + column, len(_HANDS) - 0.1, total, size=6.5, ha="center", va="top")
+def _mistake(rank: int, place: tuple[int, ...], cells: Cells) -> str:
+    seat, hand, column = place
+    against = f" against {TO_BEAT[column]}" if column else " after busts" if seat else ""
+    cost, percent = cells.cost[place] * _GAMES, round(100 * cells.hits[place])
+    play = {0: "stands", 100: "hits"}.get(percent, f"hits {percent}%")
+    lost = f"{cost:,.0f}" if cost >= 9.95 else f"{cost:.2g}"
+    return f"{rank}.  Seat {seat}, {HANDS[hand]}{against}: {play}, loses {lost}"
+
+
+def _fill(chance: float, is_met: bool) -> _Colour:
+    mixed = (chance * hit + (1 - chance) * stand for hit, stand in zip(_HIT, _STAND, strict=True))
+    return tuple(part if is_met else 0.55 + 0.45 * part for part in mixed)
+
+
+def _chart(
+    sheet: _Sheet,
+    left: float,
+    top: float,
+    hits: NDArray[Any],
+    is_met: NDArray[Any],
+    cost: NDArray[Any],
+    worst: list[tuple[int, ...]],
+) -> None:
+    top += _HEADING
+    tops = [top + row * _ROW + _GAP * hand.startswith("soft") for row, hand in enumerate(HANDS)]
+    for hand, y in zip(HANDS, tops, strict=True):
+        sheet.label(left - _LABELS / 2, y, hand)
+    highest = max(cost.max(), _NOISE)
+    for seat in range(len(hits)):
+        names, width = (TO_BEAT, _COLUMN) if seat else (["first"], _FIRST_SEAT)
+        heading = f"Seat {seat}, by the total to beat" if seat else "Seat 0"
+        sheet.label(left + len(names) * width / 2, top - 2.3 * _ROW, heading, bold=True)
+        for column, name in enumerate(names):
+            x = left + column * width
+            sheet.label(x + width / 2, top - 1.1 * _ROW, name, bold=name.isdigit())
+            for row, y in enumerate(tops):
+                place = seat, row, column
+                percent, met = round(100 * float(hits[place])), bool(is_met[place])
+                play = {0: "S", 100: "H"}.get(percent, f"{percent}%")
+                sheet.box(x, y, width, _fill(percent / 100, met), place in worst)
+                if place in worst:
+                    sheet.box(x, y, _TAB, _LOSS, is_framed=True)
+                    sheet.label(x + _TAB / 2, y, str(worst.index(place) + 1), _WHITE, bold=True)
+                    sheet.label(x + (_TAB + width) / 2, y, play.rstrip("%") if seat else play)
+                    continue
+                sheet.label(x + width / 2, y, play, _INK if met else _FAINT)
+                if cost[place] > max(highest / 100, _NOISE):
+                    sheet.corner(x + width, y, 0.02 + 0.11 * (cost[place] / highest) ** 0.5)
+        left += len(names) * width + _GAP

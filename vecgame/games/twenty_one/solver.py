@@ -18,13 +18,14 @@ from vecgame.engines.devices import CPU
 from vecgame.engines.listing import as_lookups, listing
 from vecgame.games.cards import two_cards
 from vecgame.games.twenty_one.kernel import HIT, after_hit, encode, total
-from vecgame.games.twenty_one.picture import draw, sum_up
+from vecgame.games.twenty_one.picture import HANDS, LOW, TO_BEAT, Cells, draw
 from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING, TwentyOneRules
 from vecgame.policy import Policy, View, certainly, tabulate
 from vecgame.solver import NASH_CONV, Sketch, Solver
 
 _CARDS = [min(rank, 10) for rank in range(1, 14)]
 _TIE = 1e-12  # real gaps between hitting and holding are far larger, and rounding far smaller
+_RARE = 1e-100  # added to every decision's visits, so that a cell never met has an even average
 _BUST = 0  # a hand's code, and its place in FINISHED
 
 
@@ -94,6 +95,23 @@ class Decisions(NamedTuple):
     visits: Tensor  # a game
     p_hit: Tensor
     loss: Tensor  # what a best response gains there; weighted by the visits, it adds up to NashConv
+
+
+def _cells(
+    observation: Tensor, visits: Tensor, p_hit: Tensor, optimal: Tensor, loss: Tensor
+) -> Cells:
+    """Gather all decisions into the picture's cells, on the device where they are."""
+    seat, points, soft, best = observation[:, :4].T
+    shape = int(seat[-1]) + 1, len(HANDS), len(TO_BEAT)
+    row = (points - LOW).clamp(min=0) + (21 - LOW) * soft
+    column = (best - LOW).clamp(min=0) + (best > 0)
+    cell, weight = ((seat * shape[1] + row) * shape[2] + column).long(), visits + _RARE
+    met, hits, optimal_hits, cost = (
+        visits.new_zeros(math.prod(shape)).index_add_(0, cell, values).view(shape).cpu().numpy()
+        for values in (weight, weight * p_hit, weight * optimal, visits * loss)
+    )
+    met = met.clip(min=_RARE)
+    return Cells(met > _RARE**0.5, hits / met, optimal_hits / met, cost)
 
 
 class TwentyOneSolver(Solver):
@@ -198,7 +216,7 @@ class TwentyOneSolver(Solver):
             self._optimal_hits = hit > hold + _TIE
         observation = listing(self.game, visits.device).views.observation
         optimal = self._optimal_hits.to(visits.device)
-        return partial(draw, title, sum_up(observation, visits, p_hit, optimal, loss))
+        return partial(draw, title, _cells(observation, visits, p_hit, optimal, loss))
 
     def export(self, policy: Policy, folder: Path) -> Path:
         observation = listing(self.game, CPU).views.observation
