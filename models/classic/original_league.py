@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +12,7 @@ from vecgame.arena import Arena
 from vecgame.checks import Count, Rate, VecgameError
 from vecgame.core import Game
 from vecgame.games.twenty_one import TwentyOne
+from vecgame.games.twenty_one.kernel import FIRST_HAND_FIELD
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.league import SIZE, by_wins, reorder
 from vecgame.models.learners.network_learner import NetworkLearner
@@ -29,22 +29,31 @@ def _four_player(game: Game) -> TwentyOne:
     return game
 
 
+def _rank_payoffs(totals: Tensor) -> Tensor:
+    """The game's `rank` payoffs `[table, seat]`, written out because TorchScript cannot call it."""
+    ordered = totals.sort(1).values
+    distinct = ordered.diff(dim=1, prepend=ordered[:, :1] * 0) > 0
+    higher = ((ordered[:, None] > totals[:, :, None]) & distinct[:, None]).sum(2)
+    return (10 - 3 * higher) * (higher < 3) * (totals > 0)
+
+
 class OriginalNetwork(nn.Module):
     """8-16-24-16-3, on each seat's distance from 21 and its current `rank` payoff."""
 
     def __init__(self, game: Game) -> None:
         super().__init__()
-        self._game = replace(_four_player(game), payoff="rank")
+        self._seats, self._first_total = _four_player(game).players, FIRST_HAND_FIELD
         layers = [m for a, b in pairwise([8, 16, 24, 16, 3]) for m in (nn.Linear(a, b), nn.ReLU())]
         self.layers = nn.Sequential(*layers[:-1])
 
     def inputs(self, observation: Tensor) -> Tensor:
         """The eight inputs: the player's two, then the others' in seat order."""
-        seat, totals = observation[:, :1].long(), self._game.hands(observation)[0].long()
-        others = torch.arange(SIZE - 1, device=seat.device)
+        seat = observation[:, :1].long()
+        totals = observation[:, self._first_total : self._first_total + self._seats].long()
+        others = torch.arange(self._seats - 1, device=seat.device)
         totals = totals.gather(1, torch.cat([seat, others + (others >= seat)], 1))
         distance = (10 * (21 - totals) / 21).masked_fill(totals == 0, -10)
-        payoff = self._game.score(totals.T).T.float()
+        payoff = _rank_payoffs(totals).float()
         payoff[:, 1:] /= 10
         return torch.stack([distance, payoff], 2).flatten(1)
 

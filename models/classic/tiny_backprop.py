@@ -29,6 +29,7 @@ class TinyNetwork(nn.Module):
         if not isinstance(game, Blackjack):
             raise VecgameError("the 38-5-1 network plays blackjack")
         self._fields = [game.fields.index(name) for name in ("total", "dealer_total")]
+        self._scores = _SCORES  # TorchScript reads attributes, but no globals
         hidden, output = nn.Linear(2 * _SCORES, 5), nn.Linear(5, 1)
         self.layers = nn.Sequential(hidden, nn.Sigmoid(), output, nn.Sigmoid())
         for layer in (hidden, output):  # with smaller weights, all hands swing to one action
@@ -36,7 +37,7 @@ class TinyNetwork(nn.Module):
 
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
         """The output as the value of hitting, beside 0.5 for standing and less for all else."""
-        scores = torch.arange(2, 2 + _SCORES, device=observation.device)
+        scores = torch.arange(2, 2 + self._scores, device=observation.device)
         totals = torch.stack([observation[:, field] for field in self._fields], 1)
         hit = self.layers((totals[:, :, None] == scores).flatten(1).float())
         return torch.cat([torch.full_like(hit, 0.5), hit, torch.zeros_like(hit).expand(-1, 4)], 1)

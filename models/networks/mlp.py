@@ -47,14 +47,13 @@ class MLP(nn.Module):
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
         numbers = observation.T.contiguous()
         small = numbers if self.all_small else numbers.index_select(0, self.small)
-        inputs = numbers.new_zeros(
-            (len(self.fields) + len(self.sizes), numbers.shape[1]), dtype=torch.float32
-        )
+        hot, fields = self.fields.shape[0], self.sizes.shape[0]  # `len` makes a tracer warn
+        inputs = numbers.new_zeros((hot + fields, numbers.shape[1]), dtype=torch.float32)
         inputs.scatter_(0, small + self.starts[:, None], 1)
-        inputs[len(self.fields) :] = _magnitudes(numbers.float(), self.sizes[:, None])
-        x = self.layers[0](inputs.T)
-        for layer in list(self.layers)[1:]:
-            x = layer(x.relu_())
+        inputs[hot:] = _magnitudes(numbers.float(), self.sizes[:, None])
+        x = inputs.T
+        for depth, layer in enumerate(self.layers):
+            x = layer(x.relu_() if depth else x)
         return self._in_rewards(x)
 
     def by_lookup(self, observation: Tensor) -> Tensor:
