@@ -176,6 +176,51 @@ class BlackjackRules(Game):
         decided |= (total(s[k.DEALER]) == 21) & bool(r.peeks)
         s[LEGAL].masked_fill_(decided, ONLY_STAND)
 
+    def deal_hand(self, s: Tensor, hand: Sequence[int | str], upcard: int | str) -> None:
+        """Start a game with these cards, which leave a newly shuffled shoe. The hole is random.
+
+        A player with three cards or more has hit, so a dealer who peeks has no natural then.
+        """
+        held, shown = [cards.card_value(card) for card in hand], cards.card_value(upcard)
+        points = total(cards.hand_of(held))
+        if len(held) < 2 or points > 21:
+            raise VecgameError(f"{hand} is not a live hand of two or more cards")
+        given = [*held, shown]
+        for card in given:  # a live hand and an upcard never have too many tens
+            if self.decks and given.count(card) > 4 * self.decks:
+                raise VecgameError(
+                    f"{hand} against {upcard} needs {given.count(card)} cards of one rank, "
+                    f"but the shoe has {4 * self.decks}"
+                )
+
+        s[k.LOW_AT_DEAL], s[k.HIGH_AT_DEAL] = s[LOW], s[HIGH]
+        s[k.SPLIT_CARD] = s[k.WAITING] = s[k.SCORES] = s[k.PAYOFF] = 0
+        s[k.HANDS], s[k.UPCARD] = 1, shown
+        s[COUNTER] += len(given)  # they bring the cut card nearer, as any others do
+        for card in given if self.decks else ():
+            from_low, from_high = cards.lanes_of(card)
+            s[LOW] -= from_low
+            s[HIGH] -= from_high
+            s[LEFT] -= 1
+
+        r, has_hit = self.constants, len(held) > 2
+        start, stop = torch.zeros_like(s[LEFT]), s[LEFT]
+        if has_hit and r.peeks and shown == 1:
+            start = cards.cumulative_count(s[LOW], cards.TENS_LANE)
+        if has_hit and r.peeks and shown == 10:
+            stop = cards.cumulative_count(s[HIGH], cards.NON_ACES_LANE)
+        s[k.HOLE] = cards.take(self.decks, s, start + below(s[COUNTER], stop - start))
+        s[k.DEALER] = two_cards(s[k.UPCARD], s[k.HOLE])
+
+        first, second, *hits = (torch.full_like(s[LEFT], card) for card in held)
+        self._start_hand(s, first, second, first > 0)
+        for hit in hits:
+            s[k.HAND], s[k.CARDS] = add(s[k.HAND], hit), k.with_card(s[k.CARDS], hit)
+            s[LEGAL] = STAND_OR_HIT
+        if points == 21 and (self.player_21_wins or (r.casino_naturals and not has_hit)):
+            s[LEGAL] = ONLY_STAND
+        s[LEGAL].masked_fill_((total(s[k.DEALER]) == 21) & bool(r.peeks), ONLY_STAND)
+
     def step(self, s: Tensor, action: Tensor) -> None:
         splits, draws = action == SPLIT, (action == HIT) | (action == DOUBLE)
         s[k.SPLIT_CARD] = k.newest_card(s[k.CARDS]).where(splits, s[k.SPLIT_CARD])
