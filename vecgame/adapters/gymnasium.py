@@ -4,7 +4,8 @@ Gymnasium's agents may take any action of the space, so an illegal one is played
 one, which in blackjack is to stand. `info["illegal_action"]` tells.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import gymnasium
@@ -16,22 +17,30 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from vecgame.checks import VecgameError
+from vecgame.adapters.agents import Agent
+from vecgame.adapters.options import known_options
+from vecgame.adapters.tables import SeededTables
+from vecgame.checks import Count, Seed, VecgameError, checked
 from vecgame.core import Game, State
-from vecgame.env import Env
 from vecgame.games.blackjack import Blackjack
-from vecgame.policy import Policy, View, certainly
+from vecgame.policy import Policy
 
 Array: TypeAlias = NDArray[Any]
 Info: TypeAlias = dict[str, Any]
+Seeds: TypeAlias = int | Sequence[int | None] | None
 
 BLACKJACK_V1 = Blackjack(decks=0, double_on="none", max_split_hands=1, naturals="gymnasium")
+_V1_SIZES = 32, 11, 2
+
+
+class NoRendering(VecgameError, TypeError):
+    """Stable-Baselines3 asks for a `render_mode`, and does without one only after a `TypeError`."""
 
 
 class _Spaces:
     """A game's observations and actions as Gymnasium's agents know them."""
 
-    def __init__(self, game: Game) -> None:
+    def __init__(self, game: Game, flat: bool) -> None:
         if game.seats != 1:
             raise VecgameError(f"{game.name} has {game.seats} seats: use PettingZooEnv")
         self.like_v1 = (
@@ -41,10 +50,12 @@ class _Spaces:
         )
         self.actions = 2 if self.like_v1 else len(game.actions)
         self.action: spaces.Space[Any] = spaces.Discrete(self.actions)
+        self.tuples = self.like_v1 and not flat
+        sizes = _V1_SIZES if self.like_v1 else (*game.observation_sizes, *[2] * self.actions)
         self.observation: spaces.Space[Any] = (
-            spaces.Tuple([spaces.Discrete(32), spaces.Discrete(11), spaces.Discrete(2)])
-            if self.like_v1
-            else spaces.MultiDiscrete([*game.observation_sizes, *[2] * self.actions])
+            spaces.Tuple([spaces.Discrete(size) for size in sizes])
+            if self.tuples
+            else spaces.MultiDiscrete(list(sizes))
         )
 
     def rows(self, observation: Tensor, legal: Tensor) -> Array:
@@ -58,7 +69,7 @@ class _Spaces:
     def batch(self, observation: Tensor, legal: Tensor) -> Any:
         """`rows` as a member of the batched space."""
         rows = self.rows(observation, legal)
-        return tuple(rows.T) if self.like_v1 else rows
+        return tuple(rows.T) if self.tuples else rows
 
     def mask(self, legal: Tensor) -> Array:
         return legal.numpy()[:, : self.actions].astype(np.int8)
@@ -76,14 +87,23 @@ class _Spaces:
         return torch.from_numpy(np.where(allowed, wanted, mask.argmax(1))), ~allowed & mask.any(1)
 
 
-class _Agent(Policy):
-    def __init__(self, known: _Spaces, act: Callable[[Any], ArrayLike]) -> None:
-        self._spaces, self._act = known, act
-
-    def __call__(self, view: View) -> Tensor:
-        observation, legal = view.observation.cpu(), view.legal.cpu()
-        action, _ = self._spaces.played(self._act(self._spaces.batch(observation, legal)), legal)
-        return certainly(action.to(view.legal.device), view)
+def _dealer_of(game: Game, options: Mapping[str, Any]) -> Callable[[Tensor], None] | None:
+    """What deals the `hand` and the `upcard` of `options`, if they are there."""
+    if "hand" not in options and "upcard" not in options:
+        return None
+    if not isinstance(game, Blackjack):
+        raise VecgameError(f"the options 'hand' and 'upcard' are for blackjack, not {game.name}")
+    hand = options.get("hand")
+    if isinstance(hand, np.ndarray | Tensor):
+        hand = hand.tolist()
+    if not isinstance(hand, list | tuple) or "upcard" not in options:
+        raise VecgameError(
+            "give both a list of cards and the dealer's card, "
+            f"as in options={{'hand': [10, 6], 'upcard': 10}}, not {options}"
+        )
+    deal = partial(game.deal_hand, hand=hand, upcard=options["upcard"])
+    deal(torch.zeros(game.words, 0, dtype=torch.int64))  # to refuse before any table has changed
+    return deal
 
 
 class _Tables:
@@ -91,9 +111,11 @@ class _Tables:
 
     np_random: np.random.Generator
 
-    def __init__(self, game: Game, tables: int, autoreset: bool = False) -> None:
-        self._env = Env(game, tables, device="cpu", autoreset=autoreset)
-        self._spaces = _Spaces(game)
+    def __init__(self, game: Game, tables: int, render_mode: None, flat: bool) -> None:
+        if render_mode is not None:
+            raise NoRendering(f"there is no render_mode {render_mode!r}")
+        self._env = SeededTables(game, tables)
+        self._spaces = _Spaces(game, checked("flat", flat, bool))
         self._last: State | None = None
         self.game = game
 
@@ -103,34 +125,48 @@ class _Tables:
             raise VecgameError("call reset() first")
         return self._last
 
-    def _deal(self, seed: int | None, where: Any = None) -> State:
-        if seed is None and self._last is None:  # unseeded environments must differ
-            seed = int(self.np_random.integers(2**63))
-        self._last = self._env.reset(where, seed=seed)
+    def _deal(self, seed: Seeds, where: Tensor, deal: Callable[[Tensor], None] | None) -> State:
+        if isinstance(seed, int):
+            self._env.seed_together(seed, where)
+        elif self._last is None:  # unseeded environments must differ
+            self._env.seed_together(int(self.np_random.integers(2**63)), where)
+        if isinstance(seed, Sequence):
+            self._env.seed_apart(seed, where)
+        self._last = self._env.deal_with(deal, where) if deal else self._env.deal(where)
         return self._last
 
-    def _play(self, actions: ArrayLike) -> tuple[State, Array]:
+    def _play(self, actions: ArrayLike, resting: Tensor | None = None) -> tuple[State, Array]:
         action, illegal = self._spaces.played(actions, self._state.legal)
-        self._last = self._env.step(action)
+        self._last = self._env.step(action, resting)
         return self._last, illegal
 
     def as_policy(self, act: Callable[[Any], ArrayLike]) -> Policy:
-        """An agent as a policy to grade or match. `act` maps a batch of observations to actions."""
-        return _Agent(self._spaces, act)
+        """An agent as a policy to grade or match.
+
+        `act` maps a batch of observations to actions `[table]` or to probabilities `[table,
+        action]`. It must give the same answer every time, so it must not sample.
+        """
+        return Agent(self._spaces, act)
 
 
 class GymnasiumEnv(_Tables, gymnasium.Env[Any, Any]):
-    """One table, one game an episode. By default it has the rules and spaces of `Blackjack-v1`."""
+    """One table, one game an episode. By default it has the rules and spaces of `Blackjack-v1`.
 
-    def __init__(self, game: Game = BLACKJACK_V1, *, render_mode: None = None) -> None:
-        if render_mode is not None:
-            raise VecgameError(f"there is no render_mode {render_mode!r}")
-        super().__init__(game, 1)
+    With `flat`, that game's observation is an array and not a tuple, as Stable-Baselines3 needs.
+    """
+
+    def __init__(
+        self, game: Game = BLACKJACK_V1, *, render_mode: None = None, flat: bool = False
+    ) -> None:
+        super().__init__(game, 1, render_mode, flat)
         self.observation_space, self.action_space = self._spaces.observation, self._spaces.action
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Deal the next game, or in blackjack the `hand` and the `upcard` of `options`."""
+        deal = _dealer_of(self.game, known_options(options, "hand", "upcard"))
+        seed = checked("seed", seed, Seed | None)
         super().reset(seed=seed)
-        return self._seen(self._deal(seed))
+        return self._seen(self._deal(seed, self._env.everywhere(), deal))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         if self._state.done:
@@ -146,7 +182,7 @@ class GymnasiumEnv(_Tables, gymnasium.Env[Any, Any]):
 
     def _seen(self, state: State) -> tuple[Any, Info]:
         row = self._spaces.rows(state.observation, state.legal)[0]
-        observation = tuple(row.tolist()) if self._spaces.like_v1 else row
+        observation = tuple(row.tolist()) if self._spaces.tuples else row
         return observation, {"action_mask": self._spaces.mask(state.legal)[0]}
 
 
@@ -159,39 +195,86 @@ class GymnasiumVectorEnv(_Tables, VectorEnv[Any, Any, Array]):
         num_envs: int = 1024,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: None = None,
+        max_episode_steps: int | None = None,
+        flat: bool = False,
     ) -> None:
         modes = [mode.value for mode in AutoresetMode]
         if autoreset_mode not in [*AutoresetMode, *modes]:
             raise VecgameError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}")
-        self._mode = AutoresetMode(autoreset_mode)
-        super().__init__(game, num_envs, autoreset=self._mode is AutoresetMode.SAME_STEP)
-        self.metadata = {"autoreset_mode": self._mode}
-        self.num_envs = self._env.tables
+        super().__init__(game, num_envs, render_mode, flat)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
+        self.num_envs = self._env.count
+        self._most_steps = checked("max_episode_steps", max_episode_steps, Count | None)
+        self._steps = np.zeros(self.num_envs, np.int64)  # of each table's episode
+        self._over = np.zeros(self.num_envs, bool)  # the table waits for its next game
         self.single_observation_space = self._spaces.observation
         self.single_action_space = self._spaces.action
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Deal to all tables, or to those of `options["reset_mask"]`. One seed serves them all."""
-        state = self._deal(seed, (options or {}).get("reset_mask"))
-        super().reset(seed=seed)
+    def reset(self, *, seed: Seeds = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Deal to all tables, or to those of `options["reset_mask"]`.
+
+        One seed serves them all. With a list, each table has the games of a `GymnasiumEnv` with
+        its seed, and one with `None` goes on as it would have.
+        """
+        given = known_options(options, "reset_mask", "hand", "upcard")
+        deal, where = _dealer_of(self.game, given), self._marked(given.get("reset_mask"))
+        seed = self._checked_seeds(seed)
+        state = self._begin(where, seed, deal)
+        super().reset(seed=seed if isinstance(seed, int) else None)
         return self._seen(state)
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
-        over = ~self._state.legal.any(1)
-        if self._mode is AutoresetMode.DISABLED and over.any():
+        over = self._over
+        if self.autoreset_mode is AutoresetMode.DISABLED and over.any():
             raise VecgameError("a game is over: call reset() with options={'reset_mask': ...}")
-        state, illegal = self._play(actions)
-        if over.any():
-            state = self._deal(None, over)
-        observation, info = self._seen(state, illegal_action=illegal)
-        done = state.done.numpy()
-        if self._mode is AutoresetMode.SAME_STEP and done.any():
-            final = self._spaces.rows(state.final_observation, torch.zeros_like(state.legal))
-            info |= {"final_obs": final, "_final_obs": done, "final_info": {}, "_final_info": done}
-        reward = state.payoff.numpy()[:, 0] / state.scale
-        return observation, reward, done.copy(), np.zeros_like(done), info
+        state, illegal = self._play(actions, torch.from_numpy(over) if self._most_steps else None)
+        self._steps += 1
+        reward = np.where(over, 0, state.payoff.numpy()[:, 0]) / state.scale
+        terminated = state.done.numpy() & ~over
+        truncated = (self._steps >= (self._most_steps or np.inf)) & ~over
+        self._over, final = terminated | truncated, {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and self._over.any():
+            ended, last = self._over, self._spaces.rows(state.observation, state.legal)
+            final = {"final_obs": last, "_final_obs": ended, "final_info": {}, "_final_info": ended}
+            state = self._begin(ended)
+        elif over.any():
+            state = self._begin(over)
+        observation, info = self._seen(state, illegal_action=illegal & ~over)
+        return observation, reward, terminated, truncated, info | final
+
+    def _begin(
+        self, where: Array, seed: Seeds = None, deal: Callable[[Tensor], None] | None = None
+    ) -> State:
+        """Start an episode at the marked tables."""
+        self._steps *= ~where
+        self._over = self._over & ~where
+        return self._deal(seed, torch.from_numpy(where), deal)
+
+    def _marked(self, reset_mask: ArrayLike | None) -> Array:
+        if reset_mask is None:
+            return np.ones(self.num_envs, bool)
+        where = np.asarray(reset_mask)
+        if where.shape != (self.num_envs,) or where.dtype.kind not in "biu":
+            raise VecgameError(
+                f"reset_mask must hold {self.num_envs} booleans, one a table, "
+                f"not {where.dtype} of shape {list(where.shape)}"
+            )
+        if self._last is None and not where.all():
+            raise VecgameError("the first reset must deal to all tables")
+        return where.astype(bool)
+
+    def _checked_seeds(self, seed: Any) -> Seeds:
+        if isinstance(seed, np.ndarray | Tensor):
+            seed = seed.tolist()
+        if not isinstance(seed, list | tuple | range):
+            return None if seed is None else int(checked("seed", seed, Seed))
+        if len(seed) != self.num_envs:
+            raise VecgameError(f"expected {self.num_envs} seeds, one a table, not {len(seed)}")
+        return [checked("seed", each, Seed | None) for each in seed]
 
     def _seen(self, state: State, **info: Array) -> tuple[Any, Info]:
         info["action_mask"] = self._spaces.mask(state.legal)

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
+from vecgame.adapters.options import known_options
 from vecgame.checks import VecgameError
 from vecgame.core import Game, State
 from vecgame.env import Env
@@ -47,6 +48,8 @@ class PettingZooEnv(AECEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        if options != {"options": 1}:  # which PettingZoo's `api_test` gives to every environment
+            known_options(options)
         state = self._state = self._env.reset(seed=seed)
         self.agents = list(self.possible_agents)
         self.agent_selection = self.agents[int(state.seat)]

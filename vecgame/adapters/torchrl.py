@@ -1,15 +1,63 @@
 """Any game as a batched TorchRL environment, on any device."""
 
+import inspect
+import multiprocessing
+import os
+import secrets
+from typing import Any
+
 import torch
 from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 from torchrl.data import Binary, Categorical, Composite, MultiCategorical, Unbounded
+from torchrl.data.utils import ACTION_SPACE_MAP
 from torchrl.envs import EnvBase
 
-from vecgame.chance import Stream
+from vecgame.adapters.options import known_options
+from vecgame.adapters.tables import SeededTables
 from vecgame.checks import Seed, VecgameError, checked
-from vecgame.core import CUT, LEGAL, Game, State, legal_mask
-from vecgame.engines import open_engine
+from vecgame.core import Game, State
+
+
+class _NotGiven(int):
+    """The default seed, which is 0 and yet can be told from a 0 that the caller chose."""
+
+
+_UNSEEDED = _NotGiven(0)
+
+# The modules of `SerialEnv`, `ParallelEnv` and `AsyncEnvPool`.
+_POOLS = "torchrl.envs.batched_envs", "torchrl.envs.async_envs"
+
+
+def _is_a_worker() -> bool:
+    """Whether the caller is one of several environments that are run side by side.
+
+    TorchRL tells an environment nothing of this, so it is read from who is calling.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") not in _POOLS:
+        frame = frame.f_back
+    return frame is not None or multiprocessing.parent_process() is not None
+
+
+class _Actions(Categorical):  # type: ignore[misc]
+    """A `Categorical` action spec that works under the transform `ActionMask`."""
+
+    def update_mask(self, mask: Tensor | None) -> None:
+        """A finished table has an empty mask, which TorchRL cannot sample. It takes any action."""
+        if mask is not None:
+            mask = torch.as_tensor(mask, dtype=torch.bool)
+            mask = mask | ~mask.any(-1, keepdim=True)
+        super().update_mask(mask)
+
+    def __eq__(self, other: object) -> bool:
+        """Masks don't count: `TransformedEnv` calls `rand_action` only if its copy is equal."""
+        if not isinstance(other, _Actions) and type(other) is not Categorical:
+            return False
+        return all(getattr(self, a) == getattr(other, a) for a in ("n", "shape", "dtype", "device"))
+
+
+ACTION_SPACE_MAP[_Actions] = ACTION_SPACE_MAP[Categorical]  # Q-learning looks up the exact type
 
 
 class TorchRLEnv(EnvBase):  # type: ignore[misc]
@@ -17,6 +65,9 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
 
     `seat` says who acts, `observation` what it sees and `action_mask` what it may do. `reward` has
     a column for each seat. An illegal action raises: at once on the CPU, else at the next reset.
+
+    Without a seed, a lone environment has the games of seed 0, and a worker picks its own seed.
+    `seat_done=True` adds a key of that name: `done` in the shape of `reward`, as `GAE` needs it.
     """
 
     def __init__(
@@ -24,16 +75,19 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
         game: Game,
         tables: int = 1024,
         *,
-        seed: int = 0,
+        seed: int | None = _UNSEEDED,
         device: str | torch.device = "auto",
         backend: str = "auto",
+        seat_done: bool = False,
     ) -> None:
-        engine = open_engine(game, device, backend)
-        tables = engine.tables(tables)
-        super().__init__(device=engine.device, batch_size=[tables])
-        self.game, self._engine, self._words = game, engine, engine.empty(tables)
+        env = SeededTables(game, tables, device, backend)
+        tables = env.count
+        super().__init__(device=env.device, batch_size=[tables])
+        self.game, self._tables = game, env
         self._dealt = False
-        self._set_seed(seed)
+        self._set_seed(secrets.randbits(63) if seed is None else seed)
+        self._unseeded = seed is None or isinstance(seed, _NotGiven)
+        self._picked_by: tuple[int, int] | None = None  # the process and object that picked a seed
 
         sizes, actions = game.observation_sizes, len(game.actions)
         self.observation_spec = Composite(
@@ -42,42 +96,54 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             action_mask=Binary(actions, (tables, actions), dtype=torch.bool),
             shape=(tables,),
         )
-        self.action_spec = Categorical(actions, (tables,))
+        # Not by default, because TorchRL passes every observed key to a policy that is a function.
+        self._seat_done = checked("seat_done", seat_done, bool)
+        if seat_done:
+            shape = tables, game.seats
+            self.observation_spec["seat_done"] = Binary(game.seats, shape, dtype=torch.bool)
+        self.action_spec = _Actions(actions, (tables,))
         self.reward_spec = Unbounded((tables, game.seats))
         self.done_spec = Categorical(2, (tables, 1), dtype=torch.bool)
 
     def _set_seed(self, seed: int | None) -> None:
         """Games in progress go on, and each table's next one opens a shoe of `seed`."""
         if seed is not None:
-            seed = checked("seed", seed, Seed)
-            self._shoes = self._engine.counters(seed, Stream.CARDS, 0, self.batch_size[0])
-            self._words[CUT] = 0
+            self._tables.seed_together(checked("seed", seed, Seed), self._tables.everywhere())
+            self._unseeded = False
 
-    def _reset(self, tensordict: TensorDictBase | None = None, **_: object) -> TensorDictBase:
-        self._engine.check()
+    def _reset(self, tensordict: TensorDictBase | None = None, **options: Any) -> TensorDictBase:
+        self._set_seed(known_options(options, "seed").get("seed"))
+        self._tables.check()
+        if self._unseeded and self._picked_by != (os.getpid(), id(self)) and _is_a_worker():
+            self._tables.seed_together(secrets.randbits(63), self._tables.everywhere())
+            self._picked_by = os.getpid(), id(self)  # so that a copy picks again
         where = None if tensordict is None else tensordict.get("_reset", None)
         if where is None or not self._dealt:
-            where = torch.ones_like(self._shoes, dtype=torch.bool)
+            where = self._tables.everywhere()
         self._dealt = True
-        return self._described(self._engine.deal(self._words, where.flatten(), self._shoes))
+        return self._described(self._tables.deal(where.flatten()))
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         if not self._dealt:
             raise VecgameError("call reset() first")
-        action, live = tensordict["action"], self._words[LEGAL] != 0
+        action, live = tensordict["action"], self._tables.live()
         if action.shape != live.shape or action.is_floating_point():
             raise VecgameError(f"action must hold {len(live)} integers, one a table")
         if "_step" in tensordict and (live & ~tensordict["_step"].flatten()).any():
             raise VecgameError("a partial step can leave out only finished tables")
-        state = self._engine.step(self._words, action.to(self.device, torch.int64))
+        state = self._tables.step(action.to(self.device, torch.int64))
         if live.is_cpu:
-            self._engine.check()
+            self._tables.check()
         return self._described(state, reward=state.reward * live[:, None])
 
     def rand_action(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
-        """A random legal action for each table."""
-        legal = legal_mask(self.game, self._words[LEGAL])
-        action = (torch.rand(legal.shape, device=self.device) + 2 * legal).argmax(1)
+        """A random legal action for each table, within `action_mask` if that was narrowed."""
+        legal = self._tables.legal()
+        liking = torch.rand(legal.shape, device=self.device) + 2 * legal
+        if tensordict is not None and "action_mask" in tensordict:
+            allowed = legal & tensordict["action_mask"].to(self.device, torch.bool)
+            liking = liking.masked_fill(~allowed & allowed.any(1, keepdim=True), -1)
+        action = liking.argmax(1)
         if tensordict is None:
             tensordict = TensorDict(batch_size=self.batch_size, device=self.device)
         return tensordict.set("action", action)
@@ -90,4 +156,6 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             "done": state.done[:, None],
             "terminated": state.done[:, None].clone(),
         }
+        if self._seat_done:
+            entries["seat_done"] = state.done[:, None].repeat(1, self.game.seats)
         return TensorDict(entries | more, self.batch_size, self.device)

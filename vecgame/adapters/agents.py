@@ -1,0 +1,127 @@
+"""Another library's agent as a policy.
+
+A policy is asked about an observation once, and its answer is then taken for certain. A function
+that samples would be graded on one lucky or unlucky draw, so it has to be found out and refused.
+"""
+
+import random
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from vecgame.checks import VecgameError
+from vecgame.policy import Policy, View
+
+Array: TypeAlias = NDArray[Any]
+
+# Some agents explore in only one call out of hundreds, so a first batch is asked about many times.
+_FEWEST_REPEATS, _MOST_REPEATS, _MOST_SECONDS = 8, 2000, 1.0
+_ROUNDING = 1e-5  # by which the probabilities from a GPU may differ between calls
+_ADVICE = (
+    "Return its probabilities [table, action], or its best action "
+    "(deterministic=True in Stable-Baselines3), and put its network in eval() mode"
+)
+
+
+class Spaces(Protocol):
+    """How an environment shows observations to an agent, and plays the agent's actions."""
+
+    actions: int
+
+    def batch(self, observation: Tensor, legal: Tensor) -> Any:
+        """The observations as the agent knows them."""
+
+    def played(self, actions: ArrayLike, legal: Tensor) -> tuple[Tensor, Array]:
+        """What is played for `actions`, and which of them were illegal."""
+
+
+class Agent(Policy):
+    """Plays as `act` does, which gives actions `[table]` or probabilities `[table, action]`."""
+
+    def __init__(self, spaces: Spaces, act: Callable[[Any], ArrayLike]) -> None:
+        if not callable(act):
+            raise VecgameError(f"as_policy needs a function of a batch of observations, not {act}")
+        self._spaces, self._act = spaces, act
+        self._tried_rows = 0  # of the largest batch that was asked about many times
+
+    def __call__(self, view: View) -> Tensor:
+        observation, legal = view.observation.cpu(), view.legal.cpu()
+        answer = self._ask(observation, legal)
+        if len(legal) > 2 * self._tried_rows:
+            self._try_many_times(answer, observation, legal)
+            self._tried_rows = len(legal)
+        else:
+            self._require_again(answer, observation, legal)
+        return torch.from_numpy(answer).to(view.legal.device)
+
+    def _try_many_times(self, answer: Array, observation: Tensor, legal: Tensor) -> None:
+        generators, deadline = _global_generators(), time.monotonic() + _MOST_SECONDS
+        for repeats in range(1, _MOST_REPEATS + 1):
+            self._require_again(answer, observation, legal)
+            if repeats >= _FEWEST_REPEATS and time.monotonic() > deadline:
+                break
+        if generators != _global_generators():  # it may draw them and then not use them
+            warnings.warn(
+                f"the function given to as_policy draws random numbers. It repeated its answer "
+                f"{repeats} times, but if it ever samples, its results are not exact. {_ADVICE}",
+                stacklevel=2,
+            )
+
+    def _require_again(self, answer: Array, observation: Tensor, legal: Tensor) -> None:
+        if np.abs(self._ask(observation, legal) - answer).max() > _ROUNDING:
+            raise VecgameError(
+                "the function given to as_policy does not repeat: it gave two answers to the same "
+                f"observation, so it samples or keeps a state. {_ADVICE}"
+            )
+
+    def _ask(self, observation: Tensor, legal: Tensor) -> Array:
+        """float32 `[table, action]`: how likely the environment is to play each action."""
+        answer = _as_array(self._act(self._spaces.batch(observation, legal)))
+        mask, tables, actions = legal.numpy(), np.arange(len(legal)), self._spaces.actions
+        chances = np.zeros(mask.shape, np.float32)
+        if answer.shape == (len(mask),):
+            chances[tables, self._spaces.played(answer, legal)[0].numpy()] = 1
+            return chances
+        if answer.shape != (len(mask), actions) or answer.dtype.kind not in "biuf":
+            raise VecgameError(
+                f"the function given to as_policy must return {len(mask)} actions, or "
+                f"probabilities of shape {[len(mask), actions]}, "
+                f"not {answer.dtype} of shape {list(answer.shape)}"
+            )
+        chances[:, :actions] = answer
+        sums = chances.sum(1, keepdims=True)
+        if not ((chances >= 0).all() and (np.abs(sums - 1) < 1e-2).all()):
+            raise VecgameError(
+                "the function given to as_policy gave probabilities that are NaN, negative or do "
+                "not sum to 1. Take the softmax of logits, or the argmax of values"
+            )
+        chances /= sums
+        illegal = (chances * ~mask).sum(1)
+        chances *= mask
+        chances[tables, mask.argmax(1)] += illegal
+        return chances
+
+
+def _as_array(answer: Any) -> Array:
+    if isinstance(answer, Tensor):
+        answer = answer.detach().cpu()
+        return np.asarray((answer.float() if answer.is_floating_point() else answer).numpy())
+    try:
+        return np.asarray(answer)
+    except ValueError as error:
+        raise VecgameError(
+            "the function given to as_policy must return one array; "
+            "of a pair such as `model.predict` returns, take the first"
+        ) from error
+
+
+def _global_generators() -> tuple[object, ...]:
+    """Where the shared random generators of Python, NumPy and PyTorch stand."""
+    numpy_state = [np.asarray(part).tobytes() for part in np.random.get_state()]
+    return random.getstate(), numpy_state, torch.get_rng_state().numpy().tobytes()

@@ -1,0 +1,18 @@
+"""The options of a reset, none of which may be ignored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vecgame.checks import VecgameError, suggestion
+
+
+def known_options(options: Mapping[str, Any] | None, *known: str) -> Mapping[str, Any]:
+    """`options`, once it is certain that all its keys are `known`."""
+    if options is None:
+        return {}
+    if not isinstance(options, Mapping):
+        raise VecgameError(f"the options of reset() must be a dictionary, not {options!r}")
+    for key in options:
+        if key not in known:
+            raise VecgameError(f"reset() has no option {key!r}. {suggestion(key, known)}")
+    return options

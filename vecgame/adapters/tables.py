@@ -1,0 +1,94 @@
+"""The tables behind an adapter. Unlike those of `Env`, each can be given a seed of its own."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vecgame.chance import STRIDE, Stream, origin
+from vecgame.core import CUT, LEGAL, Game, State, legal_mask
+from vecgame.engines import open_engine
+
+
+class SeededTables:
+    """`count` games at once. Seed them, then deal, then step.
+
+    A new seed lets a game in progress go on, and the table's next game opens a shoe of that seed.
+    """
+
+    def __init__(
+        self, game: Game, count: int, device: str | torch.device = "cpu", backend: str = "auto"
+    ) -> None:
+        self._engine = engine = open_engine(game, device, backend)
+        self.device, self.count = engine.device, engine.tables(count)
+        with torch.inference_mode(False):
+            self._words = engine.empty(self.count)
+            self._shoes = self._words.new_zeros(self.count)
+        self._alone: Tensor | None = None  # bool [table]: it has a seed to itself, if any table has
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies, because `multiprocessing` would let both processes write to the same tensors."""
+        return copy.deepcopy(vars(self))
+
+    def everywhere(self) -> Tensor:
+        """The `where` that marks every table."""
+        return torch.ones_like(self._shoes, dtype=torch.bool)
+
+    def legal(self) -> Tensor:
+        """bool `[table, action]`. A finished table has no legal action."""
+        return legal_mask(self._engine.game, self._words[LEGAL])
+
+    def live(self) -> Tensor:
+        """bool `[table]`: a game is in progress."""
+        return self._words[LEGAL] != 0
+
+    def seed_together(self, seed: int, where: Tensor) -> None:
+        """Give each marked table the games that it has in an `Env` of this size and seed."""
+        shoes = self._engine.counters(seed, Stream.CARDS, 0, self.count)
+        self._shoes.copy_(shoes.where(where, self._shoes))
+        self._words[CUT].masked_fill_(where, 0)
+        if self._alone is not None:
+            self._alone = self._alone & ~where
+
+    def seed_apart(self, seeds: Sequence[int | None], where: Tensor) -> None:
+        """Give each marked table the games of a one-table `Env` with its seed. `None` skips it."""
+        where = where & where.new_tensor([seed is not None for seed in seeds])
+        shoes = [0 if seed is None else origin(seed, Stream.CARDS) for seed in seeds]
+        self._shoes.copy_(self._shoes.new_tensor(shoes).where(where, self._shoes))
+        self._words[CUT].masked_fill_(where, 0)
+        self._alone = where if self._alone is None else self._alone | where
+
+    def deal(self, where: Tensor) -> State:
+        """Start the next game at the marked tables."""
+        if self._alone is None:
+            return self._engine.deal(self._words, where, self._shoes)
+        before = self._shoes.clone()
+        state = self._engine.deal(self._words, where, self._shoes)
+        # The engine skips the shoes of the other tables, but a table with its own seed plays all.
+        opened = self._alone & (self._shoes != before)
+        self._shoes.copy_((before + STRIDE).where(opened, self._shoes))
+        return state
+
+    def deal_with(self, deal: Callable[[Tensor], None], where: Tensor) -> State:
+        """Open the next shoe at the marked tables, and let `deal` start a game in their words."""
+        words = self._engine.shuffled(self._shoes[where])
+        deal(words)
+        self._words[CUT].masked_fill_(where, 0)
+        self.deal(where)  # which moves these tables on to their following shoes
+        self._words[:, where] = words
+        return self._engine.look(self._words)
+
+    def step(self, action: Tensor, resting: Tensor | None = None) -> State:
+        """Act at every live table. Those marked `resting` stay as they were, whatever the state."""
+        if resting is None:
+            return self._engine.step(self._words, action)
+        kept = self._words[:, resting]
+        state = self._engine.step(self._words, action)
+        self._words[:, resting] = kept
+        return state
+
+    def check(self) -> None:
+        """Wait for the device, and raise if a step was given an illegal action."""
+        self._engine.check()
