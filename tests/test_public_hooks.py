@@ -20,6 +20,9 @@ SIGNATURES = {
     "vecgame:Run": "folder, device='cpu', *, trust=False",
     "vecgame:load_policy": "name, game, device='cpu', *, trust=False",
     "vecgame.models:Learner.memory_needed": "self",
+    "vecgame.adapters:GymnasiumEnv": "game=..., *, flat=False",
+    "vecgame.adapters:GymnasiumVectorEnv": "game=..., *, render_mode=None, max_episode_steps=None",
+    "vecgame.adapters:TorchRLEnv.__init__": "self, game, *, seat_done=False",
     "vecgame:Chart.check": "self, game",
     "vecgame:Run.export_onnx": "self, path",
     "vecgame.policy:Program": "decider, parameters",
@@ -58,7 +61,7 @@ def is_documented(name):
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_a_hook_keeps_its_parameters_and_is_in_the_manual(name):
     assert breaks(SIGNATURES[name], pkgutil.resolve_name(name)) == []
-    assert is_documented(name.replace(":", ".").rpartition(".")[2])
+    assert is_documented(name.removesuffix(".__init__").replace(":", ".").rpartition(".")[2])
 
 
 @pytest.mark.parametrize("owner", ATTRIBUTES)

@@ -29,7 +29,7 @@ class Score:
     win_rate: float
 
     def __str__(self) -> str:
-        return f"{self.mean:+.5f} +- {self.stderr:.5f}   wins {self.win_rate:.2%}"
+        return f"{self.mean:+.5f} +- {self.stderr:.5f} (standard error)   wins {self.win_rate:.2%}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,6 @@ class Match(Score):
 
     def __str__(self) -> str:
         lines = [f"{label:8}{Score.__str__(score)}" for label, score in self._scores().items()]
-        lines[0] += "   (+- is one standard error)"
         return "\n".join(
             [*lines, f"{self.games:,} games at {short(self.games_per_second)} games/s"]
         )

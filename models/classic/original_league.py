@@ -106,7 +106,7 @@ class OriginalLeague(NetworkLearner):
         """Observations, their targets (hold, hit, won), and each seat's wins."""
         engine = self.setup.engine
         lineups = torch.arange(SIZE, device=engine.device).expand(games, -1)
-        tables = engine.first_games(self.setup.seed, engine.numbers(self.games, games))
+        tables = engine.first_games(self.setup.training_seed, engine.numbers(self.games, games))
         moves, end = record(tables, Policies(engine, players), lineups)
         seat, won = moves.observation[:, 0].long(), end.payoff > 0
         hit = moves.action.float()

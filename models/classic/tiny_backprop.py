@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from vecgame.checks import Count, Rate, VecgameError
 from vecgame.core import Game, State
-from vecgame.engines.devices import require_memory
 from vecgame.games.blackjack import Blackjack
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.network_learner import NetworkLearner
@@ -19,6 +18,7 @@ from vecgame.teams import Policies
 
 _SCORES = 19  # 2 to 20
 _AVERAGING = 0.01
+_BYTES_A_ROUND = 4096  # generously
 
 
 class TinyNetwork(nn.Module):
@@ -58,8 +58,10 @@ class TinyBackprop(NetworkLearner):
             raise VecgameError("learner=tiny_backprop needs model=tiny")
         self._average = copy.deepcopy(self._network)
         super().__init__(setup, 500_000, network=self._network, average=self._average)
-        require_memory(setup.device, batch * 4096, f"learner.batch={batch}")
         self._lr, self._batch = lr, batch
+
+    def memory_needed(self) -> float:
+        return self._batch * _BYTES_A_ROUND
 
     def update(self) -> Mapping[str, Tensor | float]:
         moves, end = self._play(self._network, self._batch)
@@ -86,7 +88,7 @@ class TinyBackprop(NetworkLearner):
 
     def _play(self, network: nn.Module, rounds: int) -> tuple[Decisions, State]:
         engine = self.setup.engine
-        tables = engine.first_games(self.setup.seed, engine.numbers(self.games, rounds))
+        tables = engine.first_games(self.setup.training_seed, engine.numbers(self.games, rounds))
         team = Policies(engine, [NetworkPolicy(network)])
         return record(tables, team, torch.zeros_like(tables.counters)[:, None])
 

@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import vecgame
 from vecgame.cli import progress
-from vecgame.cli.tasks.sweep import t_quantile
+from vecgame.cli.tasks.sweep_statistics import t_quantile
 from vecgame.cli.training import monitor
 from vecgame.models import NetworkPolicy, SelfPlay
 from vecgame.runs.curves import read_metrics

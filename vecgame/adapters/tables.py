@@ -1,8 +1,6 @@
 """The tables behind an adapter. Unlike those of `Env`, each can be given a seed of its own."""
 
-import copy
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,9 +8,10 @@ from torch import Tensor
 from vecgame.chance import STRIDE, Stream, origin
 from vecgame.core import CUT, LEGAL, Game, State, legal_mask
 from vecgame.engines import open_engine
+from vecgame.engines.processes import CopiedBetweenProcesses
 
 
-class SeededTables:
+class SeededTables(CopiedBetweenProcesses):
     """`count` games at once. Seed them, then deal, then step.
 
     A new seed lets a game in progress go on, and the table's next game opens a shoe of that seed.
@@ -27,10 +26,6 @@ class SeededTables:
             self._words = engine.empty(self.count)
             self._shoes = self._words.new_zeros(self.count)
         self._alone: Tensor | None = None  # bool [table]: it has a seed to itself, if any table has
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Copies, because `multiprocessing` would let both processes write to the same tensors."""
-        return copy.deepcopy(vars(self))
 
     def everywhere(self) -> Tensor:
         """The `where` that marks every table."""

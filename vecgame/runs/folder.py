@@ -18,7 +18,16 @@ CHECKPOINT, CONFIG, METRICS, RESULT = (
     "metrics.jsonl",
     "result.json",
 )
-_OUTPUTS = CHECKPOINT, METRICS, "strategy.*", "crossplay.*", "sweep.*", "histories.jsonl", "*.phhs"
+_OUTPUTS = (
+    CHECKPOINT,
+    METRICS,
+    "strategy.*",
+    "crossplay.*",
+    "sweep.*",
+    "sweep_curves.csv",
+    "histories.jsonl",
+    "*.phhs",
+)
 _RESULT_FORMAT = 1
 _LOCK = ".vecgame.lock"
 

@@ -11,6 +11,7 @@ from vecgame.arena import seated
 from vecgame.checks import VecgameError, checked
 from vecgame.cli.config import EvaluateConfig
 from vecgame.core import Game, title_of
+from vecgame.display import write_figure
 from vecgame.engines import Engine, fastest_device, open_engine
 from vecgame.engines.devices import CPU, find_device
 from vecgame.models import NetworkPolicy
@@ -125,7 +126,5 @@ class Evaluation:
 
     def save_figure(self, figure: "Figure", name: str) -> str:
         """Write a figure as PNG, and in the format of `figures=`. Returns the files, in words."""
-        files = [f"{name}.{kind}" for kind in dict.fromkeys(["png", self.config.figures])]
-        for file in files:
-            figure.savefig(self.folder / file)
-        return ", ".join(files)
+        write_figure(figure, self.folder / f"{name}.png", self.config.figures)
+        return ", ".join(f"{name}.{kind}" for kind in dict.fromkeys(["png", self.config.figures]))

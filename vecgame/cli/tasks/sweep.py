@@ -11,12 +11,10 @@ from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import Evaluation, Report
 from vecgame.cli.tasks.sweep_figure import draw_sweep
 from vecgame.cli.tasks.sweep_jobs import Job, compared_keys, label, read_jobs
-from vecgame.cli.tasks.sweep_statistics import estimate, mean_curve, t_quantile
+from vecgame.cli.tasks.sweep_statistics import estimate, mean_curve
 from vecgame.display import aligned
 from vecgame.runs.folder import plain, user_path
 from vecgame.solver import Metric
-
-__all__ = ["sweep", "t_quantile"]
 
 _COLUMNS = "settings", "metric", "runs", "mean", "interval95", "seconds", "low95", "high95"
 _CURVE_COLUMNS = "settings", "metric", "games", "seconds", "runs", "mean", "low95", "high95"
