@@ -1,6 +1,7 @@
 """A strategy chart as a policy."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,13 +13,12 @@ from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.display import aligned
 from vecgame.games.blackjack.charts import files, layout
-from vecgame.games.blackjack.charts.layout import CODES, COLUMNS, UPCARDS, Cells
+from vecgame.games.blackjack.charts.layout import COLUMNS, UPCARDS, WITHOUT_DOUBLING, Cells
 from vecgame.games.blackjack.kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
 from vecgame.games.blackjack.rules import FIELDS, BlackjackRules
 from vecgame.policy import Policy, View, certainly
 
 _LETTERS = {"S": STAND, "H": HIT, "D": DOUBLE, "P": SPLIT, "R": SURRENDER}
-_FIRST_AND_SECOND = [[_LETTERS[code[0]], _LETTERS[code[-1].upper()]] for code in CODES]
 
 
 # The name and the colour of each cell's first letter.
@@ -37,15 +37,23 @@ class Chart(Policy):
 
     A cell is S (stand), H (hit), P (split), Dh or Ds (double, else hit or stand), or Rh, Rs or Rp
     (surrender, else hit, stand or split). A pair that should split and may not uses the row of its
-    total. A hand that should hit and may not stands.
+    total. A hand that should hit and may not stands. Ph, Ps and Pd split if the game has
+    `double_after_split`, and otherwise hit, stand or double.
     """
 
     cells: Cells
+    assumptions: tuple[str, ...] = field(default=(), compare=False)  # what `read` had to assume
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Chart":
-        """Read a CSV file, in any of the forms that docs/blackjack-analysis.md lists."""
-        return cls(files.read(Path(path)))
+        """Read a CSV file or a folder of them, in any form that docs/blackjack-analysis.md lists.
+
+        Each of the chart's `assumptions` is also given as a warning.
+        """
+        chart = cls(*files.read(Path(path)))
+        for assumption in chart.assumptions:
+            warnings.warn(f"{path}: {assumption}", stacklevel=2)
+        return chart
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write a CSV file that reads back as an equal chart."""
@@ -82,7 +90,7 @@ class Chart(Policy):
         misfit = shown > 11 if self.columns == UPCARDS else (shown < 4) | (shown * soft == 11)
         if misfit.any():
             raise self._misfit()
-        wishes = self.wishes.to(legal.device)
+        wishes = self._wishes_for(view, column)
         own = wishes[layout.own_row(observation), column]
         by_total = wishes[layout.total_row(observation), column]
         by_total = by_total.where(own[:, 1:] == SPLIT, STAND)
@@ -97,9 +105,26 @@ class Chart(Policy):
 
     @cached_property
     def wishes(self) -> Tensor:
-        """The first and second choice `[row, column, 2]` of each cell."""
-        codes = torch.tensor([[CODES.index(code) for code in row] for row in self.cells])
-        return torch.tensor(_FIRST_AND_SECOND)[codes]
+        """The first and second choice `[row, column, 2]` of each cell, with Ph as a split."""
+        return _wishes(self.cells, dict.fromkeys(WITHOUT_DOUBLING, "P"))
+
+    @cached_property
+    def _wishes_without_doubling(self) -> Tensor:
+        return _wishes(self.cells, WITHOUT_DOUBLING)
+
+    def _wishes_for(self, view: View, column: Tensor) -> Tensor:
+        """The wishes under the rules of the view's game."""
+        device = view.legal.device
+        if isinstance(view.game, BlackjackRules):
+            doubles = view.game.double_after_split
+            return (self.wishes if doubles else self._wishes_without_doubling).to(device)
+        depends = (self.wishes != self._wishes_without_doubling).to(device)
+        if depends[layout.own_row(view.observation), column].any():
+            raise VecgameError(
+                "this hand's cell goes by double_after_split, so its view needs a game: "
+                "View(observation, legal, game=game)"
+            )
+        return self.wishes.to(device)
 
     def _misfit(self) -> VecgameError:
         needs = "upcard" if self.columns == UPCARDS else "total"
@@ -107,3 +132,11 @@ class Chart(Policy):
             f"this chart has a column for each dealer {needs}, "
             f"so it needs game.dealer_shows={needs}"
         )
+
+
+def _wishes(cells: Cells, instead: dict[str, str]) -> Tensor:
+    """The first and second choice of each cell, with some codes played as others."""
+    plain = [[instead.get(code, code).upper() for code in row] for row in cells]
+    return torch.tensor(
+        [[(_LETTERS[code[0]], _LETTERS[code[-1]]) for code in row] for row in plain]
+    )

@@ -1,21 +1,20 @@
-"""The many ways in which people spell a chart's rows, columns and cells."""
+"""The many ways in which people spell a chart's rows, columns and headings."""
 
 import re
+from functools import lru_cache
 
-from vecgame.games.blackjack.charts.layout import CODES, COLUMNS, PAIRS, ROWS, UPCARDS
+from vecgame.games.blackjack.charts.layout import COLUMNS, PAIRS, ROWS, UPCARDS
 
-_WORDS = {
-    "stand": "s",
-    "stay": "s",
-    "hit": "h",
-    "split": "p",
-    "sp": "p",
-    "double": "d",
-    "surrender": "r",
-    "sur": "r",
-    "su": "r",
-}
-_CODES = {code.lower(): code for code in CODES} | {"d": "Dh", "r": "Rh"}
+_NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_CARD_WORDS = {word: str(value) for value, word in enumerate(_NUMBERS, 2)}
+_CARD_WORDS |= {"deuce": "2", "jack": "j", "queen": "q", "king": "k", "face": "k", "eleven": "11"}
+
+_HEADINGS = {"hard": "hard", "soft": "soft", "pair": "pair", "split": "pair", "splitting": "pair"}
+_HEADINGS |= {"surrender": "surrender", "surrendering": "surrender"}
+_FILLERS = (
+    "total|hand|table|chart|strategy|basic|player|your|you|late|value|sum|card|of|for|the|s|"
+    "decision|play|option|vs|dealer|up|upcard|blackjack|section|when|to"
+)
 
 _CARD = r"(10|[2-9atjqk])"
 _KIND = r"hard|soft|pairs?(?: of)?|[hsp](?= ?(?:\d|[at]\b))"
@@ -33,43 +32,84 @@ _OPEN = (
 
 
 def _plain(text: str) -> str:
-    """In lower case, with single spaces, one kind of dash and no needless decimals."""
+    """In lower case, with single spaces, one kind of dash, and cards as figures or letters."""
     text = re.sub("[\u2010-\u2015\u2212]", "-", text[:60].lower().replace("_", " "))
-    text = re.sub(r"(?<=\d)\.0+$", "", re.sub(r"\baces?\b", "a", text))
-    return " ".join(text.strip("'\". ").split())
+    text = re.sub(r"(?<=\d)[.,]00?$|(?<![\d.,])0(?=\d)", "", re.sub(r"\baces?\b", "a", text))
+    text = re.sub(rf"\b({'|'.join(_CARD_WORDS)})(?:e?(s))?\b", _card_word, text)
+    return " ".join(text.strip("'\". *()[]:").split())
 
 
-def code(text: str) -> str | None:
-    """The one of `CODES` that a cell means."""
-    words = re.split(r"[ /]+", _plain(text))
-    return _CODES.get("".join(_WORDS.get(word, word) for word in words))
+def _card_word(found: re.Match[str]) -> str:
+    return _CARD_WORDS[found[1]] + (found[2] or "")
 
 
-def column(text: str) -> str | None:
-    """The dealer's column that a cell of the header names."""
-    text = re.sub(r"^(?:dealer|upcard|up|vs?\.?) ?", "", _plain(text))
+@lru_cache(maxsize=4096)
+def columns(text: str) -> tuple[str, ...]:
+    """The dealer's columns that a name covers, or none."""
+    text = re.sub(r"^(?:(?:dealer(?:'s)?|upcard|up|card|shows|vs?\.?|d) ?)+", "", _plain(text))
     if text in COLUMNS["total"]:
-        return text
-    card = _rank(re.sub(r"^(10|t)[-/jqk]*k$", "10", text))
-    return UPCARDS[card - 2] if card else None
+        return (text,)
+    if card := _rank(re.sub(r"^(10|t)[-/, jqk]*k$", "10", re.sub(r"^(?:a/11?|1/11)$", "a", text))):
+        return (UPCARDS[card - 2],)
+    if span := re.fullmatch(r"(\w+) ?(?:-|to) ?(\w+)", text):
+        low, high = map(_rank, span.groups())
+        return UPCARDS[low - 2 : high - 1] if 0 < low < high else ()
+    return ()
 
 
-def section(cells: list[str]) -> str | None:
-    """The kind of hand that a heading such as "Soft totals" announces."""
-    first = _plain(next(filter(None, cells), ""))
-    heading = re.fullmatch(r"(hard|soft|pair|split)s?(?: totals?| hands?| splitting)?:?", first)
-    return heading[1].replace("split", "pair") if heading else None
+def are_all_columns(names: list[str]) -> bool:
+    """Whether these names make up all the columns of a chart, and nothing else."""
+    covered = {column for name in names for column in columns(name)}
+    return all(map(columns, names)) and any(covered == set(each) for each in COLUMNS.values())
 
 
-def rows(text: str, section: str) -> list[str]:
-    """The rows that a name covers, or none. A bare number is a hand of the kind `section`."""
+def _words(text: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    return [re.sub(r"(?<=..)s$", "", word) for word in re.findall(r"[^\W\d_]+|\d+", spaced)]
+
+
+@lru_cache(maxsize=4096)
+def heading(text: str) -> str:
+    """What a heading such as "Soft totals" announces: hard, soft, pair, surrender, or ""."""
+    words = _words(re.sub(r"^\W*\d\. |(?<=\w) ?\(.*\)", "", text[:100]))
+    kinds = {_HEADINGS.get(word, "") for word in words if not re.fullmatch(_FILLERS, word)}
+    return kinds.pop() if len(kinds) == 1 else ""
+
+
+def heading_in_name(name: str) -> str:
+    """The heading that a file's name gives. Rules such as "hits soft 17" give none."""
+    words = re.sub(r"soft 17|after split|no surrender", "", " ".join(_words(name)))
+    kinds = {kind for word, kind in _HEADINGS.items() if re.search(rf"\b{word}", words)}
+    kinds = kinds - {"surrender"} or kinds
+    return kinds.pop() if len(kinds) == 1 else ""
+
+
+def is_name(text: str) -> bool:
+    """Whether a cell could name a hand or a dealer's card."""
+    return bool(text and (rows(text, "hard") or columns(text)))
+
+
+def kind_and_rest(text: str, heading: str) -> tuple[str, str]:
+    """The kind of hand that a name or else its heading gives, and the rest of the name."""
     text = _plain(text)
-    if text in ("blackjack", "bj"):
-        return ["soft 21"]
     if said := re.search(rf"\b(?:{_KIND})", text):
-        section = next(kind for kind in _BOUNDS if kind[0] == said[0][0])
-        text = text.replace(said[0], "").strip()
+        kind = next(kind for kind in _BOUNDS if kind[0] == said[0][0])
+        return kind, text.replace(said[0], "").strip(" :").removeprefix("-")
+    return heading if heading in _BOUNDS else "hard", text
+
+
+@lru_cache(maxsize=4096)
+def rows(text: str, heading: str) -> tuple[str, ...]:
+    """The rows that a name covers, or none. A bare number is of the kind that `heading` says.
+
+    A total that is too low for any hand, such as hard 3, gives a name that is not in `ROWS`.
+    """
+    section, text = kind_and_rest(text, heading)
+    if text in ("blackjack", "bj"):
+        return ("soft 21",)
     if hand := _hand(text, section):
+        if hand[0] != "pair" and 0 < hand[1] < _BOUNDS[hand[0]][0]:
+            return (f"{hand[0]} {hand[1]}",)
         return _span(*hand, hand[1])
     for pattern, upwards, exclusive in _OPEN:
         if (found := re.fullmatch(pattern, text)) and (hand := _hand(found[1], section)):
@@ -84,7 +124,7 @@ def rows(text: str, section: str) -> list[str]:
             rest = f"a{rest}"
         if first and (last := _hand(rest, first[0])) and last[0] == first[0]:
             return _span(*first, last[1])
-    return []
+    return ()
 
 
 def _rank(text: str) -> int:
@@ -94,23 +134,34 @@ def _rank(text: str) -> int:
     return (int(text) if text.isdigit() else 10) if re.fullmatch(_CARD, text) else 0
 
 
-def _hand(text: str, kind: str) -> tuple[str, int] | None:
-    """The kind of one hand, and its total or the rank of its pair."""
-    if two := re.fullmatch(rf"{_CARD} ?[-,/+;]? ?{_CARD}", text):
+def two_cards(text: str) -> tuple[str, int] | None:
+    """The pair or the soft total that a name such as 8,8 or A7 spells out."""
+    if re.fullmatch(r"1111|(11?) ?[-,/+;:& ] ?\1", text):
+        return "pair", 11
+    if two := re.fullmatch(rf"{_CARD} ?(?:[-,/+;:&]|and)? ?{_CARD}", text.replace("'", "")):
         low, high = sorted(map(_rank, two.groups()))
         if low == high:
             return "pair", low
         if high == 11:
             return "soft", low + high
+    return None
+
+
+def _hand(text: str, kind: str) -> tuple[str, int] | None:
+    """The kind of one hand, and its total or the rank of its pair."""
+    if hand := two_cards(text):
+        return hand
+    if total := re.fullmatch(r"([0-9]+) ?h|(1[2-9]|2[01]) ?s", text):
+        return ("hard", int(total[1])) if total[1] else ("soft", int(total[2]))
     if kind == "pair" or text == "a" or text.endswith("s"):
         rank = _rank(re.sub("'?s$", "", text))
         return ("pair", rank) if rank else None
     return (kind, int(text)) if re.fullmatch("[0-9]+", text) else None
 
 
-def _span(kind: str, low: int, high: int) -> list[str]:
+def _span(kind: str, low: int, high: int) -> tuple[str, ...]:
     if kind == "pair":
-        return list(PAIRS[low - 2 : high - 1])
+        return PAIRS[low - 2 : high - 1]
     if high > 21:
-        return []
-    return [row for points in range(low, high + 1) if (row := f"{kind} {points}") in ROWS]
+        return ()
+    return tuple(row for points in range(low, high + 1) if (row := f"{kind} {points}") in ROWS)

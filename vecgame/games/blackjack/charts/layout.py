@@ -10,7 +10,10 @@ from vecgame.games.blackjack.rules import FIELDS, BlackjackRules
 Cells: TypeAlias = tuple[tuple[str, ...], ...]
 """One of `CODES` for each row and column."""
 
-CODES = ("S", "H", "P", "Ds", "Dh", "Rs", "Rh", "Rp")
+CODES = ("S", "H", "P", "Ds", "Dh", "Rs", "Rh", "Rp", "Ph", "Ps", "Pd")
+
+# These split in a game with `double_after_split`. In any other they are the plain cell given here.
+WITHOUT_DOUBLING = {"Ph": "H", "Ps": "S", "Pd": "Dh"}
 
 _LOWEST_HARD, _LOWEST_SOFT, _LOWEST_CARD = 4, 12, 2
 HARD = tuple(f"hard {points}" for points in range(_LOWEST_HARD, 22))
