@@ -146,6 +146,15 @@ def test_blackjack_tasks(cli):
     assert (cli.folder / "strategy.csv").read_text().split() == CHART.read_text().split()
 
 
+def test_a_chart_may_be_a_folder_of_files(cli):
+    header, *rows = CHART.read_text().splitlines()
+    Path("chart").mkdir()
+    for kind in ("hard", "soft", "pair"):
+        own = [row.removeprefix(f"{kind} ") for row in rows if row.startswith(kind)]
+        Path("chart", f"{kind}.csv").write_text("\n".join([header, *own]))
+    assert cli.evaluate("policy=chart", "task=exact")["regret"] == 0
+
+
 def test_a_users_own_network_and_learner(cli):
     Path("mine.py").write_text(
         "from vecgame.models import MLP, SelfPlay\n"

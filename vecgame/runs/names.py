@@ -11,6 +11,7 @@ import torch
 from vecgame.checks import VecgameError, suggestion
 from vecgame.core import Game, require_game
 from vecgame.games.blackjack import Chart
+from vecgame.games.blackjack.charts.files import is_chart_folder
 from vecgame.models import DrawCount, Genome, Random, Rollout, Threshold
 from vecgame.models.evolution.genome import always_call, tight_aggressive
 from vecgame.policy import Policy, require_fit
@@ -62,7 +63,7 @@ def find_run(name: str) -> tuple[Path, str] | None:
     """The run folder and the generation, if any, that `name` stands for."""
     folder, _, generation = name.rpartition(":")
     path = user_path(name)
-    if _named(name) or not name:
+    if _named(name) or not name or is_chart_folder(path):
         return None
     if path.is_dir() or path.suffix == ".safetensors":
         return path, ""
@@ -71,12 +72,16 @@ def find_run(name: str) -> tuple[Path, str] | None:
     return None
 
 
+def _is_chart(name: str) -> bool:
+    return bool(name) and (user_path(name).is_file() or is_chart_folder(user_path(name)))
+
+
 def implied_game(names: list[str], trust: bool) -> dict[str, Any] | None:
     """The config of the game that policies of these names are for, if they tell."""
     for folder, _ in filter(None, map(find_run, names)):
         return dict(load_trusted(folder, trust).config["game"])
     for name in names:
-        if name.partition(":")[0] in ("basic", "draw_count") or user_path(name).is_file():
+        if name.partition(":")[0] in ("basic", "draw_count") or _is_chart(name):
             return {"_target_": "vecgame.Blackjack"}
     return None
 
@@ -99,7 +104,7 @@ def load_policy(
         return make(game, name.partition(":")[2])
     if found := find_run(name):
         return Run(found[0], device, trust=trust).policy_for(game, found[1])
-    if user_path(name).is_file():
+    if _is_chart(name):
         require_fit(chart := Chart.read(user_path(name)), game)
         return chart
     names = suggestion(name, [*own, *(known.rstrip(":") for known in _NAMED)])

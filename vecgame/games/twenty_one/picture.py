@@ -4,16 +4,15 @@ A training run draws several, so the layout is fixed, and all boxes and all shor
 artists: ticks, automatic layout and separate texts take most of Matplotlib's time.
 """
 
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vecgame.games.sheet import INK, LOSS, Colour, Sheet
+
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.path import Path
 
 LOW = 11  # the totals up to this one share a row, and a column
 _TOTALS = [f"4\u2013{LOW}", *map(str, range(LOW + 1, 22))]
@@ -30,10 +29,9 @@ _TAB = 0.11  # holds the rank of a mistake
 _HEADING = 0.85  # above a chart's cells
 _CHART = _HEADING + len(HANDS) * _ROW + _GAP
 
-_Colour: TypeAlias = tuple[float, ...]
 _HIT, _STAND = (0.953, 0.953, 0.941), (0.969, 0.863, 0.435)
 _WHITE = 1.0, 1.0, 1.0
-_INK, _FAINT, _LINE, _LOSS = (0.13,) * 3, (0.52,) * 3, (0.71,) * 3, (0.7, 0.07, 0.11)
+_FAINT = "#858585"
 
 
 class Cells(NamedTuple):
@@ -43,66 +41,6 @@ class Cells(NamedTuple):
     hits: NDArray[Any]  # the chance of hitting
     optimal_hits: NDArray[Any]
     cost: NDArray[Any]  # a game; all cells add up to NashConv
-
-
-class _Sheet:
-    """Gathers boxes and one-line labels, and then draws them all at once."""
-
-    def __init__(self) -> None:
-        self._shapes: list[tuple[list[tuple[float, float]], _Colour, _Colour, float]] = []
-        self._labels: list[tuple[Path, tuple[float, float], _Colour]] = []
-
-    def box(self, x: float, y: float, width: float, fill: _Colour, is_framed: bool = False) -> None:
-        corners = [(x, y), (x + width, y), (x + width, y + _ROW), (x, y + _ROW)]
-        self._shapes.append((corners, fill, *((_LOSS, 1.5) if is_framed else (_LINE, 0.5))))
-
-    def corner(self, right: float, y: float, size: float) -> None:
-        """A red triangle in a box's top right corner."""
-        corners = [(right - size, y), (right, y), (right, y + size)]
-        self._shapes.append((corners, _LOSS, _LOSS, 0.6))
-
-    def label(self, x: float, y: float, text: str, ink: _Colour = _INK, bold: bool = False) -> None:
-        """Write `text` centred on `x`, in the row whose top is `y`."""
-        self._labels.append((_outline(text, bold), (x, y + 0.72 * _ROW), ink))
-
-    def put_on(self, axes: "Axes") -> None:
-        from matplotlib.collections import PathCollection, PolyCollection
-
-        corners, fills, edges, widths = zip(*sorted(self._shapes, key=lambda s: s[3]), strict=True)
-        shapes = PolyCollection(corners, fc=np.array(fills), ec=np.array(edges), lw=widths)
-        axes.add_collection(shapes, autolim=False)
-        paths, places, inks = zip(*self._labels, strict=True)
-        labels = PathCollection(paths, offsets=places, offset_transform=axes.transData)
-        labels.set(fc=np.array(inks), lw=0, transform=axes.figure.dpi_scale_trans, snap=False)
-        axes.add_collection(labels, autolim=False)
-
-
-@cache
-def _glyph(character: str, bold: bool) -> tuple["Path", float]:
-    """The outline of a character and its advance, in inches."""
-    from matplotlib.font_manager import FontProperties
-    from matplotlib.path import Path
-    from matplotlib.textpath import TextPath, text_to_path
-
-    font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal", size=8)
-    measure = text_to_path.get_text_width_height_descent
-    width = measure(f"|{character}|", font, False)[0] - measure("||", font, False)[0]
-    if character == " ":
-        return Path([(0, 0)], [Path.MOVETO]), width / 72
-    outline = TextPath((0, 0), character, prop=font)
-    return Path(np.divide(outline.vertices, 72), outline.codes), width / 72
-
-
-@cache
-def _outline(text: str, bold: bool) -> "Path":
-    from matplotlib.path import Path
-
-    glyphs = [_glyph(character, bold) for character in text]
-    x, parts = -sum(width for _, width in glyphs) / 2, []
-    for path, width in glyphs:
-        parts.append(Path(np.add(path.vertices, (x, 0)), path.codes))
-        x += width
-    return Path.make_compound_path(*parts)
 
 
 def costliest(cells: Cells) -> list[tuple[int, ...]]:
@@ -116,7 +54,7 @@ def draw(title: str, cells: Cells) -> "Figure":
     """Two charts of own hand by total to beat, with a block for each seat, above the mistakes."""
     from matplotlib.figure import Figure
 
-    seats, sheet, worst = len(cells.cost), _Sheet(), costliest(cells)
+    seats, sheet, worst = len(cells.cost), Sheet(_ROW, 8), costliest(cells)
     across = _LABELS + _FIRST_SEAT + (seats - 1) * (_GAP + len(TO_BEAT) * _COLUMN)
     top, left = 0.5, _MARGIN + _LABELS
     # The charts of two seats fit side by side.
@@ -152,13 +90,13 @@ def draw(title: str, cells: Cells) -> "Figure":
         "equilibrium stands where hitting is no better."
     )
     for x, y, text, size, ink in (
-        (left, 0.15, title, 13, _INK),
-        (left, top + 0.05, f"Policy: NashConv {total:.6f}", 11, _INK),
-        (second[0], second[1] + 0.05, "Equilibrium, in the same situations", 11, _INK),
-        (left, bottom + 0.4, listed if worst else "The policy makes no mistakes.", 11, _INK),
-        (left, bottom + 0.7, "\n".join(mistakes[:half]), 8.5, _LOSS),
-        (middle, bottom + 0.7, "\n".join(mistakes[half:]), 8.5, _LOSS),
-        (left, bottom + 1.75, note, 8.5, _INK),
+        (left, 0.15, title, 13, INK),
+        (left, top + 0.05, f"Policy: NashConv {total:.6f}", 11, INK),
+        (second[0], second[1] + 0.05, "Equilibrium, in the same situations", 11, INK),
+        (left, bottom + 0.4, listed if worst else "The policy makes no mistakes.", 11, INK),
+        (left, bottom + 0.7, "\n".join(mistakes[:half]), 8.5, LOSS),
+        (middle, bottom + 0.7, "\n".join(mistakes[half:]), 8.5, LOSS),
+        (left, bottom + 1.75, note, 8.5, INK),
     ):
         style: dict[str, Any] = {"size": size, "color": ink, "va": "top", "linespacing": 1.6}
         axes.text(x, y, text, parse_math=False, usetex=False, **style)
@@ -174,13 +112,14 @@ def _mistake(rank: int, place: tuple[int, ...], cells: Cells) -> str:
     return f"{rank}.  Seat {seat}, {HANDS[hand]}{against}: {play}, loses {lost}"
 
 
-def _fill(chance: float, is_met: bool) -> _Colour:
+def _fill(chance: float, is_met: bool) -> Colour:
     mixed = (chance * hit + (1 - chance) * stand for hit, stand in zip(_HIT, _STAND, strict=True))
-    return tuple(part if is_met else 0.55 + 0.45 * part for part in mixed)
+    red, green, blue = (part if is_met else 0.55 + 0.45 * part for part in mixed)
+    return red, green, blue
 
 
 def _chart(
-    sheet: _Sheet,
+    sheet: Sheet,
     left: float,
     top: float,
     hits: NDArray[Any],
@@ -204,13 +143,13 @@ def _chart(
                 place = seat, row, column
                 percent, met = round(100 * float(hits[place])), bool(is_met[place])
                 play = {0: "S", 100: "H"}.get(percent, f"{percent}%")
-                sheet.box(x, y, width, _fill(percent / 100, met), place in worst)
+                sheet.box(x, y, width, _fill(percent / 100, met), LOSS if place in worst else None)
                 if place in worst:
-                    sheet.box(x, y, _TAB, _LOSS, is_framed=True)
+                    sheet.box(x, y, _TAB, LOSS, frame=LOSS)
                     sheet.label(x + _TAB / 2, y, str(worst.index(place) + 1), _WHITE, bold=True)
                     sheet.label(x + (_TAB + width) / 2, y, play.rstrip("%") if seat else play)
                     continue
-                sheet.label(x + width / 2, y, play, _INK if met else _FAINT)
+                sheet.label(x + width / 2, y, play, INK if met else _FAINT)
                 if cost[place] > max(highest / 100, _NOISE):
-                    sheet.corner(x + width, y, 0.02 + 0.11 * (cost[place] / highest) ** 0.5)
+                    sheet.corner(x + width, y, 0.02 + 0.11 * (cost[place] / highest) ** 0.5, LOSS)
         left += len(names) * width + _GAP
