@@ -5,7 +5,7 @@ SUPPORTED := import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
     'error: vecgame needs Python 3.11 to 3.13, not ' + sys.version.split()[0] + \
     '. Name another, as in: make train PYTHON=python3.13')
 
-.PHONY: train test lint benchmark figures gpu-check
+.PHONY: train test lint benchmark figures gpu-check always
 
 train: .venv/base
 	$(BIN)/python train.py $(ARGS)
@@ -27,12 +27,14 @@ figures: .venv/base
 gpu-check: .venv/base
 	$(BIN)/python -m benchmarks.gpu_check
 
-# With an NVIDIA GPU, add the kernel compiler for the CUDA version that PyTorch was built for.
 # A .venv that an unsupported Python made, or that has no pip, is made again.
-.venv/base: pyproject.toml
+.venv/pyvenv.cfg: always
 	@if ! $(BIN)/python -c "import pip; $(SUPPORTED)" 2>/dev/null; then \
 	    $(PYTHON) -c "$(SUPPORTED)" && $(PYTHON) -m venv --clear .venv; \
 	fi
+
+# With an NVIDIA GPU, add the kernel compiler for the CUDA version that PyTorch was built for.
+.venv/base: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -q -e .
 	if nvidia-smi >/dev/null 2>&1; then \
 	    extra=$$($(BIN)/python -c "import torch; print('cuda12' if str(torch.version.cuda).startswith('12') else 'cuda')"); \

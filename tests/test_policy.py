@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import random
+from dataclasses import replace
 from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
@@ -36,7 +38,7 @@ def test_every_field_has_a_name(game, backend):
     env.reset()
     state = env.step(env.act(Random()))
     assert torch.equal(torch.stack([*map(state.field, game.fields)], 1), state.observation)
-    assert torch.equal(copy.deepcopy(state).field(game.fields[0]), state.observation[:, 0])
+    assert torch.equal(copy.deepcopy(replace(state)).field(game.fields[0]), state.observation[:, 0])
     assert all(torch.as_tensor(part).numel() for part in vars(state).values())
 
 
@@ -140,6 +142,21 @@ def test_a_policy_that_samples_is_simulated_and_never_graded():
             grade(GAMES[0], Sampling())
         with pytest.warns(UserWarning, match="at every decision"):
             assert match(GAMES[0], Sampling(), games=100, device="cpu").games == 100
+
+
+class Moody(ByName):
+    def __call__(self, view):
+        return Random()(view) if random.random() < 0.05 else super().__call__(view)
+
+
+def test_a_rare_whim_and_batch_normalisation_are_found_out_too():
+    random.seed(0)
+    network = MLP(GAMES[0], [16])
+    network.layers[0] = torch.nn.Sequential(network.layers[0], torch.nn.BatchNorm1d(16))
+    for policy in Moody(False), NetworkPolicy(network, 1):
+        with pytest.raises(VecgameError, match="two answers"):
+            grade(GAMES[0], policy)
+    assert grade(GAMES[0], NetworkPolicy(network.eval()))["regret"] > 0
 
 
 @pytest.mark.parametrize("convert", [lambda p: p.numpy(), lambda p: p.tolist(), lambda p: p.bool()])

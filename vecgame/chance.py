@@ -5,10 +5,13 @@ each draw or decision takes one. `bits` and `below` are plain int64 arithmetic, 
 serve tensors and kernels.
 """
 
+import pickle
+import random
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from numba import int64, uint64
 from numba.extending import overload
@@ -140,3 +143,8 @@ def origin(seed: int, stream: Stream) -> int:
 def shoe_starts(seed: int, stream: Stream, numbers: Integers) -> Integers:
     """The counter of the first draw of each of the shoes with these numbers."""
     return numbers * STRIDE + origin(seed, stream)
+
+
+def global_generators() -> bytes:
+    """Where the shared generators of Python, NumPy and PyTorch stand, to see if code uses them."""
+    return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))

@@ -173,8 +173,8 @@ class Game(ABC):
 class _WithNames:
     """Holds a state's names apart, so that `vars(state)` has nothing but tensors and numbers."""
 
-    __slots__ = ("_names",)
-    _names: tuple[str, ...]
+    __slots__ = ("names",)
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -191,19 +191,22 @@ class State(_WithNames):
     names: InitVar[tuple[str, ...]] = ()  # of the observation's fields
 
     def __post_init__(self, names: tuple[str, ...]) -> None:
-        object.__setattr__(self, "_names", names)
+        object.__setattr__(self, "names", names)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*vars(self).values(), self._names)
+        return type(self), (*vars(self).values(), self.names)
 
     def field(self, name: str) -> Tensor:
         """One field `[table]` of the observation, such as "total"."""
-        return read_field(self.observation, self._names, name)
+        return read_field(self.observation, self.names, name)
 
     @property
     def reward(self) -> Tensor:
         """float32 `[table, seat]`."""
         return self.payoff / self.scale
+
+
+del State.names  # the default, which would hide the slot from `dataclasses.replace`
 
 
 def require_game(game: Any) -> None:

@@ -1,6 +1,7 @@
 """Policies: what a seat sees goes in, action probabilities come out."""
 
 import reprlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecgame.chance import global_generators
 from vecgame.checks import VecgameError
 from vecgame.core import Game, require_game, title_of
 from vecgame.display import as_png
@@ -22,7 +24,8 @@ from vecgame.engines.listing import as_lookups, listing
 __all__ = ["Needs", "Policy", "Program", "View", "tabulate"]
 
 
-_TRIAL_ROWS = 4096
+_TRIAL_ROWS, _MOST_TRIALS, _TRIAL_SECONDS = 4096, 500, 1.0
+_ROUNDING, _MOST_TIPPED = 1e-2, 20
 
 
 class Needs(Flag):
@@ -186,12 +189,21 @@ def tabulate(policy: Policy, game: Game, device: torch.device | None = None) -> 
 def _require_repeats(policy: Policy, views: View) -> None:
     """Refuse a policy that samples. One stored sample for each observation is another policy."""
     rows = torch.arange(_TRIAL_ROWS, device=views.legal.device) * len(views.legal) // _TRIAL_ROWS
-    first, second = (probabilities(policy, views[rows]) for _ in range(2))
-    if not torch.allclose(first, second, atol=1e-4):
+    trial, generators = views[rows], global_generators()
+    first, deadline = probabilities(policy, trial), time.monotonic() + _TRIAL_SECONDS
+    # One that draws random numbers may act on them only in a rare call.
+    for _ in range(1 if generators == global_generators() else _MOST_TRIALS):
+        repeats = torch.allclose(first, probabilities(policy, trial), atol=1e-4)
+        if not repeats or time.monotonic() > deadline:
+            break
+    # In another batch, rounding may tip a few close choices, but batch normalisation changes many.
+    part = slice(_TRIAL_ROWS // 4)
+    changed = (first[part] - probabilities(policy, trial[part])).abs().amax(1) > _ROUNDING
+    if not repeats or len(rows[part][changed].unique()) > _MOST_TIPPED:
         raise UnrepeatableError(
             f"{type(policy).__name__} gave two answers to the same view, so it has no exact "
             "grade. Return probabilities instead of sampling from them, and put a network with "
-            "dropout in eval() mode"
+            "dropout or batch normalisation in eval() mode"
         )
 
 

@@ -1,18 +1,15 @@
 """The contract that every game keeps, as a check to call from your own tests."""
 
-import pickle
-import random
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from vecgame.arena import Arena
-from vecgame.chance import STRIDE, Stream, branch
+from vecgame.chance import STRIDE, Stream, branch, global_generators
 from vecgame.checks import Count, VecgameError, checked
 from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State, require_game
 from vecgame.engines import Engine, KernelEngine, TensorEngine, cuda, rehearsal
@@ -44,9 +41,11 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
         _declarations(game)
         find_solver(game)  # these two raise if a hook gives the wrong thing
         narrator_for(game)
-        before, reference = _generators(), TensorEngine(game, CPU)
+        before, reference = global_generators(), TensorEngine(game, CPU)
         s, state = _samples(reference, tables)
-        _require(_generators() == before, "it uses a global generator instead of vecgame.chance")
+        _require(
+            global_generators() == before, "it uses a global generator instead of vecgame.chance"
+        )
         _states(game, s, state)
         _redraw(game, s, state)
         _hidden_cards(reference, s[:, ~state.done])
@@ -62,7 +61,9 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
             _frozen(engine, tables)
             _refusals(engine, s.to(found), state.legal.to(found))
         _any_tables(engines[-1])
-        _require(_generators() == before, "it uses a global generator instead of vecgame.chance")
+        _require(
+            global_generators() == before, "it uses a global generator instead of vecgame.chance"
+        )
     except _Breach as breach:
         raise VecgameError(f"{type(game).__name__} breaks the contract: {breach}") from None
 
@@ -70,11 +71,6 @@ def check_game(game: Game, device: str | torch.device = "auto", *, tables: int =
 def _require(kept: Any, otherwise: str) -> None:
     if not (kept.all() if isinstance(kept, Tensor) else kept):
         raise _Breach(otherwise)
-
-
-def _generators() -> bytes:
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
-    return pickle.dumps(states)
 
 
 def _steps(game: Game) -> int:

@@ -10,7 +10,7 @@ from vecgame.core import Game
 from vecgame.engines import TensorEngine
 from vecgame.engines.devices import CPU, free_memory, require_memory
 
-_LEAST_COPIES = 3  # of the weights that a learner holds: its own, a gradient and a checkpoint
+LEAST_COPIES = 3  # of the weights that a learner holds: its own, a gradient and a checkpoint
 _BYTES_OF_A_GAME = 1024  # its words, playouts and inputs, generously
 
 
@@ -25,8 +25,8 @@ def refusing_huge_models() -> Iterator[None]:
     def count(module: nn.Module, name: str, weights: Tensor | None) -> None:
         nonlocal total
         total += 0 if weights is None or nn.parameter.is_lazy(weights) else weights.nbytes
-        if _LEAST_COPIES * total > free:
-            require_memory(CPU, _LEAST_COPIES * total, "the model, with only its first layers,")
+        if LEAST_COPIES * total > free:
+            require_memory(CPU, LEAST_COPIES * total, "the model, with only its first layers,")
 
     with nn.modules.module.register_module_parameter_registration_hook(count):
         yield

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from vecgame.checks import Range
 from vecgame.core import Game
+from vecgame.engines.devices import CPU, require_memory
+from vecgame.models.networks.memory import LEAST_COPIES
 
 _MOST_CATEGORIES = 64
 _ROWS_IN_CACHE = 4096  # of activations, on a CPU
@@ -42,6 +44,8 @@ class MLP(nn.Module):
             self.register_buffer(name, torch.tensor(numbers, dtype=torch.int64), persistent=False)
         self.all_small, self.stake = len(small) == len(sizes), game.stake
         widths = [len(inputs) + len(sizes), *hidden, len(game.actions) + 1]
+        weights = sum(a * b for a, b in pairwise(widths))
+        require_memory(CPU, LEAST_COPIES * 4 * weights, f"a model of {weights:,} weights")
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
 
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:

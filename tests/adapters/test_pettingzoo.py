@@ -74,8 +74,8 @@ def test_unseeded_environments_differ():
     assert len({e.reset() or e.last()[0]["observation"].tobytes() for e in envs}) > 1
 
 
-def test_pettingzoo_refuses_options():
+def test_pettingzoo_warns_of_options():
     zoo = PettingZooEnv(Blackjack())
     zoo.reset(options={})
-    with pytest.raises(VecgameError, match="no option 'hand'"):
+    with pytest.warns(UserWarning, match="ignores"):
         zoo.reset(options={"hand": [10, 6], "upcard": 10})

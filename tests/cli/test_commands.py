@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -104,9 +105,16 @@ def test_a_run_plays_as_it_was_saved(cli):
     assert saved["nash_conv"] == pytest.approx(trained["nash_conv"]) != greedy["nash_conv"]
 
 
-def test_a_model_is_refused_at_the_layer_that_would_not_fit(cli, monkeypatch):
+class Deep(torch.nn.Sequential):
+    def __init__(self, game, hidden):
+        super().__init__(*(torch.nn.Linear(width, width) for width in hidden))
+
+
+def test_a_model_is_refused_before_it_is_filled(cli, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=5e8))
-    assert "only its first layers" in cli.refusal("train", f"model.hidden={[8192] * 40}")
+    deep = f"model.hidden={[8192] * 40}"
+    assert "a model of 2,6" in cli.refusal("train", deep)
+    assert "only its first layers" in cli.refusal("train", deep, f"model._target_={__name__}.Deep")
 
 
 class Greedy(SelfPlay):
@@ -238,6 +246,8 @@ def test_a_sweep_survives_a_failed_job_and_is_ranked(cli):
     failures = [(each["job"], each["status"]) for each in result["failures"]]
     assert failures == [("0", "unfinished"), ("2", "failed"), ("3", "failed")]
     assert "learner.lr must be" in cli.printed and (cli.folder / "sweep.png").exists()
+    shutil.rmtree("sweep/4")
+    assert cli.evaluate("task=sweep", "path=sweep")["failures"][-1]["job"] == "4"
 
 
 def test_students_t():

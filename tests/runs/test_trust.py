@@ -1,5 +1,6 @@
 """Code that came with a run is imported only on the user's word."""
 
+import py_compile
 import shutil
 import sys
 from dataclasses import replace
@@ -39,6 +40,8 @@ def saved_run(cli, monkeypatch):
         ("download/run", "download/helper.py", "download.helper.Blackjack"),
         ("download/runs/a", "download/src/helper.py", "download.src.helper:Blackjack"),
         ("download/run", "download/__init__.py", "download:Blackjack"),
+        ("run", "download.py", "download:Blackjack"),
+        ("run", "download/helper.py", "download.helper:Blackjack"),
     ],
 )
 def test_every_way_to_open_a_run_asks_first(cli, saved_run, folder, file, target):
@@ -62,6 +65,14 @@ def test_every_way_to_open_a_run_asks_first(cli, saved_run, folder, file, target
 
 
 @pytest.mark.parametrize("file", ["own_rules.py", "own_rules/__init__.py"])
-def test_the_users_own_classes_need_no_word(saved_run, file):
-    saved_run("run", file, "own_rules.Blackjack")
-    assert vecgame.Run("run").game.name == "blackjack"
+@pytest.mark.parametrize("evidence", ["apart", "bytecode", "training"])
+def test_the_users_own_classes_need_no_word(cli, saved_run, monkeypatch, file, evidence):
+    folder = "runs/a" if evidence == "apart" else "run"
+    saved_run(folder, file, "own_rules.Blackjack")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    if evidence == "bytecode":
+        py_compile.compile(str(Path(file).absolute()))
+    elif evidence == "training":
+        cli.train("game=blackjack", "game.decks=0", "game._target_=own_rules.Blackjack", "games=1")
+        del sys.modules["own_rules"]
+    assert vecgame.Run(folder).game.name == "blackjack"

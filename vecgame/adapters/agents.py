@@ -4,7 +4,6 @@ A policy is asked about an observation once, and its answer is then taken for ce
 that samples would be graded on one lucky or unlucky draw, so it has to be found out and refused.
 """
 
-import random
 import time
 import warnings
 from collections.abc import Callable
@@ -15,6 +14,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from vecgame.chance import global_generators
 from vecgame.checks import VecgameError
 from vecgame.policy import Policy, View
 
@@ -61,12 +61,12 @@ class Agent(Policy):
         return torch.from_numpy(answer).to(view.legal.device)
 
     def _try_many_times(self, answer: Array, observation: Tensor, legal: Tensor) -> None:
-        generators, deadline = _global_generators(), time.monotonic() + _MOST_SECONDS
+        generators, deadline = global_generators(), time.monotonic() + _MOST_SECONDS
         for repeats in range(1, _MOST_REPEATS + 1):
             self._require_again(answer, observation, legal)
             if repeats >= _FEWEST_REPEATS and time.monotonic() > deadline:
                 break
-        if generators != _global_generators():  # it may draw them and then not use them
+        if generators != global_generators():  # it may draw them and then not use them
             warnings.warn(
                 f"the function given to as_policy draws random numbers. It repeated its answer "
                 f"{repeats} times, but if it ever samples, its results are not exact. {_ADVICE}",
@@ -119,9 +119,3 @@ def _as_array(answer: Any) -> Array:
             "the function given to as_policy must return one array; "
             "of a pair such as `model.predict` returns, take the first"
         ) from error
-
-
-def _global_generators() -> tuple[object, ...]:
-    """Where the shared random generators of Python, NumPy and PyTorch stand."""
-    numpy_state = [np.asarray(part).tobytes() for part in np.random.get_state()]
-    return random.getstate(), numpy_state, torch.get_rng_state().numpy().tobytes()

@@ -1,6 +1,7 @@
 """Any game as a PettingZoo AEC environment."""
 
 import secrets
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
-from vecgame.adapters.options import known_options
 from vecgame.checks import VecgameError
 from vecgame.core import Game, State
 from vecgame.env import Env
@@ -48,8 +48,8 @@ class PettingZooEnv(AECEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        if options != {"options": 1}:  # which PettingZoo's `api_test` gives to every environment
-            known_options(options)
+        if options:  # no error, since PettingZoo's own `api_test` gives every environment some
+            warnings.warn(f"reset() has no options, and ignores {options}", stacklevel=2)
         state = self._state = self._env.reset(seed=seed)
         self.agents = list(self.possible_agents)
         self.agent_selection = self.agents[int(state.seat)]

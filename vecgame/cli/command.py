@@ -87,7 +87,7 @@ def _run_job(work: Work, config: DictConfig, name: str) -> float | None:
         say(f"error: {describe(error)}")
         if context.mode != RunMode.MULTIRUN:
             sys.exit(1)
-        if worst := _worst_grade(context):
+        if (worst := _worst_grade(context)) is not None:
             return worst
         raise _Reported(describe(error)) from None
 

@@ -28,7 +28,7 @@ from vecgame.runs import folder
 from vecgame.runs.building import build_game, build_learner, flattened
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.run import Run
-from vecgame.runs.trust import load_trusted
+from vecgame.runs.trust import load_trusted, remember_as_own
 
 # What may change when a run resumes. The rest defines the run.
 _FREE = "device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades", "games"
@@ -140,6 +140,7 @@ def _prepare(
     engine = training_engine(config, game, ranks, sweep)
     engine.tables(config.tables)
     learner = build_learner(asdict(config), engine, saved, ranks.rank, ranks.count)
+    remember_as_own(asdict(config))
     if ranks.count > 1 and not learner.distributes:
         raise VecgameError(f"{type(learner).__name__} runs in one process; use learner=selfplay")
     if learner.games < learner.budget:

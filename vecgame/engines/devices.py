@@ -58,6 +58,10 @@ def free_memory(device: torch.device) -> float:
     for file in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # without a limit it is missing, or says "max"
             free = min(free, int(file.read_text()) - psutil.Process().memory_info().rss)
+    with suppress(AttributeError):  # only Linux tells
+        process = psutil.Process()
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, limit - process.memory_info().vms)
     return free
 
 

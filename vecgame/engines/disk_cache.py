@@ -1,8 +1,15 @@
 """Numba's disk cache, made optional: if it cannot be read or written, the kernel is compiled."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+
+def cache_folder() -> Path:
+    """Where vecgame keeps what it has found out about this machine."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vecgame"
 
 
 def with_cache(compile_lazily: Callable[..., Any]) -> Any:

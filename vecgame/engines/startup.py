@@ -6,7 +6,6 @@ comparison is remembered. An error is not, since a busy GPU or a missing library
 
 import copy
 import hashlib
-import os
 import pickle
 import platform
 import subprocess
@@ -26,6 +25,7 @@ from vecgame.checks import VecgameError, first_line
 from vecgame.core import Game, State
 from vecgame.engines import cuda
 from vecgame.engines.devices import CPU
+from vecgame.engines.disk_cache import cache_folder
 from vecgame.engines.engine import Engine
 from vecgame.engines.kernels import KernelEngine
 from vecgame.engines.rehearsal import difference, rehearse
@@ -149,12 +149,12 @@ def _record(trial: _Trial) -> Path | None:
     try:
         own = [file for part in (type(game), game.kernel) if part for file in files_beside(part)]
         source = file_digest([*own, *Path(__file__).parents[1].rglob("*.py")])
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = cache_folder()
     except (OSError, RuntimeError, TypeError):
         return None
     card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     key = [variants, source, engine.backend, card, platform.platform(), *map(_version, _LIBRARIES)]
-    return folder / "vecgame" / f"{game.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+    return folder / f"{game.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
 
 
 def _version(library: str) -> str | None:

@@ -1,7 +1,6 @@
 """The engine that runs a game's tensor methods, on any device. It plays games step by step."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,12 +47,7 @@ class TensorEngine(Engine):
         if shoes is None:
             return state
         dealt = self.deal(s, state.done, shoes)
-        new: dict[str, Any] = {
-            "seat": dealt.seat,
-            "observation": dealt.observation,
-            "legal": dealt.legal,
-        }
-        return replace(state, names=self.game.fields, **new)
+        return replace(state, seat=dealt.seat, observation=dealt.observation, legal=dealt.legal)
 
     def look(self, s: Tensor) -> State:
         settled = s.clone()

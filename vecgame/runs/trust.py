@@ -1,18 +1,22 @@
 """Keeps code that arrived with a run from being imported without the user's word.
 
-A checkpoint names its classes, and importing a module runs it. The folders on `sys.path`, such as
-the working folder, are the user's own choice. A downloaded folder inside one of them is not.
+A checkpoint names its classes, and importing a module runs it. Code has come with a run if it lies
+in the run's folder, or in a package that holds that folder. A module right beside the folder may as
+well be the user's own, so there it counts whether this machine has run that module before.
 """
 
+import hashlib
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from importlib.util import find_spec
+from contextlib import suppress
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from typing import Any
 
 from vecgame.checks import VecgameError
+from vecgame.engines.disk_cache import cache_folder
 from vecgame.runs.checkpoint import Checkpoint
 
 _GROUPS = "game", "model", "learner"
@@ -37,9 +41,9 @@ def load_trusted(run: Path, trust: bool, typed: Mapping[str, Any] | None = None)
 
 
 def _arrived_with(folder: Path, name: str) -> Path | None:
-    """Where the code for the class `name` is, if it lies in the run's folder or holds that."""
+    """Where the code for the class `name` is, if it seems to have come with the run."""
     module = name.partition(":")[0] if ":" in name else name.rpartition(".")[0]
-    package = re.split("[.:]", name)[0]
+    package = _package_of(name)
     if package == "vecgame" or module in sys.modules:
         return None
     for place in _places_of(package):
@@ -47,7 +51,37 @@ def _arrived_with(folder: Path, name: str) -> Path | None:
             code, run = Path(form(place)), Path(form(folder))
             if code.is_relative_to(run) or run.is_relative_to(code):
                 return place
+            if code.parent == run.parent and not _has_run_before(place):
+                return place
     return None
+
+
+def remember_as_own(config: Mapping[str, Any]) -> None:
+    """Note the modules of a config that is about to be trained, and so has the user's word."""
+    for group in _GROUPS:
+        package = _package_of(str(config[group].get("_target_")))
+        for place in () if package == "vecgame" else _places_of(package):
+            with suppress(OSError, RuntimeError):  # no home folder, or a read-only one
+                _note_of(place).parent.mkdir(parents=True, exist_ok=True)
+                _note_of(place).touch()
+
+
+def _has_run_before(place: Path) -> bool:
+    """By our own note, or by Python's bytecode, which holds the path that it was compiled at."""
+    with suppress(OSError, RuntimeError):
+        if _note_of(place).exists():
+            return True
+    compiled = place.rglob("*.pyc") if place.is_dir() else [Path(cache_from_source(str(place)))]
+    path = os.fsencode(place.absolute())
+    return any(file.is_file() and path in file.read_bytes() for file in compiled)
+
+
+def _note_of(place: Path) -> Path:
+    return cache_folder() / "own" / hashlib.sha256(os.fsencode(place.resolve())).hexdigest()
+
+
+def _package_of(name: str) -> str:
+    return re.split("[.:]", name)[0]
 
 
 def _places_of(package: str) -> Iterator[Path]:

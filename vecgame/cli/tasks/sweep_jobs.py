@@ -62,6 +62,10 @@ def read_jobs(root: Path) -> list[Job]:
     sweeps = {run.parent for run in runs if run.name.isdigit() and run != root}
     numbered = (each for each in folders if each.name.isdigit() and each.parent in sweeps)
     runs |= {each for each in numbered if "task" not in read_result(each)}
+    for sweep in sweeps:  # and a gap in the numbers is one whose folder is gone
+        numbers = {int(each.name) for each in sweep.iterdir() if each.name.isdecimal()}
+        if 0 in numbers and max(numbers) < 2 * len(numbers):
+            runs |= {sweep / str(number) for number in set(range(max(numbers))) - numbers}
     if not runs:
         raise VecgameError(f"{root} holds no training runs")
     ordered = sorted(runs, key=lambda path: (len(str(path)), path))
@@ -85,6 +89,8 @@ def _read_config(folder: Path) -> dict[str, Any]:
 
 
 def _read_job(folder: Path, name: str) -> Job:
+    if not folder.exists():
+        return Job(name, "damaged", "its folder is missing")
     job, result = Job(name), read_result(folder)
     try:
         saved, fault = Checkpoint.load(folder), ""
