@@ -165,6 +165,7 @@ def test_a_row_for_soft_12_is_kept(read, tmp_path):
     assert Chart.read(tmp_path / "copy.csv") == chart != Chart.read(PATH)
 
 
+@pytest.mark.filterwarnings("ignore:.*never to split")
 @pytest.mark.parametrize("code", ["S", "H", "P", "Dh", "Ds", "Rh", "Rs", "Rp"])
 def test_no_cell_plays_an_illegal_action(code, read):
     totals = code.replace("P", "H").replace("p", "h")

@@ -50,6 +50,8 @@ def complete(said: Said, assumed: list[str]) -> Cells:
                 codes[cell] = _surrendered(*said.surrenders[cell], codes[cell])
     if WITHOUT_DOUBLING.keys() & codes.values():
         assumed.append("Ph, Ps, Pd and Y/N split only in a game with double_after_split")
+    if not any("P" in code.upper() for code in codes.values()):
+        assumed.append("the chart is taken never to split, as no cell says P or Y")
     return tuple(tuple(codes[row, column] for column in columns) for row in ROWS)
 
 

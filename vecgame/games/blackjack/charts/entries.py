@@ -20,6 +20,7 @@ class Entry:
     label: str
     column: str
     text: str
+    dealer: str = ""  # the name that `column` was written as
     rows: tuple[str, ...] = ()  # what `label` stands for, once that is settled
 
     @property

@@ -11,8 +11,10 @@ from vecgame.games.blackjack.charts import (
     listings,
     margins,
     naming,
+    notes,
     reading,
     sheets,
+    surrenders,
 )
 from vecgame.games.blackjack.charts.entries import HEADER_EXAMPLE, Block, refusal
 from vecgame.games.blackjack.charts.layout import ROWS, UNLISTED, Cells
@@ -54,8 +56,11 @@ def read(path: Path) -> tuple[Cells, tuple[str, ...]]:
     """The cells of the chart in a file or a folder, and what had to be assumed."""
     assumed: list[str] = []
     try:
-        found = _blocks(_sheets(path, assumed), assumed)
-        cells = completing.complete(reading.read(naming.name(found, assumed), assumed), assumed)
+        found = _sheets(path, assumed)
+        named = naming.name(_blocks(found, assumed), assumed)
+        cells = completing.complete(reading.read(named, assumed), assumed)
+        for sheet in found:
+            notes.check(sheet, cells, assumed)
     except OSError as error:
         culprit = error.filename or path
         raise VecgameError(f"cannot read the chart {culprit}: {error.strerror}") from None
@@ -113,6 +118,7 @@ def _count_of_plays(sheet: sheets.Sheet) -> int:
 
 def _blocks(found: list[sheets.Sheet], assumed: list[str]) -> list[Block]:
     """The blocks of all sheets, with the codes of their legends written out."""
+    written_out = [surrenders.take(sheet) for sheet in found if blocks.has_header(sheet)]
     parts = blocks.find(found, assumed)
     for sheet in found:
         if not blocks.has_header(sheet):
@@ -125,7 +131,7 @@ def _blocks(found: list[sheets.Sheet], assumed: list[str]) -> list[Block]:
     for sheet in found:
         if not any(line.taken for line in sheet.lines):
             _pass_over(sheet, assumed)
-    return [margins.explained(block, legend, assumed) for block in parts]
+    return margins.explained(parts, legend, assumed) + [block for block in written_out if block]
 
 
 def _pass_over(sheet: sheets.Sheet, assumed: list[str]) -> None:

@@ -12,7 +12,7 @@ _CARD_WORDS |= {"deuce": "2", "jack": "j", "queen": "q", "king": "k", "face": "k
 _HEADINGS = {"hard": "hard", "soft": "soft", "pair": "pair", "split": "pair", "splitting": "pair"}
 _HEADINGS |= {"surrender": "surrender", "surrendering": "surrender"}
 _FILLERS = (
-    "total|hand|table|chart|strategy|basic|player|your|you|late|value|sum|card|of|for|the|s|"
+    "total|hand|table|chart|strategy|basic|player|your|you|late|early|value|sum|card|of|for|the|s|"
     "decision|play|option|vs|dealer|up|upcard|blackjack|section|when|to"
 )
 
@@ -72,6 +72,7 @@ def _words(text: str) -> list[str]:
 def heading(text: str) -> str:
     """What a heading such as "Soft totals" announces: hard, soft, pair, surrender, or ""."""
     words = _words(re.sub(r"^\W*\d\. |(?<=\w) ?\(.*\)", "", text[:100]))
+    words = re.sub(r"\bgiv(?:e|ing) up\b", "surrender", " ".join(words)).split()
     kinds = {_HEADINGS.get(word, "") for word in words if not re.fullmatch(_FILLERS, word)}
     return kinds.pop() if len(kinds) == 1 else ""
 

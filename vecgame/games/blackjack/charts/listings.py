@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vecgame.games.blackjack.charts import labels, margins
 from vecgame.games.blackjack.charts.entries import HEADER_EXAMPLE, Block, Entry, refusal
-from vecgame.games.blackjack.charts.plays import play
+from vecgame.games.blackjack.charts.plays import actions, play
 from vecgame.games.blackjack.charts.sheets import Line, Sheet
 
 _EXAMPLE = "hard 16,10,H below the header hand,dealer,play"
@@ -23,6 +23,7 @@ class _Fields(NamedTuple):
     play: int
     kinds: list[int]
     flags: dict[int, str]  # the kind of hand that each field of yes and no asks about
+    surrenders: list[int]  # the fields that say whether to surrender instead
 
 
 def lines_with_plays(sheet: Sheet) -> list[Line]:
@@ -107,7 +108,8 @@ def _fields(header: Line, lines: list[Line]) -> _Fields:
         return (told or among)[0]
 
     flags = {at: kind for at in fitting(_is_flag) if (kind := _asked_kind(header.cell(at)))}
-    plays = fitting(play, *flags)
+    surrenders = [at for at in fitting(_is_flag) if play(header.cell(at)) == "R"]
+    plays = fitting(play, *flags, *surrenders)
     plays = [at for at in plays if not all(map(_kind, values[at]))] or plays
     played = choose("play", plays, "play$|action|move|decision")
     cards = fitting(labels.columns, *flags)
@@ -118,7 +120,12 @@ def _fields(header: Line, lines: list[Line]) -> _Fields:
     hands = [at for at in hands if len(set(values[at])) > 1] or hands
     hand = choose("hand", hands, "player|hand|total|sum|my|mine|pair")
     kinds = fitting(_kind, played, share=0.3)
-    return _Fields(hand, dealer, played, kinds, flags)
+    for at in sorted({*range(len(values))} - {hand, dealer, played, *kinds, *flags, *surrenders}):
+        name = header.cell(at)
+        if actions(name) and any(values[at]) and not re.search(r"(?i)(?:\b|_)ev(?:\b|_)", name):
+            cause = f"cannot read the column {name[:40]!r}; write its plays as in Dh, or remove it"
+            raise refusal(f"{header.place}: {cause}", _EXAMPLE)
+    return _Fields(hand, dealer, played, kinds, flags, surrenders)
 
 
 def _is_flag(text: str) -> bool:
@@ -146,10 +153,17 @@ def _entries(line: Line, fields: _Fields, heading: str) -> Block:
     dealer = line.cell(fields.dealer)
     if not labels.columns(dealer):
         raise refusal(f"{line.place}: {dealer[:40]!r} is not a dealer's card", _EXAMPLE)
-    used = {fields.hand, fields.dealer, fields.play, *fields.kinds, *fields.flags}
+    used = {
+        fields.hand,
+        fields.dealer,
+        fields.play,
+        *fields.kinds,
+        *fields.flags,
+        *fields.surrenders,
+    }
     if any(play(cell) for at, cell in enumerate(line.cells) if at not in used):
         raise refusal(f"{line.place}: there is more than one play; write both as in Dh", _EXAMPLE)
-    line.taken |= set(range(len(line.cells)))
+    line.taken |= used | {at for at, cell in enumerate(line.cells) if not actions(cell)}
     kinds = [_kind(line.cell(at)) for at in fields.kinds if line.cell(at)]
     if any(line.cell(at) and not _kind(line.cell(at)) for at in fields.kinds):
         raise refusal(f"{line.place}: the kind of hand is not hard, soft or pair", _EXAMPLE)
@@ -160,4 +174,13 @@ def _entries(line: Line, fields: _Fields, heading: str) -> Block:
     if {"soft", "pair"} <= set(kinds):
         hand = "A,A"
     heading = "pair" if "pair" in kinds else next(iter(kinds), heading)
-    return [Entry(line.place, heading, hand, column, text) for column in labels.columns(dealer)]
+    said = [(heading, hand, text)]
+    for answer in map(line.cell, fields.surrenders):
+        if answer.lower() not in _FALSE:
+            name = " ".join(labels.kind_and_rest(hand, heading))
+            said.append(("surrender", name, "R" if answer.lower() in _TRUE else answer))
+    return [
+        Entry(line.place, heading, hand, column, text, dealer)
+        for heading, hand, text in said
+        for column in labels.columns(dealer)
+    ]

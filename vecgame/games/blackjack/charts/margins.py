@@ -5,10 +5,14 @@ from dataclasses import replace
 
 from vecgame.games.blackjack.charts import labels
 from vecgame.games.blackjack.charts.entries import HEADER_EXAMPLE, ROW_EXAMPLE, Block, refusal
-from vecgame.games.blackjack.charts.plays import IF_DOUBLING, NO, YES, play
+from vecgame.games.blackjack.charts.plays import IF_DOUBLING, NO, YES, actions, play
 from vecgame.games.blackjack.charts.sheets import Line, Sheet
 
 _DEFINITION = re.compile(r"[#\s]*([A-Za-z/]{1,3}|[0-4](?=\D))\s*[-=:,]\s*([A-Za-z]{3}.*)")
+_LEGEND_EXAMPLE = "B = double, else stand"
+_TITLE = r"(?i)^\W*(?:legend|key|codes?|notes?)\b\W*"
+_CODE = r"[A-Za-z/]{1,3}|[0-4]"
+_NEXT_DEFINITION = rf"[\s,;|.]+(?=(?:{_CODE})(?:\s*[=:]|\s+-\s))"
 _RULE = r"^dealer|^[hs]17$|^soft 17$|\b(?:das|rsa|peeks?|insurance|after|allowed|aces)\b"
 _ACTION = r"\b(?:hit|stand|double|split|surrender)\b"
 _ADVICE = rf"\d (?:vs?|versus|against)\b|^(?=.*{_ACTION}).*\b(?:vs|versus|against|always|never)\b"
@@ -16,12 +20,15 @@ _ADVICE = rf"\d (?:vs?|versus|against)\b|^(?=.*{_ACTION}).*\b(?:vs|versus|agains
 
 def definitions(cells: list[str]) -> dict[str, str]:
     """The codes that these cells explain, as in "B = double, else stand", with their plays."""
+    if cells:
+        cells = [cell for cell in (re.sub(_TITLE, "", cells[0]), *cells[1:]) if cell]
     if not cells or len(cells) > 24:
         return {}
     in_twos = [",".join(cells[at : at + 2]) for at in range(0, len(cells), 2)]
-    for parts in ([",".join(cells)], cells, in_twos):
+    whole = ",".join(cells)
+    for parts in ([whole], cells, in_twos, re.split(_NEXT_DEFINITION, whole)):
         found = [_DEFINITION.fullmatch(part) for part in parts]
-        codes = {each[1].lower(): code for each in found if each and (code := play(each[2]))}
+        codes = {each[1]: code for each in found if each and (code := play(each[2]))}
         if len(codes) == len(parts) and not any(labels.is_name(c) and c.isalpha() for c in codes):
             return codes
     return {}
@@ -47,18 +54,55 @@ def is_rule(cells: list[str]) -> bool:
 def read(sheet: Sheet, legend: dict[str, str], assumed: list[str]) -> None:
     """Add a sheet's own codes to `legend`, and refuse any play that no block has taken."""
     for line in sheet.lines:
-        cells = [cell for at, cell in enumerate(line.cells) if cell and at not in line.taken]
-        if codes := definitions(cells):
-            legend |= {key: code for key, code in codes.items() if _is_news(play(key), code)}
-        elif cells:
+        cells = [*line.unused.values()]
+        codes = definitions(cells)
+        for key, code in codes.items():
+            shorter, longer = sorted((legend.get(key, code), code), key=len)
+            if not longer.startswith(shorter) and play(key) not in (YES, NO, IF_DOUBLING):
+                cause = f"{line.place}: the legend gives {key} as both {legend[key]} and {code}"
+                raise refusal(cause, _LEGEND_EXAMPLE)
+            legend[key] = longer
+        if cells and not codes:
+            _check_legend(line, ",".join(cells))
             _check_note(line, cells, assumed)
 
 
-def explained(block: Block, legend: dict[str, str], assumed: list[str]) -> Block:
-    """The block with the legend's codes written as plain ones."""
-    for text in sorted({entry.text for entry in block if entry.text.lower() in legend}):
-        assumed.append(f"{text} is read as {legend[text.lower()]}, as the legend says")
-    return [replace(entry, text=legend.get(entry.text.lower(), entry.text)) for entry in block]
+def explained(blocks: list[Block], legend: dict[str, str], assumed: list[str]) -> list[Block]:
+    """The blocks with the legend's codes written as plain ones.
+
+    A code also explains another letter case, unless the chart has it as the legend writes it.
+    """
+    texts = {entry.text for block in blocks for entry in block}
+    any_case = {key.lower(): code for key, code in legend.items() if key not in texts}
+    plain = {}
+    for text in sorted(texts):
+        code = legend.get(text) or any_case.get(text.lower())
+        if code and _is_news(play(text), code):
+            plain[text] = code
+            assumed.append(f"{text} is read as {code}, as the legend says")
+    return [[replace(e, text=plain.get(e.text, e.text)) for e in block] for block in blocks]
+
+
+def passed_over(line: Line, text: str) -> str:
+    """The assumption that a text is only a note."""
+    return f"{line.place} is taken as a note, and is not played: {text[:60]!r}"
+
+
+def _check_legend(line: Line, text: str) -> None:
+    """Refuse a legend that cannot be read, if it gives a usual code another meaning."""
+    forwards = (
+        re.match(rf"\W*({_CODE})\s*(?:[-=:]|means\b|is\b)(.+)", part)
+        for part in re.split(_NEXT_DEFINITION, re.sub(_TITLE, "", text))
+    )
+    backwards = re.findall(rf"(\w{{3,}})\s*[=(]\s*({_CODE})\b", text)
+    said = [each.groups() for each in forwards if each] + [each[::-1] for each in backwards]
+    for key, meaning in said:
+        usual, named = play(key), actions(meaning)
+        if not usual or not named or usual in (YES, NO, IF_DOUBLING):
+            continue
+        if usual[0] not in named or (usual in ("D", "R") and "S" in named):
+            cause = f"{line.place}: cannot read what the legend says of {key}"
+            raise refusal(cause, _LEGEND_EXAMPLE)
 
 
 def _is_news(usual: str | None, code: str) -> bool:
@@ -87,4 +131,4 @@ def _check_note(line: Line, cells: list[str], assumed: list[str]) -> None:
             f"{ROW_EXAMPLE} below the header {HEADER_EXAMPLE}",
         )
     if (has_hand and has_plays) or re.search(_ADVICE, text.lower()):
-        assumed.append(f"{line.place} is taken as a note, and is not played: {text[:60]!r}")
+        assumed.append(passed_over(line, text))

@@ -107,6 +107,11 @@ def _named(block: Block, assumed: list[str]) -> Block:
     named, impossible = [], {}
     for entry in block:
         rows = labels.rows(entry.label, entry.heading)
+        if not rows and entry.heading == "pair" and labels.rows(entry.label, "hard"):
+            raise refusal(
+                f"{entry.place}: {entry.label[:40]!r} is no pair, but the last known heading says "
+                "pairs; put Hard, Soft or Surrender above it"
+            )
         if not rows:
             raise refusal(
                 f"{entry.place}: unknown row {entry.label[:40]!r}; a row is a total or a pair, "

@@ -44,6 +44,12 @@ def play(text: str) -> str | None:
     return found
 
 
+def actions(text: str) -> set[str]:
+    """The letters of the plays that a text names in words."""
+    words = re.findall("[a-z]{3,}", re.sub(r"give\W?up", "surrender", text.lower()))
+    return {_WORDS.get(word, "").upper() for word in words} & {*"SHPDR"}
+
+
 def splits_if_doubling(code: str | None) -> bool:
     """Whether a cell splits only in a game that lets a split hand double."""
     return code in ("Ph", "Ps", "Pd", IF_DOUBLING)

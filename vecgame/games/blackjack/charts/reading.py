@@ -5,7 +5,13 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
-from vecgame.games.blackjack.charts.entries import PAIR_EXAMPLE, Block, Entry, refusal
+from vecgame.games.blackjack.charts.entries import (
+    HEADER_EXAMPLE,
+    PAIR_EXAMPLE,
+    Block,
+    Entry,
+    refusal,
+)
 from vecgame.games.blackjack.charts.layout import CODES, HARD, PAIRS, SOFT
 from vecgame.games.blackjack.charts.plays import NO, YES, is_blank, play, splits_if_doubling
 
@@ -28,7 +34,12 @@ class Said(NamedTuple):
 def read(blocks: list[Block], assumed: list[str]) -> Said:
     """The codes of all entries, which must not contradict each other."""
     said = Said({}, {})
+    blocks = _with_s_for_split(blocks, assumed)
     spelled = {play(entry.text) for block in blocks for entry in block}
+    texts = {entry.text.upper(): entry for block in blocks for entry in block}
+    if {"D", "DD"} <= texts.keys() and "H" not in spelled:
+        cause = "D beside DD may mean to draw or to double, and no legend says which"
+        raise refusal(f"{texts['D'].place}: {cause}", "D = hit")
     for part in _parts(blocks):
         if _is_about_surrender(part):
             for entry in part:
@@ -39,7 +50,40 @@ def read(blocks: list[Block], assumed: list[str]) -> Said:
             for row in entry.rows:
                 code = _with_fallback(_code(entry), row, spelled, assumed)
                 _put(said.plays, row, code, entry)
+    if any(entry.dealer == "1" for block in blocks for entry in block):
+        _check_one_as_ace(said.plays, assumed)
     return said
+
+
+def _with_s_for_split(blocks: list[Block], assumed: list[str]) -> list[Block]:
+    """The blocks with P for a pair's S, where nothing else splits and S cannot be to stand."""
+    entries = [e for block in blocks for e in block if e.heading != "surrender"]
+    pairs = [entry for entry in entries if entry.rows[0] in PAIRS]
+    if any((play(entry.text) or NO)[0] in ("P", YES) for entry in pairs):
+        return blocks
+    marked = {entry for entry in pairs if entry.text in ("S", "s")}
+    others = {play(entry.text) for entry in pairs if entry not in marked}
+    on_aces = any("pair A" in entry.rows for entry in marked)
+    if not on_aces or not ("S" in others or (others and others <= {NO, None})):
+        return blocks
+    if len({entry.text for entry in marked}) > 1:
+        return blocks
+    assumed.append("S on a pair is taken to mean split, as nothing else in the chart splits")
+    return [[replace(e, text="P") if e in marked else e for e in block] for block in blocks]
+
+
+def _check_one_as_ace(plays: Found, assumed: list[str]) -> None:
+    """Refuse columns 1 to 10 that count 2 to A: an ace is played more like a 10 than like a 2."""
+    aces = {row: said for (row, column), said in plays.items() if column == "A"}
+    unlike_two, unlike_ten = (
+        sum(plays.get((row, column), said)[0] != said[0] for row, said in aces.items())
+        for column in ("2", "10")
+    )
+    if 2 * unlike_two < unlike_ten:
+        place = next(entry.place for _, entry in aces.values())
+        cause = "column 1 is played like a 2 and not like an ace; name the columns by their cards"
+        raise refusal(f"{place}: {cause}", HEADER_EXAMPLE)
+    assumed.append("column 1 is taken as the ace")
 
 
 def _parts(blocks: list[Block]) -> list[Block]:

@@ -22,6 +22,11 @@ class Line:
     cells: list[str]
     taken: set[int] = field(default_factory=set)  # the positions that a block has used
 
+    @property
+    def unused(self) -> dict[int, str]:
+        """The cells that no block has used, by position."""
+        return {at: cell for at, cell in enumerate(self.cells) if cell and at not in self.taken}
+
     def cell(self, at: int) -> str:
         return self.cells[at] if 0 <= at < len(self.cells) else ""
 
