@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from benchmarks.commands import ROOT, RUNS, train
 from vecgame import Run
 from vecgame.display import write_figure
-from vecgame.solver import solver_for
+from vecgame.grading import solver_for
 
 _TITLES = {"twenty_one": "four-player 21, infinite deck", "blackjack": "six-deck blackjack"}
 

@@ -12,7 +12,7 @@ from places import ROOT
 LAYERS = [
     {"links", "checks", "openmp", "display", "core", "chance"},
     {"engines"},
-    {"policy", "teams", "solver", "narrator"},
+    {"policy", "teams", "solver", "narrator", "small_games", "grading"},
     {"games", "arena", "env"},
     {"models", "adapters", "testing"},
     {"runs"},

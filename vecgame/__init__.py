@@ -8,11 +8,12 @@ from vecgame.engines import Graphs
 from vecgame.env import Env
 from vecgame.games.blackjack import Blackjack, Chart
 from vecgame.games.holdem import Holdem
+from vecgame.games.small_poker import Kuhn, Leduc
 from vecgame.games.twenty_one import TwentyOne
+from vecgame.grading import grade
 from vecgame.policy import Policy, View
 from vecgame.runs.names import load_policy
 from vecgame.runs.run import Run
-from vecgame.solver import grade
 
 __all__ = [
     "Blackjack",
@@ -21,6 +22,8 @@ __all__ = [
     "Game",
     "Graphs",
     "Holdem",
+    "Kuhn",
+    "Leduc",
     "Match",
     "Policy",
     "Run",

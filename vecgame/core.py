@@ -101,6 +101,11 @@ class Game(ABC):
         return ()
 
     @property
+    def chance_outcomes(self) -> tuple[int, ...] | None:
+        """The `n` of each `below` that a game calls, in order. With these, it can be solved."""
+        return None
+
+    @property
     def constants(self) -> tuple[int, ...]:
         """The rules as the kernel reads them: a named tuple of integers."""
         return ()

@@ -157,7 +157,9 @@ def _ask(policy: Policy, view: View) -> Tensor:
         raise VecgameError(
             f"{name} gave shape {list(p.shape)}, not {wanted}: a probability for each action"
         )
-    return p.to(view.legal.device, torch.float32, copy=True)
+    # A solver on the CPU keeps all the digits that it is given.
+    is_precise = p.dtype == torch.float64 and view.legal.is_cpu
+    return p.to(view.legal.device, p.dtype if is_precise else torch.float32, copy=True)
 
 
 @torch.no_grad()
@@ -178,10 +180,14 @@ def tabulate(policy: Policy, game: Game, device: torch.device | None = None) -> 
     """
     if isinstance(policy, Lookup):
         return policy.probabilities.to(device, copy=True)
+    return answers(policy, listing(game, device or CPU).views).float()
+
+
+def answers(policy: Policy, views: View) -> Tensor:
+    """The probabilities of a policy that goes by these observations and by nothing else."""
     if policy.plans:
         reason = _REASONS.get(policy.view_needs, "plans ahead")
         raise VecgameError(f"{type(policy).__name__} {reason}, so it can only be simulated")
-    views = listing(game, device or CPU).views
     _require_repeats(policy, views)
     return probabilities(policy, views)
 

@@ -1,17 +1,14 @@
 """What an exact solver offers. Solvers grade policies and never teach them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from torch import Tensor
 
-from vecgame.checks import VecgameError
-from vecgame.core import Game, title_of
-from vecgame.policy import Policy, View, require_fit
+from vecgame.policy import Policy, View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,6 +49,14 @@ class Solver(ABC):
         """The policies that the solver derives: `optimal`, and perhaps `basic`."""
         return {}
 
+    def lineup_values(self, lineup: Sequence[Policy]) -> list[float] | None:
+        """Each seat's mean reward, with `lineup[seat]` playing it."""
+        return None
+
+    def best_response(self, policy: Policy) -> Policy | None:
+        """The policy that wins most in any one seat while `policy` plays all the others."""
+        return None
+
     def remarks(self, grade: dict[str, Any]) -> dict[str, str]:
         """More figures to print below a grade, by their labels."""
         return {}
@@ -67,43 +72,3 @@ class Solver(ABC):
     def export(self, policy: Policy, folder: Path) -> Path | None:
         """Write the policy's choices as a file named `strategy.*`, and return it."""
         return None
-
-
-@lru_cache(maxsize=2)
-def find_solver(game: Game) -> Solver | None:
-    """The game's solver if it has one, kept so that what it has worked out is used again."""
-    solver = game.make_solver()
-    if not isinstance(solver, Solver | None):
-        raise VecgameError(f"make_solver must return a Solver or None, not {solver!r}")
-    if solver and not isinstance(solver.metric, Metric):
-        raise VecgameError(f"a solver's metric must be a Metric, not {solver.metric!r}")
-    return solver
-
-
-def solver_for(game: Game) -> Solver:
-    """The game's solver, which it has to have."""
-    if solver := find_solver(game):
-        return solver
-    raise VecgameError(
-        f"there is no exact solver for {title_of(game)}; measure policies with a match"
-    )
-
-
-def grade(game: Game, policy: Policy) -> dict[str, Any]:
-    """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
-    require_fit(policy, game)
-    solver = solver_for(game)
-    figures = {name: _plain(figure) for name, figure in solver.grade(policy).items()}
-    for key in ("value", solver.metric.name):
-        if key not in figures:
-            raise VecgameError(f"{type(solver).__name__}.grade must return the key '{key}'")
-    if not isinstance(figures["value"], list) or len(figures["value"]) != game.seats:
-        raise VecgameError(f"the 'value' of {type(solver).__name__} must be a list, one a seat")
-    return {**figures, "assumes": solver.assumes}
-
-
-def _plain(figure: Any) -> Any:
-    """`figure` with Python's numbers in the place of tensors and arrays."""
-    if isinstance(figure, list | tuple):
-        return [*map(_plain, figure)]
-    return figure.tolist() if hasattr(figure, "tolist") else figure

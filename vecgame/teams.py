@@ -35,7 +35,7 @@ def can_play_in_kernel(policy: Policy, game: Game) -> bool:
 
 def _thresholds(p: Tensor) -> Tensor:
     """Cumulative probabilities as integers. The sums run in order, so all devices agree."""
-    *running, whole = accumulate(p.unbind(1))
+    *running, whole = accumulate(p.float().unbind(1))
     shares = torch.stack(running, 1) / whole[:, None] if running else p[:, :0]
     return (shares * (1 << drivers.SAMPLE_BITS)).int()
 
@@ -121,5 +121,5 @@ class Policies:
             if plays.all():
                 return sample(probabilities(policy, view), counters)
             if len(rows := marked_rows(plays)):
-                p[rows] = probabilities(policy, view[rows])
+                p[rows] = probabilities(policy, view[rows]).float()
         return sample(p, counters)

@@ -15,8 +15,8 @@ from vecgame.core import COUNTER, CUT, LEGAL, OWN, SEAT, Game, State, require_ga
 from vecgame.engines import Engine, KernelEngine, TensorEngine, cuda, rehearsal
 from vecgame.engines.devices import CPU, find_device
 from vecgame.engines.rehearsal import any_legal, difference, random_play
+from vecgame.grading import find_solver
 from vecgame.narrator import narrator_for
-from vecgame.solver import find_solver
 
 __all__ = ["check_game"]
 

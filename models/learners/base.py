@@ -1,7 +1,7 @@
 """What the run loop asks of a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -30,6 +30,7 @@ class Setup:
     ranks: int = 1
     wants_graphs: bool = True
     has_own_deals: bool = True  # false for runs that were begun in checkpoint format 1
+    opponents: Sequence[Policy] = ()  # the pool to train against; without one, it is self-play
 
     @property
     def training_seed(self) -> int:
@@ -70,6 +71,7 @@ class Learner(ABC):
 
     distributes: ClassVar[bool] = False  # whether it can share its games among several ranks
     suits_gpu: ClassVar[bool] = True  # if not, `device=auto` takes the CPU
+    takes_opponents: ClassVar[bool] = False  # whether it trains against `setup.opponents`
     keeps_lookup = False  # whether `fresh_lookup` now and then has one, which grades then wait for
 
     def __init__(self, setup: Setup, default_games: int = 1_000_000) -> None:

@@ -17,9 +17,10 @@ from torch import Tensor, nn
 from vecgame.chance import Integers, bits
 from vecgame.checks import VecgameError
 from vecgame.core import LEGAL, Row, allows, jitable
-from vecgame.engines import Program, Redraws, drivers
+from vecgame.engines import Program, Redraws, Team, drivers
 from vecgame.engines.listing import Listing, listing
 from vecgame.models.learners.base import Setup
+from vecgame.models.learners.opponents import Opponents
 from vecgame.models.networks.outputs import is_plain_mlp, map_values
 from vecgame.policy import Lookup, View, certainly
 
@@ -126,8 +127,12 @@ class Explorers:
         self._least_level = torch.full((), float(_EARLY_LEVEL), device=setup.device)
         wrap, recheck = setup.graphs.wrap, not all(map(is_plain_mlp, networks))
         self._fill_lookups = wrap(self._tabulate, [self.lookups, *networks], recheck)
-        in_kernel = setup.engine.plays_in_kernel(self)
-        self.collect = wrap(self._collect, recheck=False) if in_kernel else self._collect
+        self._opponents = Opponents(setup.engine, setup.opponents) if setup.opponents else None
+        self.is_in_kernel = setup.engine.plays_in_kernel(self._seated(self))
+        self.collect = wrap(self._collect, recheck=False) if self.is_in_kernel else self._collect
+
+    def _seated(self, team: Team) -> Team:
+        return self._opponents.beside(team) if self._opponents else team
 
     @cached_property
     def _listing(self) -> Listing:
@@ -193,10 +198,12 @@ class Explorers:
         engine, players = self._setup.engine, len(self._networks)
         tables = engine.first_games(self._setup.training_seed, games)
         lineups = games.new_zeros((len(games), engine.game.seats))
-        if players > 1:  # seats rotate from game to game
+        if self._opponents:
+            lineups = self._opponents.lineups(games)
+        elif players > 1:  # seats rotate from game to game
             lineups = (games[:, None] + engine.numbers(0, engine.game.seats)) % players
-        state = engine.finish(tables, _Exploring(self), lineups)
-        value, win = engine.action_values(tables, self, lineups, self._redraws)
+        state = engine.finish(tables, self._seated(_Exploring(self)), lineups)
+        value, win = engine.action_values(tables, self._seated(self), lineups, self._redraws)
         return Rows(state.observation, state.legal, value, win)
 
 

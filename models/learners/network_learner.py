@@ -1,7 +1,6 @@
 """What the learners of networks share: saving, warm starts and earlier generations."""
 
 import copy
-from abc import abstractmethod
 from collections.abc import Mapping
 
 from torch import Tensor, nn
@@ -15,7 +14,7 @@ from vecgame.policy import Policy
 
 
 class NetworkLearner(Learner):
-    """A learner whose whole state is the modules in `self.modules`."""
+    """A learner whose whole state is the `modules` that it names: networks and optimisers."""
 
     def __init__(self, setup: Setup, default_games: int, **modules: nn.Module) -> None:
         super().__init__(setup, default_games)
@@ -23,13 +22,18 @@ class NetworkLearner(Learner):
         self.modules = nn.ModuleDict({**modules, "kept": self._kept})
         check_network(self.best_network(), setup.game, setup.device)
 
-    @abstractmethod
-    def best_network(self) -> nn.Module:
-        """The network that `policy` follows."""
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent."""
+        return self.games / self.budget
 
-    @abstractmethod
+    def best_network(self) -> nn.Module:
+        """The network that `policy` follows: by default, the first of the modules."""
+        return next(iter(self.modules.values()))
+
     def take_weights(self, network: nn.Module) -> None:
-        """Give every network these weights."""
+        """Start from the weights of another run's network."""
+        self.best_network().load_state_dict(network.state_dict())
 
     def plays_best_network(self) -> bool:
         """Whether `policy` follows the best network. A user's subclass may have replaced it."""

@@ -4,6 +4,8 @@ A CUDA graph can therefore replay their steps. `torch.optim` would also import P
 which takes longer than the rest of start-up.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -50,20 +52,52 @@ class FallingRate:
 class Adam:
     """Adam (Kingma and Ba, 2015) on one vector of weights. Its state is `moments` and `steps`."""
 
-    def __init__(self, weights: Tensor, rate: FallingRate) -> None:
-        self._weights, self._rate = weights, rate
+    def __init__(self, weights: Tensor) -> None:
+        self._weights = weights
         self._betas = weights.new_tensor(_BETAS)[:, None]
         self.moments = weights.new_zeros((2, len(weights)))
         self.steps = weights.new_zeros((), dtype=torch.int64)
 
-    def step(self, gradient: Tensor) -> None:
+    def step(self, gradient: Tensor, rate: Tensor) -> None:
         """Move the weights against `gradient`."""
-        rate = self._rate.after(self.steps)
         self.steps += 1
         self.moments[0].lerp_(gradient, 1 - _BETAS[0])
         self.moments[1].lerp_(gradient.square(), 1 - _BETAS[1])
         mean, square = self.moments / (1 - self._betas**self.steps)
         self._weights.addcdiv_(rate * mean, square.sqrt() + _EPSILON, value=-1)
+
+
+class Optimiser(nn.Module):
+    """Adam for one network. As a module, it is saved with the networks of a `NetworkLearner`."""
+
+    def __init__(self, network: nn.Module, lr: float, largest_gradient: float = math.inf) -> None:
+        super().__init__()
+        self._trainable, self._lr, self._largest = trainable(network), lr, largest_gradient
+        self._adam = Adam(flattened(network))
+        self.register_buffer("moments", self._adam.moments)
+        self.register_buffer("steps", self._adam.steps)
+        self._rate = self._adam.moments.new_full((), lr)
+
+    def slow_down(self, progress: float) -> None:
+        """Set the learning rate to what is left of `lr`, as `progress` goes from 0 to 1."""
+        self._rate.fill_(self._lr * max(1 - progress, 0))
+
+    def minimise(self, loss: Tensor) -> None:
+        """Take one step against the gradient of `loss`, shortened to `largest_gradient`."""
+        parts = torch.autograd.grad(loss, self._trainable, materialize_grads=True)
+        gradient = torch.cat([part.flatten() for part in parts])
+        if self._largest < math.inf:
+            gradient /= (gradient.norm() / self._largest).clamp(min=1)
+        self._adam.step(gradient, self._rate)
+
+
+@torch.no_grad()
+def follow(copy: nn.Module, network: nn.Module, share: float | Tensor) -> None:
+    """Move the weights of `copy` by that share of the way to those of `network`."""
+    for mine, theirs in zip(copy.parameters(), network.parameters(), strict=True):
+        mine.lerp_(theirs, share)
+    for buffer, newer in zip(copy.buffers(), network.buffers(), strict=True):
+        buffer.copy_(newer)
 
 
 def update_average(average: Tensor, weights: Tensor, steps: Tensor) -> None:

@@ -21,7 +21,7 @@ _KEPT_RATIO = 4  # the updates whose numbers are its powers are kept as generati
 class SelfPlay(NetworkLearner):
     """Approximate policy iteration. docs/training.md describes the settings."""
 
-    distributes = True
+    distributes = takes_opponents = True
 
     def __init__(
         self,

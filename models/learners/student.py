@@ -34,7 +34,7 @@ class Student(nn.Module):
         self.average = copy.deepcopy(self.network).eval()
         self._weights, self._averaged = flattened(self.network), flattened(self.average)
         self._trainable = trainable(self.network)
-        self._adam = Adam(self._weights, rate)
+        self._adam, self._rate = Adam(self._weights), rate
         self.register_buffer("moments", self._adam.moments)
         self.register_buffer("steps", self._adam.steps)
         self._last_rows: Rows | None = None
@@ -75,7 +75,7 @@ class Student(nn.Module):
         """Follow the mean gradient of `sums`, and return the mean losses."""
         means = sums[:-1] / sums[-1].clamp(min=1)
         gradient, losses = means[: -len(_LOSSES)], means[-len(_LOSSES) :]
-        self._adam.step(gradient)
+        self._adam.step(gradient, self._rate.after(self._adam.steps))
         update_average(self._averaged, self._weights, self._adam.steps)
         for mine, theirs in zip(self.average.buffers(), self.network.buffers(), strict=True):
             mine.copy_(theirs)

@@ -34,7 +34,7 @@ class Supply:
     def _works_ahead(self) -> bool:
         return (
             self._setup.device.type == "cpu"
-            and self._setup.engine.plays_in_kernel(self._snapshot.team)
+            and self._snapshot.team.is_in_kernel
             and self._snapshot.updates_at_once > 1
             and torch.get_num_threads() > 1
         )

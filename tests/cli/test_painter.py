@@ -7,8 +7,8 @@ import pytest
 
 from vecgame import Blackjack, TwentyOne
 from vecgame.cli.training.painter import Painter
+from vecgame.grading import solver_for
 from vecgame.models import Threshold
-from vecgame.solver import solver_for
 
 
 def painted(sketches, with_helper, kill=False):

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from vecgame.engines.devices import with_arrays
 from vecgame.engines.disk_cache import with_cache
 
 BLOCK = 128  # threads
@@ -67,10 +67,7 @@ def launch(
     """Call `kernel(threads, *scalars, arguments)` on PyTorch's current stream."""
     with torch.cuda.device(device), library().gpus[device.index]:
         stream = torch.cuda.current_stream(device).cuda_stream
-        arrays = tuple(
-            _view(**each.__cuda_array_interface__) if isinstance(each, Tensor) else each
-            for each in arguments
-        )
+        arrays = with_arrays(arguments, lambda tensor: _view(**tensor.__cuda_array_interface__))
         _configured(kernel, -(-threads // BLOCK), device, stream)(threads, *scalars, arrays)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -71,6 +72,13 @@ def require_memory(device: torch.device, size: float, cause: str) -> None:
         raise VecgameError(
             f"{cause} needs about {size / 1e9:,.1f} GB, but {device} has {free / 1e9:,.1f} GB free"
         )
+
+
+def with_arrays(arguments: Any, as_array: Callable[[Tensor], Any]) -> Any:
+    """A kernel's arguments, with an array in the place of each tensor, in inner tuples too."""
+    if type(arguments) is tuple:
+        return tuple([with_arrays(each, as_array) for each in arguments])
+    return as_array(arguments) if isinstance(arguments, Tensor) else arguments
 
 
 def compiles_each_shape(device: torch.device) -> bool:

@@ -12,7 +12,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor
@@ -148,7 +148,7 @@ class Program:
     """
 
     decider: Decider
-    parameters: Tensor
+    parameters: Any  # a tensor; or, for two programs that are joined, the pair of theirs
 
 
 class Team(Protocol):

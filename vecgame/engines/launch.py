@@ -12,6 +12,7 @@ from torch import Tensor
 
 from vecgame.core import Game, jitable
 from vecgame.engines import cuda
+from vecgame.engines.devices import with_arrays
 from vecgame.engines.disk_cache import with_cache
 from vecgame.engines.drivers import WORTH_A_THREAD, Decider, Driver
 from vecgame.engines.sources import code_digest, file_digest, files_beside
@@ -110,7 +111,7 @@ def run(
     )
     threads = workers(device, driver, count)
     if device.type == "cpu":
-        arrays = tuple(each.numpy() if isinstance(each, Tensor) else each for each in arguments)
+        arrays = with_arrays(arguments, Tensor.numpy)
         share_out(lambda worker: dispatcher(worker, threads, count, rules, arrays), threads)
     else:
         cuda.launch(dispatcher, device, threads, (count, rules), arguments)

@@ -12,13 +12,13 @@ from vecgame.checks import VecgameError, suggestion
 from vecgame.core import Game, require_game
 from vecgame.games.blackjack import Chart
 from vecgame.games.blackjack.charts.files import is_chart_folder
+from vecgame.grading import solver_for
 from vecgame.models import DrawCount, Genome, Random, Rollout, Threshold
 from vecgame.models.evolution.genome import always_call, tight_aggressive
 from vecgame.policy import Policy, require_fit
 from vecgame.runs.folder import user_path
 from vecgame.runs.run import Run
 from vecgame.runs.trust import load_trusted
-from vecgame.solver import solver_for
 
 
 def _number(name: str, text: str) -> int:

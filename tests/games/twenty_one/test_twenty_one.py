@@ -8,8 +8,8 @@ import torch
 
 from vecgame import Policy, TwentyOne, VecgameError, grade, load_policy, match
 from vecgame.engines.listing import listing
+from vecgame.grading import solver_for
 from vecgame.models import Random, Threshold
-from vecgame.solver import solver_for
 
 
 @pytest.mark.parametrize("payoff", ["share", "win", "rank"])

@@ -5,7 +5,7 @@ from vecgame.cli.tasks.evaluation import Evaluation, Report
 from vecgame.core import title_of
 from vecgame.games.blackjack.analysis.solver import BlackjackSolver
 from vecgame.games.cards import card_value
-from vecgame.solver import find_solver
+from vecgame.grading import find_solver
 
 
 def hand(job: Evaluation) -> Report:

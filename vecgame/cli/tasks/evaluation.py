@@ -14,11 +14,11 @@ from vecgame.core import Game, title_of
 from vecgame.display import write_figure
 from vecgame.engines import Engine, fastest_device, open_engine
 from vecgame.engines.devices import CPU, find_device
+from vecgame.grading import find_solver
 from vecgame.models import NetworkPolicy
 from vecgame.policy import Policy
 from vecgame.runs.building import build_game
 from vecgame.runs.names import implied_game, load_policy
-from vecgame.solver import find_solver
 from vecgame.teams import Policies, can_play_in_kernel
 
 if TYPE_CHECKING:

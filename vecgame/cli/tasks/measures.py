@@ -7,7 +7,7 @@ from vecgame.checks import VecgameError
 from vecgame.cli.progress import progress_bar
 from vecgame.cli.tasks.evaluation import Evaluation, Report
 from vecgame.display import short
-from vecgame.solver import grade, solver_for
+from vecgame.grading import grade, solver_for
 
 
 def match(job: Evaluation) -> Report:

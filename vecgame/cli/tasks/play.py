@@ -10,10 +10,10 @@ from torch import Tensor
 
 from vecgame.cli.faults import Interrupted
 from vecgame.cli.tasks.evaluation import Evaluation, Report
+from vecgame.grading import find_solver
 from vecgame.models import NetworkPolicy
 from vecgame.narrator import narrator_for
 from vecgame.policy import View, probabilities
-from vecgame.solver import find_solver
 
 _SHOWN_MISTAKES = 5
 

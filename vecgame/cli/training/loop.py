@@ -18,12 +18,13 @@ from vecgame.cli.training.logs import Logs
 from vecgame.cli.training.painter import Painter
 from vecgame.cli.training.ranks import Ranks
 from vecgame.display import short
+from vecgame.grading import find_solver
 from vecgame.models import Learner
 from vecgame.policy import Policy
 from vecgame.runs.building import flattened
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import against, read_metrics
-from vecgame.solver import Metric, find_solver
+from vecgame.solver import Metric
 
 _POINTS = 200  # on a curve of losses
 _PICTURES = 4

@@ -6,11 +6,12 @@ from vecgame.arena import Arena, Match
 from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine
+from vecgame.grading import grade
 from vecgame.models import Random
 from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
 from vecgame.runs.curves import against
 from vecgame.runs.names import load_policy
-from vecgame.solver import Metric, grade
+from vecgame.solver import Metric
 from vecgame.teams import Policies
 
 _SEED = 2**62  # the same deals every time, so that the curves move only with the policy

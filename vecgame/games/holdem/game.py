@@ -1,4 +1,4 @@
-"""Joins the rules of hold'em to their narrator."""
+"""Joins the rules of hold'em to their narrator and their baselines."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,10 @@ from vecgame.games.holdem.rules import HoldemRules
 class Holdem(HoldemRules):
     """No-limit Texas hold'em. Rewards are in big blinds; docs/holdem.md has the rules."""
 
+    baselines = ("tight", "random")
+
     def variants(self) -> tuple[Game, ...]:
-        return Holdem(6, 1000), Holdem(2, 5000), Holdem(3, 20)
+        return Holdem(6, 1000), Holdem(2, 5000, shows_betting=True), Holdem(3, 20)
 
     def make_narrator(self) -> HoldemNarrator:
         return HoldemNarrator(self)

@@ -35,8 +35,13 @@ PAID = BEATEN_BY + 1  # two words: what each seat has put in, in lanes of PAID_B
     STREET,
     LIVE,  # the set of the seats that have not folded
     WAITING,  # the set of the seats that have yet to act on the current stake
+    EARLY_MOVES,  # with `shows_betting`: the latest moves before and on the flop, the newest lowest
+    LATE_MOVES,  # the same for the turn and the river
     WORDS,
-) = range(PAID + 2, PAID + 11)
+) = range(PAID + 2, PAID + 13)
+
+MOVE_BITS, MOST_MOVES = 3, 10  # a move is its action plus 1, and a street keeps so many
+STREET_BITS = MOVE_BITS * MOST_MOVES
 
 PAID_BITS, SEATS_A_WORD = 16, 4
 _LAST_LANE = SEATS_A_WORD - 1  # masked with this, a seat gives its lane in a word of PAID
@@ -59,6 +64,7 @@ class Constants(NamedTuple):
 
     players: int
     stack: int
+    moves_shown: int  # of each street
 
 
 @jitable
@@ -237,7 +243,30 @@ def deal(r: Constants, s: Row) -> None:
 
 
 @jitable
+def with_move(moves: Integers, action: Integers) -> Integers:
+    """One street's moves, with one more. A full street forgets its oldest."""
+    return ((moves << MOVE_BITS) | (action + 1)) & all_below(STREET_BITS)
+
+
+@jitable
+def _moves_on(s: Row, street: int) -> int:
+    word = s[EARLY_MOVES] if street < TURN else s[LATE_MOVES]
+    moves: int = (word >> (STREET_BITS * (street & 1))) & all_below(STREET_BITS)
+    return moves
+
+
+@jitable
+def _note_move(s: Row, action: int) -> None:
+    before = _moves_on(s, s[STREET])
+    change = (with_move(before, action) - before) * (1 << (STREET_BITS * (s[STREET] & 1)))
+    s[EARLY_MOVES] += change * (s[STREET] < TURN)
+    s[LATE_MOVES] += change * (s[STREET] >= TURN)
+
+
+@jitable
 def step(r: Constants, s: Row, action: int) -> None:
+    if r.moves_shown:
+        _note_move(s, action)
     seat = s[SEAT]
     actor, before = 1 << seat, paid(s, seat)  # the set of this seat alone, and its chips so far
     if action > CALL:
@@ -352,6 +381,10 @@ def observe(r: Constants, s: Row, out: Row) -> None:
         other = seat + place - r.players * (seat + place >= r.players)  # round the table
         out[_BY_SEAT + place] = paid(s, other)
         out[_BY_SEAT + r.players + place] = has(s[LIVE], other)
+    for street in range(RIVER + 1 if r.moves_shown else 0):
+        moves, start = _moves_on(s, street), _BY_SEAT + 2 * r.players + street * r.moves_shown
+        for age in range(r.moves_shown):
+            out[start + age] = (moves >> (MOVE_BITS * age)) & all_below(MOVE_BITS)
 
 
 @jitable

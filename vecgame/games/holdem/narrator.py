@@ -84,7 +84,7 @@ class HoldemNarrator(Narrator):
                 lines.append(f"p{move.seat + 1} {code}")
             if street == s[k.STREET]:
                 lines += [f"p{seat + 1} sm {_text(_hole(s, seat))}" for seat in showdown]
-        players, stack = self._rules
+        players, stack = self._rules.players, self._rules.stack
         return {
             "variant": "NT",
             "antes": [0] * players,

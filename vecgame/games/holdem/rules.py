@@ -37,6 +37,7 @@ MADE_HAND = {
 }
 SUMMARY = BETTING | STARTING_HAND | MADE_HAND
 
+_STREETS = "preflop", "flop", "turn", "river"
 _LAP = 8  # places in a queue for one trip round the table: a power of two, so a mask drops laps
 
 
@@ -47,11 +48,13 @@ class HoldemRules(Game):
     The last seat is the button, and rewards are in big blinds. The observation is a summary of the
     betting and of the seat's hand; its two suits; the board's ranks, then its suits (0 until
     shown); the pot, the chips to call and the smallest raise; then, for the seat and those to its
-    left, the chips put in; then whether each is still in the hand.
+    left, the chips put in; then whether each is still in the hand. With `shows_betting`, the
+    latest moves of each street follow, newest first.
     """
 
     players: Annotated[int, Range(2, 6)] = 6
     stack: Annotated[int, Range(20, 5000)] = 1000  # the pot has to fit an int16 observation
+    shows_betting: bool = False
 
     name = "holdem"
     version = 1
@@ -76,17 +79,22 @@ class HoldemRules(Game):
     def fields(self) -> tuple[str, ...]:
         board = (f"board_{name}_{card}" for name in ("rank", "suit") for card in range(5))
         seats = (f"{name}_{seat}" for name in ("paid", "in_hand") for seat in range(self.players))
-        return *SUMMARY, "high_suit", "low_suit", *board, "pot", "to_call", "min_raise", *seats
+        ages = range(self.constants.moves_shown)
+        moves = (f"{street}_move_{age}" for street in _STREETS for age in ages)
+        chips = "pot", "to_call", "min_raise", *seats
+        return *SUMMARY, "high_suit", "low_suit", *board, *chips, *moves
 
     @property
     def observation_sizes(self) -> tuple[int, ...]:
         cards = 4, 4, *[14] * 5, *[5] * 5
         chips = self.players * self.stack + 1, *[self.stack + 1] * (2 + self.players)
-        return *SUMMARY.values(), *cards, *chips, *[2] * self.players
+        moves = [len(self.actions) + 1] * len(_STREETS) * self.constants.moves_shown
+        return *SUMMARY.values(), *cards, *chips, *[2] * self.players, *moves
 
     @cached_property
     def constants(self) -> k.Constants:
-        return k.Constants(self.players, self.stack)
+        moves_shown = min(3 * self.players, k.MOST_MOVES) * self.shows_betting
+        return k.Constants(self.players, self.stack, moves_shown)
 
     def _paid(self, s: Tensor) -> Tensor:
         first = _unpack(s[k.PAID], SEATS_A_WORD, PAID_BITS)
@@ -144,7 +152,19 @@ class HoldemRules(Game):
         s[k.LIVE] = s[k.WAITING] = all_below(self.players)
         self._pass_turn(s, big + 1, s[k.LIVE] != 0)
 
+    def _moves(self, s: Tensor) -> Tensor:
+        """The packed moves `[street, table]`."""
+        words = s[k.EARLY_MOVES], s[k.LATE_MOVES]
+        return torch.cat([_unpack(word, 2, k.STREET_BITS) for word in words])
+
+    def _note_move(self, s: Tensor, action: Tensor) -> None:
+        moves, is_now = self._moves(s), _numbers(len(_STREETS), s) == s[k.STREET]
+        early, late = k.with_move(moves, action).where(is_now, moves).chunk(2)
+        s[k.EARLY_MOVES], s[k.LATE_MOVES] = _pack(early, k.STREET_BITS), _pack(late, k.STREET_BITS)
+
     def step(self, s: Tensor, action: Tensor) -> None:
+        if self.shows_betting:
+            self._note_move(s, action)
         acting = (_numbers(self.players, s) == s[SEAT]).long()
         actor, before = _pack(acting, 1), _own(self._paid(s), s)
         folds, raises = action == k.FOLD, action > k.CALL
@@ -200,7 +220,10 @@ class HoldemRules(Game):
         cards = suit_of(high), suit_of(low), *ranks, *suits
         leftward = (seats + s[SEAT]) % self.players
         chips = s[k.POT], owed, s[k.RAISE], *paid.gather(0, leftward), *live.gather(0, leftward)
-        return torch.stack([*betting, *starting, *made, *texture, *cards, *chips]).T.contiguous()
+        seen = [*betting, *starting, *made, *texture, *cards, *chips]
+        for moves in self._moves(s) if self.shows_betting else ():
+            seen += _unpack(moves, self.constants.moves_shown, k.MOVE_BITS).unbind()
+        return torch.stack(seen).T.contiguous()
 
     def redraw(self, s: Tensor) -> None:
         """Deal afresh, then exchange each card that the seat has seen back into its place."""

@@ -1,0 +1,165 @@
+"""Plays whole games and keeps every decision, with what the seat that made it went on to win."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vecgame.engines import Redraws, Tables, View
+from vecgame.engines.devices import CPU
+from vecgame.engines.joining import Absent
+from vecgame.engines.listing import listing
+from vecgame.models.learners.base import Setup
+from vecgame.models.learners.opponents import Opponents
+from vecgame.policy import Policy
+from vecgame.teams import Policies, sample
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """A row for each decision. Those of one game stand in the order in which they were made."""
+
+    observation: Tensor  # int16 [row, field]
+    legal: Tensor  # bool [row, action]
+    seat: Tensor
+    action: Tensor
+    probability: Tensor  # with which that action was chosen
+    reward: Tensor  # of that seat, at the end of that game
+    following: Tensor  # the row of that seat's next decision in that game, or -1
+    playouts: Tensor | None  # [row, action]: what each action won, if playouts were asked for
+    _turns: list[slice]  # the rows of every game's first decision, of its second, and so on
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def returns(self, values: Tensor, trace: float) -> Tensor:
+        """The lambda-returns, given an estimate `values[row]` of each decision's worth.
+
+        With a `trace` of 1 they are the rewards. With 0, each is the value of the next decision.
+        """
+        returns = self.reward.clone()
+        for turn in reversed(self._turns):
+            following = self.following[turn]
+            later = values[following].lerp(returns[following], trace)
+            returns[turn] = later.where(following >= 0, returns[turn])
+        return returns
+
+
+class _Turn(NamedTuple):
+    """One decision at each table that is still in play."""
+
+    observation: Tensor
+    legal: Tensor
+    seat: Tensor
+    action: Tensor
+    probability: Tensor
+    words: Tensor  # `[table, word]`, before the action
+    counters: Tensor
+
+
+class Collector:
+    """Plays `batch` games at a time, with `policy` in every seat or against fixed opponents.
+
+    Without `opponents` it takes those of the setup. Only the decisions of `policy` are kept. The
+    policy is asked afresh in each batch, so it may follow a network that learns.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        policy: Callable[[View], Tensor],
+        batch: int,
+        opponents: Sequence[Policy] | None = None,
+    ) -> None:
+        engine, game = setup.engine, setup.game
+        self._setup, self._policy, self._batch = setup, policy, batch
+        pool = setup.opponents if opponents is None else opponents
+        self._opponents = Opponents(engine, pool) if pool and game.seats > 1 else None
+        self._team = self._opponents.beside(Absent(setup.device)) if self._opponents else None
+        # Where there are fewer observations than games, the policy is asked about each only once.
+        is_small = 0 < game.table_size < 64 * batch and len(listing(game, CPU).places) <= batch
+        shape = game.table_size, len(game.actions)
+        is_stored = is_small and not getattr(policy, "plans", False)
+        self._lookup = torch.ones(shape, device=setup.device) if is_stored else None
+        waits = self._team is not None and not engine.plays_in_kernel(self._team)
+        self._turn = self._act if waits else setup.graphs.wrap(self._act, [engine.illegal])
+
+    @torch.no_grad()
+    def play(self, first_game: int, playouts: Policy | None = None) -> Decisions:
+        """Play the run's games from this number on.
+
+        With `playouts`, every legal action of each decision is also played out once on the same
+        cards, with that policy in every seat.
+        """
+        engine, games = self._setup.engine, self._setup.engine.numbers(first_game, self._batch)
+        if self._lookup is not None:
+            views, places = listing(engine.game, engine.device)
+            self._lookup[places] = self._policy(views.copy()).float()
+        turns, rows, rewards = self._play_out(games)
+        engine.check()
+        turn = _Turn(*map(torch.cat, zip(*turns, strict=True)))
+        slots = torch.cat(rows) * engine.game.seats + turn.seat  # one for each seat of each game
+        ends = pairwise(accumulate(map(len, rows), initial=0))
+        slices = [slice(start, stop) for start, stop in ends]
+        following, latest = torch.empty_like(slots), slots.new_full((rewards.numel(),), -1)
+        for part in reversed(slices):
+            following[part] = latest[slots[part]]
+            latest[slots[part]] = engine.numbers(part.start, part.stop - part.start)
+        values = None if playouts is None else self._try_actions(turn, playouts)
+        return Decisions(*turn[:5], rewards.flatten()[slots], following, values, slices)
+
+    def _play_out(self, games: Tensor) -> tuple[list[_Turn], list[Tensor], Tensor]:
+        """Each turn's decisions and their games, and the rewards `[game, seat]`."""
+        setup, engine = self._setup, self._setup.engine
+        tables, playing = engine.first_games(setup.training_seed, games), games - games[0]
+        lineups = self._opponents.lineups(games) if self._opponents else games[:, None]
+        rewards = torch.zeros((len(games), engine.game.seats), device=engine.device)
+        turns, rows = [], []
+        while True:
+            turn, words, done, reward = self._turn(tables.words, tables.counters, lineups)
+            acted = turn.legal.any(1)
+            if not acted.all():
+                kept = acted.nonzero()[:, 0]
+                turns.append(_Turn(*(part.index_select(0, kept) for part in turn)))
+                rows.append(playing[kept])
+            else:
+                turns.append(turn)
+                rows.append(playing)
+            rewards.index_copy_(0, playing, reward)
+            tables = Tables(engine, words.T, turn.counters + acted)
+            if done.all():
+                return turns, rows, rewards
+            if done.is_cpu:  # skipping finished games is cheap here, but a graph needs one shape
+                live = (~done).nonzero()[:, 0]
+                tables, playing, lineups = tables[live], playing[live], lineups[live]
+
+    def _act(
+        self, words: Tensor, counters: Tensor, lineups: Tensor
+    ) -> tuple[_Turn, Tensor, Tensor, Tensor]:
+        """Let the opponents move, and then the policy. Returns its turn and the tables after it."""
+        engine = self._setup.engine
+        tables = Tables(engine, words, counters).copy()
+        if self._team:
+            state = engine.finish(tables, self._team, lineups)
+        else:
+            state = engine.look(tables.words)
+        legal = state.legal | state.done[:, None]  # so that a finished table has an answer too
+        if self._lookup is None:
+            p = self._policy(tables.view(state.observation.clone(), legal))
+        else:
+            place = engine.game.index(state.observation, state.legal) * ~state.done
+            p = self._lookup.index_select(0, place)
+        action, before = sample(p, tables.counters), tables.words.T.clone()
+        probability = p.gather(1, action[:, None])[:, 0].float()
+        turn = state.observation, state.legal, state.seat, action, probability
+        after = engine.step(tables.words, action)
+        return _Turn(*turn, before, tables.counters), tables.words.T, after.done, after.reward
+
+    def _try_actions(self, turn: _Turn, policy: Policy) -> Tensor:
+        engine = self._setup.engine
+        tables = Tables(engine, engine.select(turn.words.T, slice(None)), turn.counters)
+        lineups = turn.seat.new_zeros((len(turn.seat), engine.game.seats))
+        return engine.action_values(tables, Policies(engine, [policy]), lineups, Redraws(0))[0]

@@ -1,0 +1,131 @@
+"""Kuhn and Leduc poker on tensors. `kernel` is its twin for one table, and explains the words."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from vecgame.chance import small_below
+from vecgame.core import COUNTER, LEGAL, SEAT, Game, legal_mask
+from vecgame.games.packing import legal_if
+from vecgame.games.small_poker import kernel as k
+from vecgame.games.small_poker.kernel import CALL, FOLD, RAISE, RANKS
+
+_FIELDS = "seat", "card", "checked", "raises", "board", "first_checked", "first_raises"
+
+
+@dataclass(frozen=True)
+class SmallPoker(Game):
+    """Two seats ante 1 and get a card each. A subclass sets the `constants`."""
+
+    version = 1
+    actions = ("fold", "call", "raise")
+    words = k.WORDS
+    kernel: ClassVar[Any] = k
+    private_cards = True
+
+    @property
+    def constants(self) -> k.Constants:
+        raise NotImplementedError
+
+    @property
+    def seats(self) -> int:
+        return k.SEATS
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return _FIELDS if self.constants.rounds > 1 else _FIELDS[:4]
+
+    @property
+    def observation_sizes(self) -> tuple[int, ...]:
+        raises = self.constants.most_raises + 1
+        return (k.SEATS, RANKS, 2, raises, RANKS + 1, 2, raises)[: len(self.fields)]
+
+    @property
+    def chance_outcomes(self) -> tuple[int, ...]:
+        deck = self.constants.deck
+        return deck, deck - 1, deck - 2
+
+    def _draw(self, s: Tensor, *gone: Tensor) -> Tensor:
+        """A card from the deck without those that are `gone`."""
+        card = small_below(s[COUNTER], self.constants.deck - len(gone))
+        s[COUNTER] += 1
+        for taken in torch.stack(gone).sort(0).values if gone else ():
+            card += card >= taken
+        return card
+
+    def _legal(self, raises: Tensor) -> Tensor:
+        may_raise = raises < self.constants.most_raises
+        return legal_if(FOLD, raises > 0) | legal_if(CALL, True) | legal_if(RAISE, may_raise)
+
+    def deal(self, s: Tensor) -> None:
+        s[k.CARD_0] = self._draw(s)
+        s[k.CARD_1] = self._draw(s, s[k.CARD_0])
+        s[k.BOARD] = self._draw(s, s[k.CARD_0], s[k.CARD_1])
+        s[k.STAKE] = k.ANTE
+        s[LEGAL] = self._legal(s[k.RAISES])
+
+    def step(self, s: Tensor, action: Tensor) -> None:
+        r, folds, raises = self.constants, action == FOLD, action == RAISE
+        checks = (action == CALL) & (s[k.RAISES] == 0) & (s[k.CHECKED] == 0)
+        ends_round = (action == CALL) & ~checks
+        next_round = ends_round & (s[k.ROUND] + 1 < r.rounds)
+        s[k.STAKE] += r.first_raise * (1 + s[k.ROUND]) * (s[k.RAISES] > 0) * ~folds
+        s[k.FOLDED] = folds
+        s[k.FIRST_CHECKED] += s[k.CHECKED] * next_round
+        s[k.FIRST_RAISES] += s[k.RAISES] * next_round
+        s[k.ROUND] += next_round
+        s[k.CHECKED] = (s[k.CHECKED] + checks) * ~next_round
+        s[k.RAISES] = (s[k.RAISES] + raises) * ~next_round
+        s[SEAT] = torch.where(raises | checks, 1 - s[SEAT], s[SEAT]) * ~next_round
+        s[LEGAL] = self._legal(s[k.RAISES]) * (raises | checks | next_round)
+
+    def payoffs(self, s: Tensor) -> Tensor:
+        ranks = s[k.CARD_0 : k.CARD_1 + 1] % RANKS
+        is_pair = (ranks == s[k.BOARD] % RANKS) & (self.constants.rounds > 1)
+        first, second = ranks.masked_fill(is_pair, RANKS)
+        won = s[k.STAKE] * torch.where(s[k.FOLDED] == 1, 2 * s[SEAT] - 1, (first - second).sign())
+        return torch.stack([won, -won], 1)
+
+    def _own_card(self, s: Tensor) -> Tensor:
+        return torch.where(s[SEAT] == 0, s[k.CARD_0], s[k.CARD_1])
+
+    def observe(self, s: Tensor) -> Tensor:
+        board = (s[k.BOARD] % RANKS + 1) * s[k.ROUND]
+        this_round = s[SEAT], self._own_card(s) % RANKS, s[k.CHECKED], s[k.RAISES]
+        seen = *this_round, board, s[k.FIRST_CHECKED], s[k.FIRST_RAISES]
+        return torch.stack(seen[: len(self.fields)], 1)
+
+    def redraw(self, s: Tensor) -> None:
+        mine, is_shown = self._own_card(s), s[k.ROUND] == 1
+        beside_board = self._draw(s.clone(), mine, s[k.BOARD])
+        other = torch.where(is_shown, beside_board, self._draw(s, mine))
+        s[k.BOARD] = torch.where(is_shown, s[k.BOARD], self._draw(s, mine, other))
+        s[k.CARD_0] = torch.where(s[SEAT] == 0, mine, other)
+        s[k.CARD_1] = torch.where(s[SEAT] == 0, other, mine)
+
+    @property
+    def table_size(self) -> int:
+        return math.prod(self.observation_sizes)
+
+    def observations(self) -> tuple[Tensor, Tensor]:
+        bettings = list(product(range(2), range(self.constants.most_raises + 1)))
+        earlier: list[tuple[int, ...]] = [(0, 0, 0)]
+        if self.constants.rounds > 1:  # a first round cannot end before anyone has acted
+            earlier += [(board, *first) for first in bettings[1:] for board in range(1, RANKS + 1)]
+        rows = [
+            ((checked + raises) % k.SEATS, card, checked, raises, *before)
+            for before, (checked, raises), card in product(earlier, bettings, range(RANKS))
+        ]
+        observation = torch.tensor(rows, dtype=torch.int16)[:, : len(self.fields)].contiguous()
+        raises = observation[:, _FIELDS.index("raises")].long()
+        return observation, legal_mask(self, self._legal(raises))
+
+    def index(self, observation: Tensor, legal: Tensor) -> Tensor:
+        place = torch.zeros_like(observation[:, 0], dtype=torch.int64)
+        for field, size in reversed(list(enumerate(self.observation_sizes))):
+            place = place * size + observation[:, field]
+        return place

@@ -1,0 +1,63 @@
+"""Finds a game's solver, and grades a policy with it."""
+
+from functools import lru_cache
+from typing import Any
+
+from vecgame.checks import VecgameError
+from vecgame.core import Game, title_of
+from vecgame.policy import Policy, require_fit
+from vecgame.small_games.solver import TreeSolver
+from vecgame.small_games.tree import TooLargeError
+from vecgame.solver import Metric, Solver
+
+
+@lru_cache(maxsize=2)
+def _solver_or_reason(game: Game) -> Solver | str:
+    """The solver is kept, so that what it has worked out is used again."""
+    solver = game.make_solver()
+    if solver is None:
+        try:
+            return "" if game.chance_outcomes is None else TreeSolver(game)
+        except TooLargeError as error:
+            return f", because {error}"
+    if not isinstance(solver, Solver):
+        raise VecgameError(f"make_solver must return a Solver or None, not {solver!r}")
+    if not isinstance(solver.metric, Metric):
+        raise VecgameError(f"a solver's metric must be a Metric, not {solver.metric!r}")
+    return solver
+
+
+def find_solver(game: Game) -> Solver | None:
+    """The game's own solver, or that of any small game, if it is one."""
+    found = _solver_or_reason(game)
+    return None if isinstance(found, str) else found
+
+
+def solver_for(game: Game) -> Solver:
+    """The game's solver, which it has to have."""
+    if isinstance(found := _solver_or_reason(game), str):
+        raise VecgameError(
+            f"there is no exact solver for {title_of(game)}{found}. Measure a policy with a "
+            "match, or bound its distance from perfect play with task=exploit"
+        )
+    return found
+
+
+def grade(game: Game, policy: Policy) -> dict[str, Any]:
+    """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
+    require_fit(policy, game)
+    solver = solver_for(game)
+    figures = {name: _plain(figure) for name, figure in solver.grade(policy).items()}
+    for key in ("value", solver.metric.name):
+        if key not in figures:
+            raise VecgameError(f"{type(solver).__name__}.grade must return the key '{key}'")
+    if not isinstance(figures["value"], list) or len(figures["value"]) != game.seats:
+        raise VecgameError(f"the 'value' of {type(solver).__name__} must be a list, one a seat")
+    return {**figures, "assumes": solver.assumes}
+
+
+def _plain(figure: Any) -> Any:
+    """`figure` with Python's numbers in the place of tensors and arrays."""
+    if isinstance(figure, list | tuple):
+        return [*map(_plain, figure)]
+    return figure.tolist() if hasattr(figure, "tolist") else figure

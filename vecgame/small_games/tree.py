@@ -1,0 +1,149 @@
+"""Walks every deal and every line of play of a game, and keeps the result in sequence form.
+
+A situation is all that a seat remembers at a decision: its observations and actions so far. A
+sequence is a situation with one of its actions, numbered `1 + situation * actions + action`; number
+0 is the empty sequence. The chance of an ending is then a product with one factor a seat, that of
+the seat's last sequence (von Stengel, 1996).
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vecgame.chance import STRIDE, Stream, below, shoe_starts
+from vecgame.checks import VecgameError
+from vecgame.core import Game
+from vecgame.engines import TensorEngine, View
+from vecgame.engines.devices import CPU
+
+MOST_DEALS, MOST_NODES = 100_000, 2_000_000
+_SHOES_AT_ONCE, _TRIED_DEALS = 1 << 18, 100
+
+
+class TooLargeError(VecgameError):
+    """A game's tree cannot be walked."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The situations of all seats, and the endings. Values are float64."""
+
+    views: View  # every observation with its legal actions, once
+    view: Tensor  # [situation]: its row of `views`
+    seat: Tensor  # [situation]
+    parent: Tensor  # [situation]: the seat's sequence that leads to it
+    levels: list[Tensor]  # the situations after no action of their seat, after one, and so on
+    last: Tensor  # [ending, seat]: the seat's last sequence
+    rewards: Tensor  # [ending, seat], times the chance of the deals that end so
+    chance: Tensor  # [ending]: that chance
+
+    @property
+    def legal(self) -> Tensor:
+        """bool `[situation, action]`."""
+        return self.views.legal[self.view]
+
+    @property
+    def forgets(self) -> bool:
+        """Whether one observation stands for several situations, so a policy must mix them up."""
+        return len(self.view) > len(self.views.legal)
+
+
+def grow(game: Game) -> Tree:
+    """The tree of a game that lists its `chance_outcomes`."""
+    outcomes = tuple(game.chance_outcomes or ())
+    if not all(isinstance(count, int) and count > 0 for count in outcomes):
+        raise VecgameError(f"chance_outcomes must be whole numbers above 0, not {outcomes}")
+    if (deals := math.prod(outcomes)) > MOST_DEALS:
+        raise TooLargeError(f"it has {deals:,} deals, and the solver takes {MOST_DEALS:,}")
+    walked = _walk(game, _shoe_of_each_deal(outcomes, 0))
+    # If the list is right, other shoes with the same outcomes give the very same games.
+    trials = range(1, 2 + _TRIED_DEALS // deals)
+    others = (_walk(game, _shoe_of_each_deal(outcomes, seed)) for seed in trials)
+    if not all(all(map(torch.equal, walked, other)) for other in others):
+        raise VecgameError(
+            f"the chance_outcomes {outcomes} of {game.name} do not decide its games. List the `n` "
+            "of every `below` in order; where that varies, a number that each n divides"
+        )
+    return _merged(game, *walked)
+
+
+def _shoe_of_each_deal(outcomes: tuple[int, ...], seed: int) -> Tensor:
+    """For each combination of outcomes, a counter from which the draws give it, found by search."""
+    found = torch.full((math.prod(outcomes),), -1)
+    batch, first = min(16 * len(found), _SHOES_AT_ONCE), 0
+    while (found < 0).any():
+        shoes = shoe_starts(seed, Stream.CARDS, torch.arange(first, first + batch))
+        deal = torch.zeros_like(shoes)
+        for draw, count in enumerate(outcomes):
+            deal = deal * count + below(shoes + draw, count)
+        found[deal], first = shoes, first + batch
+    return found
+
+
+def _walk(game: Game, shoes: Tensor) -> tuple[Tensor, ...]:
+    """Play every action at every table, a step at a time. Decisions are numbered as they are met.
+
+    Returns what each decision sees, its seat's move before it, and each ending's last moves and
+    payoffs. A move is a decision with an action, and is numbered like a sequence.
+    """
+    engine, actions = TensorEngine(game, CPU), len(game.actions)
+    s, state = engine.start(shoes)
+    last = torch.zeros(len(shoes), game.seats, dtype=torch.int64)
+    seen, before, endings, payoffs, decisions, nodes = [], [], [], [], 0, len(shoes)
+    while len(last):
+        seen.append(torch.cat([state.seat[:, None], state.observation, state.legal], 1))
+        before.append(last.gather(1, state.seat[:, None])[:, 0])
+        table, action = state.legal.nonzero().T
+        if (nodes := nodes + len(table)) > MOST_NODES or len(seen) > STRIDE:
+            raise TooLargeError(f"its tree has over {MOST_NODES:,} nodes, or never ends")
+        move = 1 + (decisions + table) * actions + action
+        decisions += len(last)
+        s = s[:, table]
+        last = last[table].scatter(1, state.seat[table, None], move[:, None])
+        state = engine.step(s, action)
+        endings.append(last[state.done])
+        payoffs.append(state.payoff[state.done])
+        live = ~state.done
+        s, last = s[:, live], last[live]
+        state = engine.look(s)
+    return tuple(map(torch.cat, (seen, before, endings, payoffs)))
+
+
+def _merged(game: Game, seen: Tensor, before: Tensor, endings: Tensor, payoffs: Tensor) -> Tree:
+    """Join the decisions that a seat cannot tell apart into situations, and so the endings too."""
+    actions, (rows, view) = len(game.actions), _distinct(seen[:, 1:])
+    sequence = torch.full((1 + len(seen) * actions,), -1)  # of each move
+    sequence[0], count = 0, 0
+    found, levels, waiting = [], [], torch.arange(len(seen))
+    while len(waiting):
+        is_ready = sequence[before[waiting]] >= 0
+        ready, waiting = waiting[is_ready], waiting[~is_ready]
+        memory = torch.stack([view[ready], seen[ready, 0], sequence[before[ready]]], 1)
+        situations, situation = _distinct(memory)
+        first_sequence = 1 + (count + situation[:, None]) * actions
+        sequence[1:].view(-1, actions)[ready] = first_sequence + torch.arange(actions)
+        found.append(situations)
+        levels.append(torch.arange(count, count + len(situations)))
+        count += len(situations)
+
+    last, ending = _distinct(sequence[endings])
+    deals = math.prod(game.chance_outcomes or ())
+    rewards = torch.zeros(last.shape, dtype=torch.float64)
+    rewards.index_add_(0, ending, payoffs.double() / (game.scale * deals))
+    views = View(rows[:, :-actions].short(), rows[:, -actions:].bool(), game=game)
+    view, seat, parent = torch.cat(found).T
+    return Tree(
+        views, view, seat, parent, levels, last, rewards, ending.bincount().double() / deals
+    )
+
+
+def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The different rows, and which of them each row is. `unique(dim=0)` is far slower."""
+    kind = torch.zeros(len(rows), dtype=torch.int64)
+    for column in rows.T:
+        _, kind = (kind * (int(column.max()) + 1) + column).unique(return_inverse=True)
+    distinct = rows.new_empty((int(kind.max()) + 1, rows.shape[1]))
+    distinct[kind] = rows
+    return distinct, kind
