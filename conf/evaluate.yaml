@@ -2,9 +2,10 @@ defaults:
   - common
   - _self_
   - game: null # a run folder brings its game; a chart, `basic` or `hand` means blackjack
+  - responder: null # task=exploit: lookup if the game lists its observations, or else gradient
   - override hydra/job_logging: none
 
-task: match # match, exact, strategy, hand, crossplay, histories, sweep or play
+task: match # match, exact, exploit, strategy, hand, crossplay, histories, sweep or play
 
 # A run folder, RUN:GENERATION, a chart CSV, or a name: random, threshold:17, basic, optimal, rollout,
 # draw_count, call, tight or genome:BITS. null is the solver's policy. crossplay takes a list.

@@ -9,6 +9,7 @@ defaults:
   - sweeper: null
   - override hydra/job_logging: none
 
+opponents: null # a policy or a list, named as in evaluate.py, to train against; null is self-play
 resume: null # a run folder to continue; needs no other key
 init_from: null # a run folder whose weights this new run starts from; it brings its game and model
 if_exists: fail # when `out` already holds a run: fail or resume

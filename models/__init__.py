@@ -5,7 +5,14 @@ from vecgame.models.classic.tiny_backprop import TinyBackprop, TinyNetwork
 from vecgame.models.evolution.genome import Genome
 from vecgame.models.evolution.learner import Evolution
 from vecgame.models.learners.base import Learner, Setup
+from vecgame.models.learners.cfr import CFR
+from vecgame.models.learners.collector import Collector, Decisions
+from vecgame.models.learners.dqn import DQN
 from vecgame.models.learners.league import League
+from vecgame.models.learners.mirror import Mirror
+from vecgame.models.learners.network_learner import NetworkLearner
+from vecgame.models.learners.optimiser import Optimiser
+from vecgame.models.learners.ppo import PPO
 from vecgame.models.learners.selfplay import SelfPlay
 from vecgame.models.networks.mlp import MLP
 from vecgame.models.policies.baselines import Random, Threshold
@@ -13,13 +20,21 @@ from vecgame.models.policies.network import NetworkPolicy
 from vecgame.models.policies.planners import DrawCount, Rollout
 
 __all__ = [
+    "CFR",
+    "DQN",
     "MLP",
+    "PPO",
+    "Collector",
+    "Decisions",
     "DrawCount",
     "Evolution",
     "Genome",
     "League",
     "Learner",
+    "Mirror",
+    "NetworkLearner",
     "NetworkPolicy",
+    "Optimiser",
     "OriginalLeague",
     "OriginalNetwork",
     "Random",

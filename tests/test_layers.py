@@ -13,7 +13,7 @@ LAYERS = [
     {"links", "checks", "openmp", "display", "core", "chance"},
     {"engines"},
     {"policy", "teams", "solver", "narrator", "small_games", "grading"},
-    {"games", "arena", "env"},
+    {"games", "arena", "exploiting", "env"},
     {"models", "adapters", "testing"},
     {"runs"},
     {"cli", ""},

@@ -1,5 +1,6 @@
 """What the run loop asks of a learner."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -132,3 +133,14 @@ class Learner(ABC):
     def closing_report(self) -> dict[str, Any]:
         """More for `result.json`, once the budget is spent. Text under `summary` is printed."""
         return {}
+
+
+def warn_if_greedy_play_fails(learner: Learner) -> None:
+    """Where cards are private, a player who never bluffs at random gives them away."""
+    game = learner.setup.game
+    if game.private_cards and not learner.setup.opponents:
+        warnings.warn(
+            f"{type(learner).__name__} always takes its best action, which can be exploited in "
+            f"{game.name}, where cards are private. learner=mirror learns a mixed strategy.",
+            stacklevel=2,
+        )

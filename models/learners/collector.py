@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from vecgame.core import Game
 from vecgame.engines import Redraws, Tables, View
 from vecgame.engines.devices import CPU
 from vecgame.engines.joining import Absent
@@ -30,10 +31,16 @@ class Decisions:
     reward: Tensor  # of that seat, at the end of that game
     following: Tensor  # the row of that seat's next decision in that game, or -1
     playouts: Tensor | None  # [row, action]: what each action won, if playouts were asked for
+    _game: Game
     _turns: list[slice]  # the rows of every game's first decision, of its second, and so on
 
     def __len__(self) -> int:
         return len(self.action)
+
+    @property
+    def view(self) -> View:
+        """The observations and masks, as a policy takes them."""
+        return View(self.observation, self.legal, game=self._game)
 
     def returns(self, values: Tensor, trace: float) -> Tensor:
         """The lambda-returns, given an estimate `values[row]` of each decision's worth.
@@ -81,11 +88,18 @@ class Collector:
         self._team = self._opponents.beside(Absent(setup.device)) if self._opponents else None
         # Where there are fewer observations than games, the policy is asked about each only once.
         is_small = 0 < game.table_size < 64 * batch and len(listing(game, CPU).places) <= batch
+        self.has_few_observations = is_small
         shape = game.table_size, len(game.actions)
         is_stored = is_small and not getattr(policy, "plans", False)
         self._lookup = torch.ones(shape, device=setup.device) if is_stored else None
         waits = self._team is not None and not engine.plays_in_kernel(self._team)
         self._turn = self._act if waits else setup.graphs.wrap(self._act, [engine.illegal])
+
+    def memory_needed(self) -> int:
+        """The bytes that a batch takes, if each seat makes a few decisions in a game."""
+        game = self._setup.game
+        decision = 8 * game.words + 2 * len(game.observation_sizes) + 64
+        return 8 * self._batch * game.seats * decision
 
     @torch.no_grad()
     def play(self, first_game: int, playouts: Policy | None = None) -> Decisions:
@@ -109,7 +123,9 @@ class Collector:
             following[part] = latest[slots[part]]
             latest[slots[part]] = engine.numbers(part.start, part.stop - part.start)
         values = None if playouts is None else self._try_actions(turn, playouts)
-        return Decisions(*turn[:5], rewards.flatten()[slots], following, values, slices)
+        return Decisions(
+            *turn[:5], rewards.flatten()[slots], following, values, engine.game, slices
+        )
 
     def _play_out(self, games: Tensor) -> tuple[list[_Turn], list[Tensor], Tensor]:
         """Each turn's decisions and their games, and the rewards `[game, seat]`."""
@@ -128,7 +144,7 @@ class Collector:
             else:
                 turns.append(turn)
                 rows.append(playing)
-            rewards.index_copy_(0, playing, reward)
+            rewards[playing] = reward
             tables = Tables(engine, words.T, turn.counters + acted)
             if done.all():
                 return turns, rows, rewards
@@ -163,3 +179,10 @@ class Collector:
         tables = Tables(engine, engine.select(turn.words.T, slice(None)), turn.counters)
         lineups = turn.seat.new_zeros((len(turn.seat), engine.game.seats))
         return engine.action_values(tables, Policies(engine, [policy]), lineups, Redraws(0))[0]
+
+
+def minibatches(rows: int, size: int, generator: torch.Generator, device: torch.device) -> Tensor:
+    """Shuffled row numbers `[minibatch, size]`. Some come twice, so that all have one shape."""
+    order = torch.randperm(rows, generator=generator)
+    count = max(round(rows / size), 1)
+    return order[torch.arange(count * size) % rows].view(count, size).to(device)

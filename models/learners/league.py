@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from vecgame.arena import Arena
 from vecgame.chance import Stream, origin
 from vecgame.checks import Count, Rate, Samples, VecgameError
-from vecgame.models.learners.base import Setup
+from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
 from vecgame.models.learners.explorers import Explorers
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import FallingRate
@@ -63,6 +63,8 @@ class League(NetworkLearner):
         self.keeps_lookup = bool(setup.game.table_size) and self.plays_best_network()
 
     def update(self) -> Mapping[str, Tensor | float]:
+        if self.updates == 0:
+            warn_if_greedy_play_fails(self)
         self._rate.end_after(self._steps * math.ceil(self.budget / self._generation))
         if not self._is_tabulated:
             self._team.tabulate(self.games)

@@ -32,3 +32,18 @@ def calibration_error(chance: Tensor, won: Tensor, live: Tensor, bins: int = 10)
     edges = torch.arange(bins, device=chance.device)[:, None]
     members = ((chance * bins).floor().clamp(max=bins - 1) == edges) & live
     return (chance - won).where(members, 0).sum(1).abs().sum() / live.sum().clamp(min=1)
+
+
+def log_policy(values: Tensor, legal: Tensor, stake: float) -> Tensor:
+    """The log-probabilities that `NetworkPolicy(network, stake)` plays; 0 for illegal actions."""
+    return (values / stake).masked_fill(~legal, -1e9).log_softmax(1) * legal
+
+
+def divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
+    """KL(p, q) `[row]`, from two results of `log_policy`. If `log_q` is 0, minus the entropy."""
+    return (log_p.exp() * (log_p - log_q)).sum(1)
+
+
+def mean_value(values: Tensor, legal: Tensor) -> Tensor:
+    """The mean `[row]` over the legal actions, which is how a network serves as a critic."""
+    return values.masked_fill(~legal, 0).sum(1) / legal.sum(1)

@@ -44,7 +44,7 @@ class NetworkLearner(Learner):
         if any(number == ratio**power for power in range(number.bit_length())):
             self._kept[str(number)] = copy.deepcopy(self.best_network())
 
-    def memory_for(self, rows: int, generations: int) -> float:
+    def memory_for(self, rows: int, generations: int = 8) -> float:
         """The bytes for steps on so many decisions, for kept generations and for a checkpoint."""
         setup, network = self.setup, self.best_network()
         kept = max(generations - len(self._kept), 0) * weight_bytes(network)
@@ -57,7 +57,8 @@ class NetworkLearner(Learner):
         return NetworkPolicy(self.best_network())
 
     def generations(self) -> dict[str, Policy]:
-        return {name: NetworkPolicy(network) for name, network in self._kept.items()}
+        temperature = getattr(self.policy(), "temperature", 0)
+        return {name: NetworkPolicy(network, temperature) for name, network in self._kept.items()}
 
     def warm_start(self, policy: Policy) -> None:
         if not isinstance(policy, NetworkPolicy) or _shapes(policy.network) != _shapes(

@@ -52,16 +52,16 @@ class FallingRate:
 class Adam:
     """Adam (Kingma and Ba, 2015) on one vector of weights. Its state is `moments` and `steps`."""
 
-    def __init__(self, weights: Tensor) -> None:
-        self._weights = weights
-        self._betas = weights.new_tensor(_BETAS)[:, None]
+    def __init__(self, weights: Tensor, momentum: float = _BETAS[0]) -> None:
+        self._weights, self._momentum = weights, momentum
+        self._betas = weights.new_tensor([momentum, _BETAS[1]])[:, None]
         self.moments = weights.new_zeros((2, len(weights)))
         self.steps = weights.new_zeros((), dtype=torch.int64)
 
     def step(self, gradient: Tensor, rate: Tensor) -> None:
         """Move the weights against `gradient`."""
         self.steps += 1
-        self.moments[0].lerp_(gradient, 1 - _BETAS[0])
+        self.moments[0].lerp_(gradient, 1 - self._momentum)
         self.moments[1].lerp_(gradient.square(), 1 - _BETAS[1])
         mean, square = self.moments / (1 - self._betas**self.steps)
         self._weights.addcdiv_(rate * mean, square.sqrt() + _EPSILON, value=-1)
@@ -70,10 +70,16 @@ class Adam:
 class Optimiser(nn.Module):
     """Adam for one network. As a module, it is saved with the networks of a `NetworkLearner`."""
 
-    def __init__(self, network: nn.Module, lr: float, largest_gradient: float = math.inf) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        lr: float,
+        largest_gradient: float = math.inf,
+        momentum: float = _BETAS[0],
+    ) -> None:
         super().__init__()
         self._trainable, self._lr, self._largest = trainable(network), lr, largest_gradient
-        self._adam = Adam(flattened(network))
+        self._adam = Adam(flattened(network), momentum)
         self.register_buffer("moments", self._adam.moments)
         self.register_buffer("steps", self._adam.steps)
         self._rate = self._adam.moments.new_full((), lr)

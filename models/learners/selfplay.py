@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from vecgame.checks import Count, Rate, Samples, VecgameError
 from vecgame.engines.threads import threads
-from vecgame.models.learners.base import Setup
+from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import FallingRate
 from vecgame.models.learners.snapshots import Snapshot
@@ -43,6 +43,8 @@ class SelfPlay(NetworkLearner):
         self.keeps_lookup = bool(setup.game.table_size) and self.plays_best_network()
 
     def update(self) -> Mapping[str, Tensor]:
+        if self.updates == 0:
+            warn_if_greedy_play_fails(self)
         self._rate.end_after(math.ceil(self.budget / self._batch))
         self._snapshot.prepare(self.updates)
         rows = self._supply.rows(self.updates)

@@ -24,6 +24,7 @@ class MLP(nn.Module):
     """
 
     small: Tensor  # the fields that also enter one-hot
+    large: Tensor  # the others
     starts: Tensor  # [small field]: the first of its one-hot inputs
     fields: Tensor  # [one-hot input]: its field
     values: Tensor  # [one-hot input]: the value for which it is 1
@@ -36,6 +37,7 @@ class MLP(nn.Module):
         inputs = [(field, value) for field in small for value in range(sizes[field])]
         for name, numbers in {
             "small": small,
+            "large": [field for field in range(len(sizes)) if field not in small],
             "starts": [inputs.index((field, 0)) for field in small],
             "fields": [field for field, _ in inputs],
             "values": [value for _, value in inputs],
@@ -61,20 +63,27 @@ class MLP(nn.Module):
         return self._in_rewards(x)
 
     def by_lookup(self, observation: Tensor) -> Tensor:
-        """What `forward` gives if all fields are small, with much less work for a CPU.
+        """What `forward` gives, with much less work for a CPU.
 
-        The first layer becomes a sum of one stored row for each field's value.
+        The first layer becomes a sum of one stored row for each small field's value.
         """
         layers = cast(Iterable[nn.Linear], self.layers)
         (weight, bias), *later = ((layer.weight, layer.bias) for layer in layers)
         hot, slopes = weight.T.split([len(self.fields), len(self.sizes)])
         magnitudes = _magnitudes(self.values, self.sizes[self.fields])
         rows = hot + magnitudes[:, None] * slopes.index_select(0, self.fields)
-        rows, starts = (rows + bias / len(self.sizes)).contiguous(), self.starts.int()
+        rows, starts = (rows + bias / len(self.small)).contiguous(), self.starts.int()
         summed = _SumOfRows.apply if rows.requires_grad else _sum_of_rows
 
+        def first_layer(piece: Tensor) -> Tensor:
+            if self.all_small:
+                return cast(Tensor, summed(piece.int() + starts, rows))
+            x: Tensor = summed(piece.index_select(1, self.small).int() + starts, rows)
+            large = _magnitudes(piece.index_select(1, self.large).float(), self.sizes[self.large])
+            return torch.addmm(x, large, slopes.index_select(0, self.large))
+
         def outputs(piece: Tensor) -> Tensor:
-            x: Tensor = summed(piece.int() + starts, rows)
+            x = first_layer(piece)
             for weight, bias in later[:-1]:
                 x = (x.relu_() @ weight.T).add_(bias)
             # With so few outputs, the transposed product is quicker.

@@ -31,7 +31,7 @@ def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
 
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
-    if is_plain_mlp(network) and network.all_small and view.legal.is_cpu:
+    if is_plain_mlp(network) and len(network.small) and view.legal.is_cpu:
         out = network.by_lookup(view.observation)
     elif is_plain_mlp(network):
         out = network(view.observation, view.legal)
@@ -44,6 +44,11 @@ def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
             f"shape {wanted}, not {list(out.shape)}"
         )
     return out[:, :-1], out[:, -1]
+
+
+def values_of(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
+    """The network's value `[row, action]` of each action."""
+    return outputs(network, View(observation, legal))[0]
 
 
 def map_values(

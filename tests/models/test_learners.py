@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from vecgame import Blackjack, TwentyOne, View, grade, load_policy, match
+from vecgame import Blackjack, Env, Holdem, TwentyOne, View, grade, load_policy, match
 from vecgame.engines import Redraws, open_engine
 from vecgame.engines.threads import threads
 from vecgame.models import (
@@ -184,9 +184,10 @@ def test_the_student_steps_as_torch_adam_does():
 
 
 @pytest.mark.parametrize("hidden", [[], [16], [16, 8]])
-def test_the_networks_lookup_equals_its_product(hidden):
-    game = Blackjack()
-    network, views = MLP(game, hidden), game.observations()
+@pytest.mark.parametrize("game", [Blackjack(), Holdem(2)], ids=lambda game: game.name)
+def test_the_networks_lookup_equals_its_product(game, hidden):
+    state = Env(game, 500, device="cpu", backend="torch").reset()
+    network, views = MLP(game, hidden), (state.observation, state.legal)
     both = network.by_lookup(views[0]), network(*views)
     torch.testing.assert_close(*both)
     gradients = (torch.autograd.grad(x.sin().mean(), [*network.parameters()]) for x in both)

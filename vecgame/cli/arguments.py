@@ -10,7 +10,7 @@ from vecgame.checks import VecgameError
 from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, user_path
 
 _PATH_KEYS = "out", "resume", "init_from", "path", "policy", "opponents"
-_GROUPS = "game", "model", "learner", "experiment", "launcher", "sweeper"
+_GROUPS = "game", "model", "learner", "experiment", "launcher", "sweeper", "responder"
 
 
 def _quoted(path: str) -> str:
@@ -54,7 +54,7 @@ def prepared(arguments: list[str]) -> list[str]:
     sweeps = bool({"-m", "--multirun"} & set(arguments))
     resumes = given.get("if_exists") == "resume" or given.get("launcher") == "slurm"
     # These groups may come from a run folder, so Hydra cannot know their keys. We check them later.
-    unknown = ("game.", "model.", "learner.") if "resume" in given else ("game.",)
+    unknown = ("game.", "model.", "learner.") if "resume" in given else ("game.", "responder.")
     result = []
     for argument, (key, equals, text) in zip(arguments, pairs, strict=True):
         name = key.lstrip("+")

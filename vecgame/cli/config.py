@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
-from vecgame.checks import Count, Range, Seed, checked_arguments
+from vecgame.checks import Count, Range, Seed, checked, checked_arguments
 from vecgame.engines import Backend
 
 T = TypeVar("T")
@@ -37,13 +37,16 @@ class TrainConfig(Common):
     checkpoint_seconds: Annotated[float, Range(0)]
     grades: Annotated[int, Range(1, 10_000)] | None
     graphs: bool = True
+    opponents: Any = None
 
 
 @dataclass(frozen=True)
 class EvaluateConfig(Common):
     """See conf/evaluate.yaml."""
 
-    task: Literal["match", "exact", "strategy", "hand", "crossplay", "histories", "sweep", "play"]
+    task: Literal[
+        "match", "exact", "exploit", "strategy", "hand", "crossplay", "histories", "sweep", "play"
+    ]
     policy: Any
     opponents: Any
     temperature: Annotated[float, Range(0)] | None
@@ -52,7 +55,24 @@ class EvaluateConfig(Common):
     path: str | None
     hints: bool
     figures: Literal["png", "pdf", "svg"] = "png"
+    responder: dict[str, Any] | None = None
     game: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class ResponderConfig:
+    """See conf/responder."""
+
+    games: Count
+    deals: Annotated[int, Range(2, 10**12)]
+    model: dict[str, Any]
+    learner: dict[str, Any]
+
+
+def policy_names(key: str, value: Any) -> list[str]:
+    """The value of a key that takes no policy, one, or a list."""
+    values = [] if value is None else value if isinstance(value, list) else [value]
+    return [checked(key, each, str) for each in values]
 
 
 def parse(schema: type[T], values: Mapping[str, Any]) -> T:

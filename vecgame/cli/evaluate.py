@@ -12,6 +12,7 @@ from vecgame.cli.progress import heartbeat
 from vecgame.cli.tasks import blackjack, measures
 from vecgame.cli.tasks.crossplay import crossplay
 from vecgame.cli.tasks.evaluation import Evaluation, Task
+from vecgame.cli.tasks.exploit import exploit
 from vecgame.cli.tasks.histories import histories
 from vecgame.cli.tasks.play import play
 from vecgame.cli.tasks.sweep import sweep
@@ -30,6 +31,7 @@ class _Entry(NamedTuple):
 _TASKS = {
     "match": _Entry(measures.match, ("policy", "opponents")),
     "exact": _Entry(measures.exact, ("policy",)),
+    "exploit": _Entry(exploit, ("policy", "responder")),
     "strategy": _Entry(measures.strategy, ("policy",)),
     "hand": _Entry(blackjack.hand, ("policy", "hand", "upcard"), "vecgame.Blackjack"),
     "crossplay": _Entry(crossplay, ("policy", "opponents")),
@@ -37,7 +39,7 @@ _TASKS = {
     "sweep": _Entry(sweep, ("path",)),
     "play": _Entry(play, ("policy", "opponents")),
 }
-_OPTIONAL = "policy", "opponents", "hand", "upcard", "path"
+_OPTIONAL = "policy", "opponents", "hand", "upcard", "path", "responder"
 
 
 def main() -> None:

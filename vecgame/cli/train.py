@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 
 from vecgame.checks import VecgameError
 from vecgame.cli import command
-from vecgame.cli.config import TrainConfig, parse
+from vecgame.cli.config import TrainConfig, parse, policy_names
 from vecgame.cli.faults import Interrupted, Signals, caught_signals
 from vecgame.cli.progress import heartbeat, progress_bar
 from vecgame.cli.training.loop import Reporter, advance
@@ -21,12 +21,15 @@ from vecgame.cli.training.painter import Painter
 from vecgame.cli.training.placement import jobs_side_by_side, training_engine
 from vecgame.cli.training.ranks import Ranks, is_writer, joined, lost_ranks_reported
 from vecgame.display import short
+from vecgame.engines import Engine
 from vecgame.engines.devices import require_memory
 from vecgame.engines.threads import threads
 from vecgame.models import Learner, NetworkPolicy
+from vecgame.policy import Policy
 from vecgame.runs import folder
-from vecgame.runs.building import build_game, build_learner, flattened
+from vecgame.runs.building import build_game, build_learner, flattened, learner_class
 from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.names import implied_game, load_policy
 from vecgame.runs.run import Run
 from vecgame.runs.trust import load_trusted, remember_as_own
 
@@ -71,6 +74,8 @@ def train(job: command.Job) -> float | None:
             config = _resumed(config, job.typed, saved)
         elif config.init_from:
             config = _with_game_and_model_of_start(config, job)
+        else:
+            config = _with_game_of_opponents(config, job)
         stack.enter_context(threads(config.threads))
         learner, values = _prepare(config, ranks, saved, job.shared_sweep)
         if not is_writer():
@@ -102,7 +107,7 @@ def _write_config(path: Path, values: dict[str, Any]) -> None:
 
 def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:
     """The saved config, with what the user may change. The same command may be typed again."""
-    stored = parse(TrainConfig, {**asdict(given), **saved.config})
+    stored = parse(TrainConfig, {**asdict(given), "opponents": None, **saved.config})
     new, old = flattened(asdict(given)), flattened(asdict(stored))
     for key in set(typed) - {*_FREE, *_PLACES}:
         groups = ("game.", "model.", "learner.") if key == "experiment" else f"{key}."
@@ -126,10 +131,35 @@ def _with_game_and_model_of_start(config: TrainConfig, job: command.Job) -> Trai
     start = load_trusted(folder.user_path(config.init_from), config.trust, asdict(config)).config
     for group in ("game", "model"):
         if group not in job.typed and f"{group}._target_" not in job.typed:
-            given = getattr(config, group)
-            typed = {key: value for key, value in given.items() if f"{group}.{key}" in job.typed}
-            config = replace(config, **{group: start[group] | typed})
+            config = replace(config, **{group: start[group] | _typed_settings(config, job, group)})
     return config
+
+
+def _with_game_of_opponents(config: TrainConfig, job: command.Job) -> TrainConfig:
+    """Take the game that an opponent's run brings, unless the user has chosen one."""
+    is_chosen = job.has_own_config or {"experiment", "game", "game._target_"} & {*job.typed}
+    names = policy_names("opponents", config.opponents)
+    game = None if is_chosen else implied_game(names, config.trust)
+    return replace(config, game=game | _typed_settings(config, job, "game")) if game else config
+
+
+def _typed_settings(config: TrainConfig, job: command.Job, group: str) -> dict[str, Any]:
+    given = getattr(config, group)
+    return {key: value for key, value in given.items() if f"{group}.{key}" in job.typed}
+
+
+def _opponents(config: TrainConfig, engine: Engine) -> list[Policy]:
+    if config.opponents is None:
+        return []
+    if not (names := policy_names("opponents", config.opponents)):
+        raise VecgameError("opponents= is an empty list; leave it out for self-play")
+    if engine.game.seats == 1:
+        raise VecgameError(f"{engine.game.name} has one seat, so there are no opponents")
+    if not (learner := learner_class(config.learner)).takes_opponents:
+        raise VecgameError(
+            f"{learner.__name__} takes no opponents; use learner=selfplay, mirror, ppo or dqn"
+        )
+    return [load_policy(name, engine.game, engine.device, trust=config.trust) for name in names]
 
 
 def _prepare(
@@ -139,7 +169,9 @@ def _prepare(
     game = build_game(config.game)
     engine = training_engine(config, game, ranks, sweep)
     engine.tables(config.tables)
-    learner = build_learner(asdict(config), engine, saved, ranks.rank, ranks.count)
+    learner = build_learner(
+        asdict(config), engine, saved, ranks.rank, ranks.count, _opponents(config, engine)
+    )
     remember_as_own(asdict(config))
     if ranks.count > 1 and not learner.distributes:
         raise VecgameError(f"{type(learner).__name__} runs in one process; use learner=selfplay")
@@ -197,12 +229,13 @@ def _lead(
         f"{result['compile_seconds']:.1f} s to compile or load kernels",
         reporter.grade_text(),
     ]
+    if isinstance(policy := learner.policy(), NetworkPolicy):
+        result["acting"] = policy.acting
+        lines[1] += f" for {policy.acting} play"
     if reporter.solver and reporter.exact_grade():
         result["assumes"] = reporter.solver.assumes
-        if isinstance(policy := learner.policy(), NetworkPolicy):
-            result["acting"] = policy.acting
-            lines[1] += f" for {policy.acting} play"
-        lines[1] += f"; assumes {reporter.solver.assumes}"
+        if reporter.metric == reporter.solver.metric:
+            lines[1] += f"; assumes {reporter.solver.assumes}"
     if reporter.metric:
         result["metric"] = asdict(reporter.metric)
         result["objective"] = reporter.logs.latest[reporter.metric.name]

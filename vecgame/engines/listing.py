@@ -33,3 +33,15 @@ def as_lookups(game: Game, entries: Tensor) -> Tensor:
     lookups = entries.new_zeros((len(entries), game.table_size, *entries.shape[2:]))
     lookups[:, listing(game, entries.device).places] = entries
     return lookups
+
+
+def rows_in_listing(game: Game, view: View) -> Tensor:
+    """Which row of the game's listing each of the view's observations is."""
+    places = game.index(view.observation, view.legal)
+    return _row_at_each_place(game, places.device).index_select(0, places)
+
+
+@lru_cache(maxsize=4)
+def _row_at_each_place(game: Game, device: torch.device) -> Tensor:
+    rows = torch.arange(len(listing(game, device).places), device=device)
+    return as_lookups(game, rows[None])[0]

@@ -4,7 +4,7 @@ For `game`, `model` and `learner`, the schema of the config is the constructor o
 """
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from vecgame.checks import VecgameError, checked_arguments
 from vecgame.core import Game
 from vecgame.engines import Engine
 from vecgame.models import Learner, Setup
+from vecgame.policy import Policy
 from vecgame.runs.checkpoint import Checkpoint
 
 T = TypeVar("T")
@@ -58,12 +59,16 @@ def build_learner(
     saved: Checkpoint | None,
     rank: int = 0,
     ranks: int = 1,
+    opponents: Sequence[Policy] = (),
 ) -> Learner:
-    """The learner that a training config describes: where `saved` left it, or else untrained."""
+    """The learner that a training config describes: where `saved` left it, or else untrained.
+
+    `opponents` are needed only to train, so a run opens even if they are gone.
+    """
     network = partial(_target("model", config["model"], nn.Module, 1), engine.game)
     given = config["seed"], config["games"], config["tables"], rank, ranks
     has_own_deals = saved.has_own_deals if saved else True
-    setup = Setup(engine, network, *given, config.get("graphs", True), has_own_deals)
+    setup = Setup(engine, network, *given, config.get("graphs", True), has_own_deals, opponents)
     learner = _target("learner", config["learner"], Learner, 1)(setup)  # type: ignore[type-abstract]
     if saved:
         _restore(learner, saved)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import torch
 
 from vecgame.arena import seated
-from vecgame.checks import VecgameError, checked
-from vecgame.cli.config import EvaluateConfig
+from vecgame.checks import VecgameError
+from vecgame.cli.config import EvaluateConfig, policy_names
 from vecgame.core import Game, title_of
 from vecgame.display import write_figure
 from vecgame.engines import Engine, fastest_device, open_engine
@@ -32,11 +32,6 @@ Task: TypeAlias = Callable[["Evaluation"], Report]
 _MANY_QUICK_GAMES, _MANY_GAMES = 50_000_000, 500_000
 
 
-def _names(key: str, value: Any) -> list[str]:
-    values = [] if value is None else value if isinstance(value, list) else [value]
-    return [checked(key, each, str) for each in values]
-
-
 class Evaluation:
     """One job of evaluate.py. Each part is built when a task first asks for it.
 
@@ -45,12 +40,16 @@ class Evaluation:
 
     def __init__(self, config: EvaluateConfig, folder: Path, usual_game: str) -> None:
         self.config, self.folder, self._usual_game = config, folder, usual_game
-        self.names = _names("policy", config.policy)
-        self.opponent_names = _names("opponents", config.opponents)
+        self.names = policy_names("policy", config.policy)
+        self.opponent_names = policy_names("opponents", config.opponents)
         self._loaded: dict[str, Policy] = {}
 
     @cached_property
     def game(self) -> Game:
+        return build_game(self.game_config)
+
+    @cached_property
+    def game_config(self) -> dict[str, Any]:
         """The chosen game, or else the one that the policies imply, with any rules changed."""
         rules = self.config.game or {}
         if not isinstance(rules, dict):
@@ -58,7 +57,7 @@ class Evaluation:
         if "_target_" not in rules:
             implied = implied_game(self.names + self.opponent_names, self.config.trust)
             rules = (implied or {"_target_": self._usual_game}) | rules
-        return build_game(rules)
+        return rules
 
     @cached_property
     def engine(self) -> Engine:
@@ -70,6 +69,8 @@ class Evaluation:
 
     def _suits_gpu(self) -> bool:
         """Whether the task plays for long enough to repay the seconds that a GPU takes to start."""
+        if self.config.task == "exploit":
+            return True
         if self.config.task not in ("match", "crossplay") or find_device("auto") == CPU:
             return False
         names = (self.names or [self.name]) + self.opponent_names

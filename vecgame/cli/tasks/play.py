@@ -98,7 +98,10 @@ class _Sitting:
             return "  ".join(f"{names[action]} {values[0, action]:+.3f}" for action in legal)
 
         hint = f"hint: {self.job.name} would {names[self._choice(view)]}"
-        if isinstance(policy, NetworkPolicy):
+        if (chances := probabilities(policy, view)[0]).max() < 1:
+            mix = "  ".join(f"{names[action]} {chances[action]:.0%}" for action in legal)
+            hint = f"hint: {self.job.name} mixes {mix}"
+        if isinstance(policy, NetworkPolicy) and not policy.temperature:
             values, win = policy.values(view)
             return f"{hint}; it values {listed(values)}  win {win[0]:.0%}"
         if (exact := self._exact_values(view)) is not None:

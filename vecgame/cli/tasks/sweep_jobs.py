@@ -28,7 +28,8 @@ from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESULT, read_result
 from vecgame.solver import Metric
 
 _CLASSES = "game", "model", "learner"
-_DECISIVE = *_CLASSES, "games", "init_from"  # with the seed, these decide what is learned
+# With the seed, these decide what is learned.
+_DECISIVE = *_CLASSES, "games", "init_from", "opponents"
 _NEVER_COMPARED = "seed", "out", "resume", "if_exists"
 _TRAINING_FILES = CHECKPOINT, METRICS, "events.out.tfevents.*.vecgame"
 

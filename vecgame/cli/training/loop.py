@@ -28,6 +28,7 @@ from vecgame.solver import Metric
 
 _POINTS = 200  # on a curve of losses
 _PICTURES = 4
+_RANKING_SHARE = 50  # for so many games of training, one more is played to rank the run
 _EARLY = 0.4  # grades are even in this power of the games, as most changes early
 _GRADED = "win_rate/seat_0"  # a curve that every grade adds to
 # The keys that are no hyperparameters.
@@ -83,8 +84,10 @@ class Reporter:
         self.solver = find_solver(game := self._engine.game)
         # What may rank the run, in order of preference.
         self._metrics = [against(name) for name in game.baselines]
-        if self.solver:
-            self._metrics.insert(0, self.solver.metric)
+        self._exact_metrics = [self.solver.metric] if self.solver else []
+        self._metrics[:0] = self._exact_metrics
+        if learner.setup.opponents:
+            self._metrics.insert(0, against("opponents"))
         self.compiling = event.TimingListener()
         self.grading_seconds = 0.0
         self._origin = time.perf_counter() - seconds
@@ -96,7 +99,7 @@ class Reporter:
         self._graded_at = max(
             (row["step"] for row in read_metrics(folder) if _GRADED in row), default=0
         )
-        self._sample_games = monitor.SampleGames(self._engine)
+        self._sample_games = monitor.SampleGames(self._engine, learner.setup.opponents)
         self._grades = config["grades"] or _usual_grades(learner)
 
     @property
@@ -185,11 +188,13 @@ class Reporter:
             if is_due and (sketch := self.solver.sketch(policy, f"{games:,} games")):
                 self._painter.add(games, sketch)
         self._graded_at = games
-        return self._sample_games.scores(policy) | exact
+        # A last result that ranks the run deserves more games than a point on a curve.
+        ranks_run = games >= self._learner.budget and self._metrics[:1] != self._exact_metrics
+        return self._sample_games.scores(policy, games // _RANKING_SHARE * ranks_run) | exact
 
     @property
     def metric(self) -> Metric | None:
-        """What ranks the run: its exact grade, or else its result against the first baseline."""
+        """What ranks the run: its result against opponents, its grade, or its first baseline."""
         return next((each for each in self._metrics if each.name in self.logs.latest), None)
 
     def exact_grade(self) -> dict[str, float]:

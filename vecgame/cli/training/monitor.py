@@ -1,6 +1,8 @@
 """Measures a policy in training: exactly where a solver exists, and in a few sample games."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from statistics import fmean
 
 from vecgame.arena import Arena, Match
 from vecgame.checks import VecgameError
@@ -15,6 +17,7 @@ from vecgame.solver import Metric
 from vecgame.teams import Policies
 
 _SEED = 2**62  # the same deals every time, so that the curves move only with the policy
+_MOST_RANKING_GAMES = 1_000_000
 _LARGE_LOOKUP = 1 << 17
 
 
@@ -45,34 +48,40 @@ def exact_scores(game: Game, metric: Metric, policy: Policy) -> dict[str, float]
 class SampleGames:
     """Plays one policy after another against the same baselines, which are tabulated only once."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        if isinstance(engine.game.baselines, str):
+    def __init__(self, engine: Engine, opponents: Sequence[Policy]) -> None:
+        self._engine, game = engine, engine.game
+        if isinstance(game.baselines, str):
             raise VecgameError("a game's `baselines` must be a tuple of names")
-        baselines = [
-            load_policy(name, engine.game, engine.device) for name in engine.game.baselines
-        ]
-        self._team = Policies(engine, [Random(), *baselines])
+        baselines = [load_policy(name, game, engine.device) for name in game.baselines]
+        self._team = Policies(engine, [Random(), *opponents, *baselines])
+        # The players behind each curve. Player 0 is the policy.
+        self._curves = {"opponents": range(1, 1 + len(opponents))} if opponents else {}
+        for number, name in enumerate(game.baselines, 1 + len(opponents)):
+            self._curves[name] = range(number, number + 1)
 
-    def scores(self, policy: Policy) -> dict[str, float]:
+    def scores(self, policy: Policy, ranking_games: int = 0) -> dict[str, float]:
         """Each seat's results in self-play, and what the policy earns above the baselines.
 
         With several seats that is its mean reward against them. With one, it is its mean reward
-        less theirs on the same deals.
+        less theirs on the same deals. The first baseline is played for `ranking_games`, if that is
+        more than usual.
         """
         self._team.replace(0, policy)
-        own = self._play(0, 0)
+        own = self._play(0, 0, 0)
         scores: dict[str, float] = {}
         for seat, score in enumerate(own.seats):
             scores |= {f"value/seat_{seat}": score.mean, f"win_rate/seat_{seat}": score.win_rate}
-        for number, name in enumerate(self._engine.game.baselines, 1):
-            if self._engine.game.seats > 1:
-                scores[against(name).name] = self._play(0, number).mean
-            else:
-                scores[against(name).name] = own.mean - self._play(number, number).mean
+        for place, (name, players) in enumerate(self._curves.items()):
+            games = min(ranking_games, _MOST_RANKING_GAMES) // len(players) if place == 0 else 0
+            scores[against(name).name] = fmean(self._lead(other, games) for other in players)
         return scores
 
-    def _play(self, player: int, opponents: int) -> Match:
+    def _lead(self, other: int, games: int) -> float:
+        if self._engine.game.seats > 1:
+            return self._play(0, other, games).mean
+        return self._play(0, 0, games).mean - self._play(other, other, games).mean
+
+    def _play(self, player: int, opponents: int, games: int) -> Match:
         engine = self._engine
         arena = Arena(engine, self._team, [player] + [opponents] * (engine.game.seats - 1))
-        return arena.play(12_000 if is_large(engine) else 30_000, _SEED)
+        return arena.play(max(games, 12_000 if is_large(engine) else 30_000), _SEED)

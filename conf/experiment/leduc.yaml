@@ -1,0 +1,7 @@
+# @package _global_
+# A network that comes close to the equilibrium of Leduc poker.
+defaults:
+  - override /game: leduc
+  - override /learner: mirror
+
+games: 6e7

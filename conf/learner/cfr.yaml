@@ -1,0 +1,2 @@
+_target_: vecgame.models.CFR
+batch: 8192 # games an update

@@ -1,0 +1,72 @@
+"""Monte Carlo counterfactual regret minimisation (Lanctot et al., 2009, NeurIPS 22), with the
+clipped regrets of Tammelin (2014, arXiv:1407.5042). It keeps numbers for every observation, and
+has no network."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from vecgame.checks import Count, VecgameError
+from vecgame.core import title_of
+from vecgame.engines.listing import listing, rows_in_listing
+from vecgame.models.learners.base import Learner, Setup
+from vecgame.models.learners.collector import Collector
+from vecgame.models.policies.baselines import Random
+from vecgame.policy import Lookup, Policy
+
+_VISITS_SHARE = 4  # one game in so many serves the average, and the others serve the regrets
+
+
+class CFR(Learner):
+    """Plays in proportion to its regrets. What converges, and is saved, is its average play."""
+
+    suits_gpu = False  # its steps are many and small
+
+    def __init__(self, setup: Setup, batch: Count = 8192) -> None:
+        super().__init__(setup, 30_000_000)
+        if not setup.game.table_size:
+            raise VecgameError(
+                f"learner=cfr cannot list the observations of {title_of(setup.game)}"
+            )
+        self.legal = listing(setup.game, setup.device).views.legal
+        self.regrets = torch.zeros_like(self.legal, dtype=torch.float32)
+        self.plays = torch.zeros_like(self.regrets)
+        self.visits = max(batch // _VISITS_SHARE, 1)
+        self.trials = max(batch - self.visits, 1)
+
+    def update(self) -> Mapping[str, Tensor]:
+        setup, current = self.setup, self._in_proportion(self.regrets)
+
+        # One seat plays at random, so it meets each decision as often as the others lead there.
+        tried = Collector(setup, Random(), self.trials, [current]).play(self.games, current)
+        rows, values = rows_in_listing(setup.game, tried.view), tried.playouts
+        assert values is not None
+        expected = (current.probabilities[rows] * values).sum(1, keepdim=True)
+        self.regrets.index_add_(0, rows, (values - expected) * tried.legal).clamp_(min=0)
+        self.games += self.trials
+
+        # The others play at random, so a seat meets each decision as often as it leads there.
+        visited = Collector(setup, current, self.visits, [Random()]).play(self.games)
+        rows = rows_in_listing(setup.game, visited.view)
+        self.plays *= (self.updates / (self.updates + 1)) ** 2  # so that later play counts more
+        self.plays.index_add_(0, rows, current.probabilities[rows])
+        self.games += self.visits
+        return {"cfr/regret": self.regrets.amax(1).sum() / self.games}
+
+    def _in_proportion(self, weights: Tensor) -> Lookup:
+        weights = weights.where(weights.sum(1, keepdim=True) > 0, self.legal.float())
+        return Lookup(self.setup.game, weights / weights.sum(1, keepdim=True))
+
+    def policy(self) -> Policy:
+        return self._in_proportion(self.plays)
+
+    def memory_needed(self) -> float:
+        return Collector(self.setup, Random(), self.trials).memory_needed()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"regrets": self.regrets, "plays": self.plays}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self.regrets.copy_(state["regrets"])
+        self.plays.copy_(state["plays"])
