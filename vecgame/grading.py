@@ -1,5 +1,6 @@
 """Finds a game's solver, and grades a policy with it."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,12 +15,11 @@ from vecgame.solver import Metric, Solver
 @lru_cache(maxsize=2)
 def _solver_or_reason(game: Game) -> Solver | str:
     """The solver is kept, so that what it has worked out is used again."""
-    solver = game.make_solver()
-    if solver is None:
-        try:
+    try:
+        if (solver := game.make_solver()) is None:
             return "" if game.chance_outcomes is None else TreeSolver(game)
-        except TooLargeError as error:
-            return f", because {error}"
+    except TooLargeError as error:
+        return f", because {error}"
     if not isinstance(solver, Solver):
         raise VecgameError(f"make_solver must return a Solver or None, not {solver!r}")
     if not isinstance(solver.metric, Metric):
@@ -54,6 +54,42 @@ def grade(game: Game, policy: Policy) -> dict[str, Any]:
     if not isinstance(figures["value"], list) or len(figures["value"]) != game.seats:
         raise VecgameError(f"the 'value' of {type(solver).__name__} must be a list, one a seat")
     return {**figures, "assumes": solver.assumes}
+
+
+def values_against(game: Game, policy: Policy, opponents: Sequence[Policy]) -> list[float]:
+    """The exact reward of `policy` in each seat in turn. The `opponents` sit as in a match."""
+    others = game.seats - 1
+    if not others:
+        raise VecgameError(f"{game.name} has one seat, so there are no opponents")
+    if len(opponents) not in (1, others):
+        raise VecgameError(f"give one opponent or {others}, not {len(opponents)}")
+    players = [policy, *opponents] if len(opponents) == others else [policy, *[*opponents] * others]
+    for player in players:
+        require_fit(player, game)
+    solver, values = solver_for(game), []
+    for seat in range(game.seats):
+        found = _plain(solver.lineup_values(players[-seat:] + players[:-seat]))
+        if found is None:
+            raise VecgameError(
+                f"{type(solver).__name__} has no `lineup_values`, so it cannot value a policy "
+                "against opponents; use task=match"
+            )
+        if not isinstance(found, list) or len(found) != game.seats:
+            raise VecgameError(f"{type(solver).__name__}.lineup_values must give one value a seat")
+        values.append(found[seat])
+    return values
+
+
+def best_response(game: Game, policy: Policy) -> Policy:
+    """The policy that wins most in any one seat while `policy` plays all the others."""
+    require_fit(policy, game)
+    solver = solver_for(game)
+    if (response := solver.best_response(policy)) is None:
+        raise VecgameError(
+            f"{type(solver).__name__} has no `best_response`; learn one with task=exploit"
+        )
+    require_fit(response, game)
+    return response
 
 
 def _plain(figure: Any) -> Any:

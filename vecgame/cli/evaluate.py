@@ -30,7 +30,7 @@ class _Entry(NamedTuple):
 
 _TASKS = {
     "match": _Entry(measures.match, ("policy", "opponents")),
-    "exact": _Entry(measures.exact, ("policy",)),
+    "exact": _Entry(measures.exact, ("policy", "opponents")),
     "exploit": _Entry(exploit, ("policy", "responder")),
     "strategy": _Entry(measures.strategy, ("policy",)),
     "hand": _Entry(blackjack.hand, ("policy", "hand", "upcard"), "vecgame.Blackjack"),

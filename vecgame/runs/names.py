@@ -12,7 +12,7 @@ from vecgame.checks import VecgameError, suggestion
 from vecgame.core import Game, require_game
 from vecgame.games.blackjack import Chart
 from vecgame.games.blackjack.charts.files import is_chart_folder
-from vecgame.grading import solver_for
+from vecgame.grading import best_response, solver_for
 from vecgame.models import DrawCount, Genome, Random, Rollout, Threshold
 from vecgame.models.evolution.genome import always_call, tight_aggressive
 from vecgame.policy import Policy, require_fit
@@ -33,6 +33,12 @@ def _rollout(game: Game, given: str, trust: bool = False) -> Policy:
     return Rollout(load_policy(base, game, trust=trust), _number("rollout", samples or "200"))
 
 
+def _best_response(game: Game, name: str, trust: bool = False) -> Policy:
+    if not name:
+        raise VecgameError("best_response takes a policy, as in best_response:random")
+    return best_response(game, load_policy(name, game, trust=trust))
+
+
 def _solved(name: str, game: Game) -> Policy:
     policies = solver_for(game).policies()
     if name not in policies:
@@ -47,6 +53,7 @@ _NAMED: dict[str, Callable[[Game, str], Policy]] = {
     "threshold:": lambda game, total: Threshold(game, _number("threshold", total)),
     "basic": lambda game, _: _solved("basic", game),
     "optimal": lambda game, _: _solved("optimal", game),
+    "best_response:": _best_response,
     "rollout:": _rollout,
     "draw_count:": lambda game, samples: DrawCount(game, _number("draw_count", samples or "50")),
     "call": lambda game, _: always_call(game),
@@ -76,8 +83,17 @@ def _is_chart(name: str) -> bool:
     return bool(name) and (user_path(name).is_file() or is_chart_folder(user_path(name)))
 
 
+def _innermost(name: str) -> str:
+    """The policy on which `best_response:POLICY` or `rollout:N:POLICY` builds, or else `name`."""
+    kind, _, rest = name.partition(":")
+    if kind == "rollout":
+        return _innermost(rest.partition(":")[2])
+    return _innermost(rest) if kind == "best_response" else name
+
+
 def implied_game(names: list[str], trust: bool) -> dict[str, Any] | None:
     """The config of the game that policies of these names are for, if they tell."""
+    names = [*map(_innermost, names)]
     for folder, _ in filter(None, map(find_run, names)):
         return dict(load_trusted(folder, trust).config["game"])
     for name in names:
@@ -100,7 +116,9 @@ def load_policy(
         require_fit(policy := own[name], game)
         return cast(Policy, policy)
     if make := _named(name):
-        make = partial(_rollout, trust=trust) if make is _rollout else make
+        for loads_another in (_rollout, _best_response):
+            if make is loads_another:
+                make = partial(loads_another, trust=trust)
         return make(game, name.partition(":")[2])
     if found := find_run(name):
         return Run(found[0], device, trust=trust).policy_for(game, found[1])

@@ -15,6 +15,7 @@ from vecgame.small_games.tree import Tree, grow
 from vecgame.solver import NASH_CONV, Solver
 
 _TREMBLE = 1e-9  # of random play, so that every situation has a chance and so a best action
+_TIE = 1e-5  # values that are closer than this differ only by that trembling
 
 
 class TreeSolver(Solver):
@@ -39,16 +40,18 @@ class TreeSolver(Solver):
         play = self._play(policy)
         values, (_, best) = self._values(play), self._best_values(play)
         gains = (best - values).clamp(min=0).tolist()
-        return {"value": values.tolist(), "best_response_gain": gains, "nash_conv": sum(gains)}
+        figures = {"value": values.tolist(), "best_response_gain": gains, "nash_conv": sum(gains)}
+        return figures | ({"lower_bound": True} if self.tree.forgets else {})
 
     def lineup_values(self, lineup: Sequence[Policy]) -> list[float]:
         plays = torch.stack([self._play(policy) for policy in lineup])
         return self._values(plays[self.tree.seat, torch.arange(plays.shape[1])]).tolist()
 
     def best_response(self, policy: Policy) -> Policy:
-        if self.tree.forgets:
+        if self.tree.is_ambiguous:
+            fault = "forgets" if self.tree.forgets else "does not tell the seats apart"
             warnings.warn(
-                f"the observation of {self.game.name} forgets, so this response may gain less "
+                f"the observation of {self.game.name} {fault}, so this response may gain less "
                 "than the best one",
                 stacklevel=2,
             )
@@ -60,13 +63,24 @@ class TreeSolver(Solver):
     def action_values(self, view: View) -> Tensor | None:
         if self._optimal is None:
             return None
-        values = self._optimal_values[self._optimal.rows_of(view)]
-        return values.masked_fill(~view.legal.cpu(), -torch.inf)
+        return self._optimal_values[self.tree.rows_of(view)]
 
     def visits(self, policy: Policy) -> Tensor:
         """How often a game of `policy` in every seat passes through each of the tree's views."""
         play = self._play(policy)
         return self._by_view(self._own_chances(play)[self.tree.parent] * self._reach(play))
+
+    def avoids(self, policy: Policy) -> Tensor:
+        """Which of the tree's views a seat never meets, because of its own earlier actions."""
+        return self._by_view(self._own_chances(self._play(policy))[self.tree.parent]) < _TREMBLE
+
+    def losses(self, policy: Policy) -> Tensor:
+        """What a best response gains at each of the tree's views. The sum is NashConv."""
+        play = self._play(policy)
+        worth = self._best_values(play)[0]
+        best = worth.masked_fill(~self.tree.legal, -torch.inf).amax(1)
+        loss = (best - (worth * play).sum(1)).clamp(min=0)
+        return self._by_view(self._own_chances(play)[self.tree.parent] * loss)
 
     def _play(self, policy: Policy) -> Tensor:
         p = answers(policy, self.tree.views).double()
@@ -129,7 +143,7 @@ class TreeSolver(Solver):
     def _optimal(self) -> "TreePolicy | None":
         """Perfect play, where that is one thing: alone, or with two seats and one pot."""
         tree = self.tree
-        if tree.forgets:
+        if tree.is_ambiguous:
             return None
         if self.game.seats == 1:
             return self._greedy(self._by_view(self._best_values(tree.legal.double())[0]))
@@ -139,26 +153,19 @@ class TreeSolver(Solver):
     def _optimal_values(self) -> Tensor:
         assert self._optimal
         play = self._trembling(self._optimal)
-        return self._by_view(self._best_values(play)[0] / self._reach(play)[:, None])
+        values = self._by_view(self._best_values(play)[0] / self._reach(play)[:, None])
+        values = values.masked_fill(~self.tree.views.legal, -torch.inf)
+        best = values.amax(1, keepdim=True)
+        return values.where(values < best - _TIE, best)
 
 
 class TreePolicy(Policy):
     """Plays by its probabilities for each of a tree's views."""
 
     def __init__(self, tree: Tree, probabilities: Tensor) -> None:
-        self.made_for, self._probabilities = tree.views.game, probabilities
-        self._rows = {key: row for row, key in enumerate(_keys(tree.views))}
-
-    def rows_of(self, view: View) -> Tensor:
-        """Where each observation stands among the tree's; -1 if it occurs in no game."""
-        return torch.tensor([self._rows.get(key, -1) for key in _keys(view)], dtype=torch.int64)
+        self.made_for, self._tree, self._probabilities = tree.views.game, tree, probabilities
 
     def __call__(self, view: View) -> Tensor:
-        rows, legal = self.rows_of(view), view.legal.cpu().double()
+        rows, legal = self._tree.rows_of(view), view.legal.cpu().double()
         evenly = legal / legal.sum(1, keepdim=True)
         return self._probabilities[rows].where(rows[:, None] >= 0, evenly)
-
-
-def _keys(view: View) -> list[bytes]:
-    rows = torch.cat([view.observation.short(), view.legal], 1).cpu().numpy()
-    return [row.tobytes() for row in rows]

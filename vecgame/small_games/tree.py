@@ -8,6 +8,8 @@ the seat's last sequence (von Stengel, 1996).
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -19,7 +21,7 @@ from vecgame.engines import TensorEngine, View
 from vecgame.engines.devices import CPU
 
 MOST_DEALS, MOST_NODES = 100_000, 2_000_000
-_SHOES_AT_ONCE, _TRIED_DEALS = 1 << 18, 100
+_SHOES_AT_ONCE, _TRIED_DEALS, _TRIED_DECISIONS = 1 << 18, 100, 4_000_000
 
 
 class TooLargeError(VecgameError):
@@ -45,28 +47,57 @@ class Tree:
         return self.views.legal[self.view]
 
     @property
-    def forgets(self) -> bool:
+    def is_ambiguous(self) -> bool:
         """Whether one observation stands for several situations, so a policy must mix them up."""
         return len(self.view) > len(self.views.legal)
+
+    @cached_property
+    def forgets(self) -> bool:
+        """Whether that is so even for the situations of one seat."""
+        return len(self.view) > len(_distinct(torch.stack([self.view, self.seat], 1))[0])
+
+    def rows_of(self, view: View) -> Tensor:
+        """Where each observation stands in `views`; -1 if it occurs in no game."""
+        return torch.tensor([self._rows.get(key, -1) for key in _keys(view)], dtype=torch.int64)
+
+    @cached_property
+    def _rows(self) -> dict[bytes, int]:
+        return {key: row for row, key in enumerate(_keys(self.views))}
+
+
+def _keys(view: View) -> list[bytes]:
+    rows = torch.cat([view.observation.short(), view.legal], 1).cpu().numpy()
+    return [row.tobytes() for row in rows]
 
 
 def grow(game: Game) -> Tree:
     """The tree of a game that lists its `chance_outcomes`."""
-    outcomes = tuple(game.chance_outcomes or ())
-    if not all(isinstance(count, int) and count > 0 for count in outcomes):
-        raise VecgameError(f"chance_outcomes must be whole numbers above 0, not {outcomes}")
+    outcomes = _listed_outcomes(game)
     if (deals := math.prod(outcomes)) > MOST_DEALS:
-        raise TooLargeError(f"it has {deals:,} deals, and the solver takes {MOST_DEALS:,}")
+        raise TooLargeError(f"it has more deals than the {MOST_DEALS:,} that the solver takes")
     walked = _walk(game, _shoe_of_each_deal(outcomes, 0))
     # If the list is right, other shoes with the same outcomes give the very same games.
-    trials = range(1, 2 + _TRIED_DEALS // deals)
+    trials = range(1, 2 + min(_TRIED_DEALS // deals, _TRIED_DECISIONS // len(walked[0])))
     others = (_walk(game, _shoe_of_each_deal(outcomes, seed)) for seed in trials)
     if not all(all(map(torch.equal, walked, other)) for other in others):
         raise VecgameError(
-            f"the chance_outcomes {outcomes} of {game.name} do not decide its games. List the `n` "
-            "of every `below` in order; where that varies, a number that each n divides"
+            f"the chance_outcomes {outcomes} of {game.name} do not decide its games: a draw is "
+            "missing, or has another size. List the `n` of every `below` in order, for the game "
+            "that draws most; where an n varies, list a number that each of its values divides"
         )
-    return _merged(game, *walked)
+    return _merged(game, deals, *walked)
+
+
+def _listed_outcomes(game: Game) -> tuple[int, ...]:
+    listed: object = game.chance_outcomes
+    if isinstance(listed, tuple | list | range) and all(
+        isinstance(count, Integral) and int(count) > 0 for count in listed
+    ):
+        return tuple(map(int, listed))
+    raise VecgameError(
+        f"chance_outcomes must be a tuple of whole numbers above 0, such as (13, 13), "
+        f"not {listed!r}"
+    )
 
 
 def _shoe_of_each_deal(outcomes: tuple[int, ...], seed: int) -> Tensor:
@@ -111,7 +142,9 @@ def _walk(game: Game, shoes: Tensor) -> tuple[Tensor, ...]:
     return tuple(map(torch.cat, (seen, before, endings, payoffs)))
 
 
-def _merged(game: Game, seen: Tensor, before: Tensor, endings: Tensor, payoffs: Tensor) -> Tree:
+def _merged(
+    game: Game, deals: int, seen: Tensor, before: Tensor, endings: Tensor, payoffs: Tensor
+) -> Tree:
     """Join the decisions that a seat cannot tell apart into situations, and so the endings too."""
     actions, (rows, view) = len(game.actions), _distinct(seen[:, 1:])
     sequence = torch.full((1 + len(seen) * actions,), -1)  # of each move
@@ -129,7 +162,6 @@ def _merged(game: Game, seen: Tensor, before: Tensor, endings: Tensor, payoffs: 
         count += len(situations)
 
     last, ending = _distinct(sequence[endings])
-    deals = math.prod(game.chance_outcomes or ())
     rewards = torch.zeros(last.shape, dtype=torch.float64)
     rewards.index_add_(0, ending, payoffs.double() / (game.scale * deals))
     views = View(rows[:, :-actions].short(), rows[:, -actions:].bool(), game=game)

@@ -1,13 +1,15 @@
 """The tasks that measure one policy: match, exact and strategy."""
 
 from dataclasses import asdict
+from statistics import fmean
+from typing import Any
 
 from vecgame.arena import Arena
 from vecgame.checks import VecgameError
 from vecgame.cli.progress import progress_bar
 from vecgame.cli.tasks.evaluation import Evaluation, Report
 from vecgame.display import short
-from vecgame.grading import grade, solver_for
+from vecgame.grading import grade, solver_for, values_against
 
 
 def match(job: Evaluation) -> Report:
@@ -23,18 +25,38 @@ def match(job: Evaluation) -> Report:
 
 
 def exact(job: Evaluation) -> Report:
-    """Solve for the policy in every seat."""
+    """Solve for the policy in every seat, or in each seat in turn against its opponents."""
+    if job.opponent_names:
+        return _exact_match(job)
     solver = solver_for(job.game)
     figures = grade(job.game, job.policy)
     fields, heading = job.heading()
-    lines = [heading]
-    for name, value in figures.items():
-        numbers = value if isinstance(value, list) else [value]
-        if all(isinstance(number, int | float) for number in numbers):
-            lines.append(f"{name:20}" + "".join(f"{number:11.6f}" for number in numbers))
+    lines = [heading, *_lines(figures)]
     lines += [f"{label:20}{text:>11}" for label, text in solver.remarks(figures).items()]
     fields["objective"] = figures[solver.metric.name]
     return fields | figures, "\n".join([*lines, f"assumes {solver.assumes}"])
+
+
+def _exact_match(job: Evaluation) -> Report:
+    """What `match` estimates."""
+    values = values_against(job.game, job.policy, [*map(job.load, job.opponent_names)])
+    figures = {"value": values, "mean": fmean(values)}
+    (fields, heading), assumes = job.heading(), solver_for(job.game).assumes
+    fields |= {"opponents": job.opponent_names, "objective": figures["mean"], "assumes": assumes}
+    heading += f", against {', '.join(job.opponent_names)}"
+    return fields | figures, "\n".join([heading, *_lines(figures), f"assumes {assumes}"])
+
+
+def _lines(figures: dict[str, Any]) -> list[str]:
+    """A line for each figure that is a number or a list of them."""
+    lines = []
+    for name, value in figures.items():
+        numbers = value if isinstance(value, list) else [value]
+        if isinstance(value, bool):
+            lines.append(f"{name:20}{str(value).lower():>11}")
+        elif all(isinstance(number, int | float) for number in numbers):
+            lines.append(f"{name:20}" + "".join(f"{number:11.6f}" for number in numbers))
+    return lines
 
 
 def strategy(job: Evaluation) -> Report:

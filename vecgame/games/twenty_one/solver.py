@@ -6,6 +6,7 @@ Arrays of one turn have the acting seat's axis first. They are float64, on the p
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from vecgame.games.cards import two_cards
 from vecgame.games.twenty_one.kernel import HIT, after_hit, encode, total
 from vecgame.games.twenty_one.picture import HANDS, LOW, TO_BEAT, Cells, draw
 from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING, TwentyOneRules
-from vecgame.policy import Policy, View, certainly, tabulate
+from vecgame.policy import Lookup, Policy, View, certainly, tabulate
 from vecgame.solver import NASH_CONV, Sketch, Solver
 
 _CARDS = [min(rank, 10) for rank in range(1, 14)]
@@ -182,6 +183,19 @@ class TwentyOneSolver(Solver):
         rewards, visits, _, loss = self.decisions(policy)
         gains = torch.stack([turn.sum() for turn in self._by_turn(visits * loss)]).tolist()
         return {"value": rewards, "best_response_gain": gains, "nash_conv": sum(gains)}
+
+    def lineup_values(self, lineup: Sequence[Policy]) -> list[float]:
+        distinct = {id(policy): policy for policy in lineup}
+        turns = {key: self._by_turn(self._p_hit(policy).cpu()) for key, policy in distinct.items()}
+        own_turns = [turns[id(policy)][seat] for seat, policy in enumerate(lineup)]
+        return self._follow(self._listed(own_turns))[0]
+
+    def best_response(self, policy: Policy) -> Policy:
+        hold, hit = self._best_values(self._p_hit(policy).cpu(), CPU)
+        hits = hit > hold + _TIE
+        response = Lookup(self.game, torch.stack([~hits, hits], 1).float())
+        response.made_for = self.game
+        return response
 
     def _follow(self, p_hit: Tensor) -> tuple[list[float], Tensor]:
         """Each seat's mean reward, and the chance that a game passes through each observation."""

@@ -61,6 +61,13 @@ class BlackjackSolver(Solver):
         value = self._tree.value(self._play(policy))
         return {"value": [value], "regret": self._basic_value - value}
 
+    def lineup_values(self, lineup: Sequence[Policy]) -> list[float]:
+        return [self._tree.value(self._play(lineup[0]))]
+
+    def best_response(self, policy: Policy) -> Policy:
+        """With one seat there is nobody to respond to, so this is always `optimal`."""
+        return self._optimal
+
     def remarks(self, grade: dict[str, Any]) -> dict[str, str]:
         return {"house edge": f"{-grade['value'][0]:.4%}"}
 
