@@ -6,7 +6,18 @@ from dataclasses import replace
 import pytest
 import torch
 
-from vecgame import Blackjack, Env, Holdem, Policy, TwentyOne, VecgameError, load_policy, match
+from vecgame import (
+    Blackjack,
+    Env,
+    Holdem,
+    Kuhn,
+    Leduc,
+    Policy,
+    TwentyOne,
+    VecgameError,
+    load_policy,
+    match,
+)
 from vecgame.engines.threads import threads
 from vecgame.models import Random, Threshold
 
@@ -44,10 +55,12 @@ GOLDEN = {
     "blackjack-v1": (6003, -5765, 1744),
     "twenty_one-v1": (2000, 39800, 718),
     "holdem-v1": (1000, 7535, 190),
+    "kuhn-v1": (3000, 463, 1693),
+    "leduc-v1": (3000, -134, 1474),
 }
 
 
-@pytest.mark.parametrize("game", [SHOE, THREE, Holdem()], ids=lambda game: game.id)
+@pytest.mark.parametrize("game", [SHOE, THREE, Holdem(), Kuhn(), Leduc()], ids=lambda game: game.id)
 def test_golden_games(game):
     result = match(game, Random(), games=6000, backend="torch").seats[0]
     totals = result.mean * result.games * game.scale, result.win_rate * result.games

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from examples.higher_lower import GUESS, HIDDEN, SHOWN, HigherLower
-from vecgame import Blackjack, Env, Game, Holdem, TwentyOne, VecgameError
+from vecgame import Blackjack, Env, Game, Holdem, Kuhn, Leduc, TwentyOne, VecgameError
 from vecgame.chance import branch
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT
 from vecgame.engines import TensorEngine
@@ -45,6 +45,8 @@ GAMES = {
     "twenty_one-6-rank": TwentyOne(players=6, payoff="rank"),
     "holdem": Holdem(),
     "holdem-heads-up": Holdem(players=2),
+    "kuhn": Kuhn(),
+    "leduc": Leduc(),
     "outside": HigherLower(),
 }
 

@@ -3,12 +3,14 @@
 import pytest
 from pettingzoo.test import api_test, seed_test
 
-from vecgame import Blackjack, Env, Holdem, TwentyOne, VecgameError
+from vecgame import Blackjack, Env, Holdem, Kuhn, Leduc, TwentyOne, VecgameError
 from vecgame.adapters import PettingZooEnv
 from vecgame.core import SEAT
 from vecgame.models import Random
 
-many_seats = pytest.mark.parametrize("game", [TwentyOne(), Holdem(players=3)], ids=lambda g: g.name)
+many_seats = pytest.mark.parametrize(
+    "game", [TwentyOne(), Holdem(players=3), Kuhn(), Leduc()], ids=lambda g: g.name
+)
 
 
 @many_seats

@@ -17,11 +17,13 @@ from torchrl.envs import (
 from torchrl.modules import QValueActor
 from torchrl.objectives.value import GAE
 
-from vecgame import Blackjack, Env, Holdem, TwentyOne, VecgameError
+from vecgame import Blackjack, Env, Holdem, Kuhn, Leduc, TwentyOne, VecgameError
 from vecgame.adapters import TorchRLEnv
 
 SHOE = Blackjack(decks=1, cut_card=30, late_surrender=True)
-any_seats = pytest.mark.parametrize("game", [SHOE, TwentyOne(), Holdem()], ids=lambda g: g.name)
+any_seats = pytest.mark.parametrize(
+    "game", [SHOE, TwentyOne(), Holdem(), Kuhn(), Leduc()], ids=lambda g: g.name
+)
 
 
 @any_seats

@@ -2,17 +2,41 @@
 
 from dataclasses import dataclass
 
+from torch import Tensor
+
+from vecgame.checks import VecgameError
 from vecgame.games.small_poker.kernel import Constants
-from vecgame.games.small_poker.rules import SmallPoker
+from vecgame.games.small_poker.narrator import SmallPokerNarrator
+from vecgame.games.small_poker.notation import Decision, decisions
+from vecgame.games.small_poker.rules import SmallPokerRules
+from vecgame.games.small_poker.solver import SmallPokerSolver
 
 
 @dataclass(frozen=True)
-class _Joined(SmallPoker):
-    pass
+class SmallPoker(SmallPokerRules):
+    """All that the two games share."""
+
+    def situation(self, card: str, board: str = "", history: str = "") -> tuple[Tensor, Tensor]:
+        known = decisions(self)
+        wanted = Decision(str(card).upper(), str(board or "").upper(), str(history or "").lower())
+        if wanted not in known:
+            raise VecgameError(
+                f"{self.name} has no decision with card={card!r}, board={board!r} and "
+                f"history={history!r}. A card is J, Q or K, and the board is '' until it is dealt. "
+                f"The history is the betting so far, from '' to {known[-1].history!r}"
+            )
+        (observation, legal), row = self.observations(), known.index(wanted)
+        return observation[row, None], legal[row, None]
+
+    def make_solver(self) -> SmallPokerSolver:
+        return SmallPokerSolver(self)
+
+    def make_narrator(self) -> SmallPokerNarrator:
+        return SmallPokerNarrator(self)
 
 
 @dataclass(frozen=True)
-class Kuhn(_Joined):
+class Kuhn(SmallPoker):
     """A jack, a queen and a king, and one round with at most one bet (Kuhn, 1950)."""
 
     name = "kuhn"
@@ -23,7 +47,7 @@ class Kuhn(_Joined):
 
 
 @dataclass(frozen=True)
-class Leduc(_Joined):
+class Leduc(SmallPoker):
     """Two of each card, two rounds, and a card on the board between them (Southey et al., 2005)."""
 
     name = "leduc"

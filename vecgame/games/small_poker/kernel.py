@@ -6,7 +6,7 @@ followed. Any other call ends the round.
 
 from typing import NamedTuple
 
-from vecgame.chance import small_below
+from vecgame.chance import Integers, small_below
 from vecgame.core import COUNTER, LEGAL, OWN, SEAT, Row, jitable
 from vecgame.games.packing import legal_if
 
@@ -41,6 +41,11 @@ class Constants(NamedTuple):
 def rank(card: int) -> int:
     """0 for a jack, 1 for a queen and 2 for a king. A deck holds each at most twice."""
     return card - RANKS * (card >= RANKS)
+
+
+@jitable
+def raise_size(r: Constants, round_number: Integers) -> Integers:
+    return r.first_raise * (1 + round_number)
 
 
 @jitable
@@ -91,7 +96,7 @@ def step(r: Constants, s: Row, action: int) -> None:
         s[FOLDED], s[LEGAL] = 1, 0
         return
     if s[RAISES]:  # both a call and a raise first match the last raise
-        s[STAKE] += r.first_raise * (1 + s[ROUND])
+        s[STAKE] += raise_size(r, s[ROUND])
     if action == RAISE:
         s[RAISES] += 1
         s[SEAT] = 1 - s[SEAT]

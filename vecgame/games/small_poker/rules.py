@@ -18,7 +18,7 @@ _FIELDS = "seat", "card", "checked", "raises", "board", "first_checked", "first_
 
 
 @dataclass(frozen=True)
-class SmallPoker(Game):
+class SmallPokerRules(Game):
     """Two seats ante 1 and get a card each. A subclass sets the `constants`."""
 
     version = 1
@@ -73,7 +73,7 @@ class SmallPoker(Game):
         checks = (action == CALL) & (s[k.RAISES] == 0) & (s[k.CHECKED] == 0)
         ends_round = (action == CALL) & ~checks
         next_round = ends_round & (s[k.ROUND] + 1 < r.rounds)
-        s[k.STAKE] += r.first_raise * (1 + s[k.ROUND]) * (s[k.RAISES] > 0) * ~folds
+        s[k.STAKE] += k.raise_size(r, s[k.ROUND]) * (s[k.RAISES] > 0) * ~folds
         s[k.FOLDED] = folds
         s[k.FIRST_CHECKED] += s[k.CHECKED] * next_round
         s[k.FIRST_RAISES] += s[k.RAISES] * next_round

@@ -1,0 +1,110 @@
+"""A policy's mix of fold, call and raise at every decision, above that of an equilibrium.
+
+Matplotlib is imported where it is used, so that `import vecgame` stays quick.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from vecgame.games.sheet import INK, LOSS, Sheet
+from vecgame.games.small_poker.notation import CARDS, Decision
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Lengths are in inches, from the top left corner.
+_THICK, _THIN, _SLIT, _ROW, _GAP = 0.18, 0.07, 0.02, 0.34, 0.1
+_LEFT, _TOP, _MARGIN, _NUMBER = 1.5, 1.2, 0.25, 0.32
+_GAMES = 1000  # losses are shown for this many games
+
+# For each action: its name, its colour, and its pale colour for a decision that never comes up.
+_LEGEND = (
+    ("fold", "#c9a0e0", "#f4edf9"),
+    ("call or check", "#f7dc6f", "#fdf8e3"),
+    ("raise or bet", "#6fb3e8", "#e4f0fa"),
+)
+_PALE_INK = "#a5a5a5"
+_NOTE = (
+    "A row is the betting so far: c is a call or check, r a raise or bet, and / ends the first "
+    "round.\nThe thick bar is the policy, in percent, and the thin bar below it is an equilibrium. "
+    "Equilibria are not unique, so a difference\nneed not be a mistake. A bar is pale where the "
+    "player's own earlier actions never lead. A red number is the chips that a best\nresponse to "
+    f"the policy gains by choosing otherwise there, in {_GAMES:,} games. These gains add up to "
+    "NashConv."
+)
+
+
+class Mix(NamedTuple):
+    """How one player acts at a decision."""
+
+    chances: list[float]  # by action
+    is_met: bool  # false if the player's own earlier actions never lead here
+
+
+class Cell(NamedTuple):
+    """One decision in the picture."""
+
+    decision: Decision
+    policy: Mix
+    equilibrium: Mix
+    loss: float  # in chips a game
+
+
+def draw(title: str, cells: list[Cell]) -> "Figure":
+    """A row for each history, and a column for each card with each board."""
+    from matplotlib.figure import Figure
+
+    thick, thin = Sheet(_THICK, 8), Sheet(_THIN, 8)
+    has_board = any(cell.decision.board for cell in cells)
+    column = 1.15 if has_board else 2.3
+    block, bar = len(CARDS) * column + _GAP, column - _NUMBER
+    tops = _tops([cell.decision.history for cell in cells])
+    for history, y in tops.items():
+        thick.label(_LEFT - 1, y, f"seat {len(history.rpartition('/')[2]) % 2}")
+        thick.label(_LEFT - 0.4, y, history or "start", bold=True)
+    for (card, board, history), policy, equilibrium, loss in cells:
+        x, y = _LEFT + CARDS.index(board) * block + CARDS.index(card) * column, tops[history]
+        if history in ("", "rc/"):  # the first row of each round
+            heading = f"{card}, board {board}" if board else f"holding {card}"
+            thin.label(x + bar / 2, y - 2 * _THIN, heading, bold=True)
+        _bar(thick, x, y, bar, policy, has_numbers=True)
+        _bar(thin, x, y + _THICK + _SLIT, bar, equilibrium, has_numbers=False)
+        if loss * _GAMES >= 0.5:
+            thick.label(x + bar + _NUMBER / 2, y, f"{loss * _GAMES:.0f}", LOSS, bold=True)
+
+    bottom = max(tops.values()) + _ROW
+    for place, (name, fill, _) in enumerate(_LEGEND):
+        thick.box(_LEFT + 1.25 * place, bottom + _GAP, 1.15, fill)
+        thick.label(_LEFT + 1.25 * place + 0.575, bottom + _GAP, name)
+    width, height = _LEFT + block * (len(CARDS) if has_board else 1), bottom + 1.2
+    figure = Figure((width, height), facecolor="white")
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+    axes.set_axis_off()
+    thick.put_on(axes)
+    thin.put_on(axes)
+    for y, text, size in (
+        (0.25, title if len(title) <= 76 else f"{title[:37]}\u2026{title[-38:]}", 13),
+        (0.6, f"NashConv {sum(cell.loss for cell in cells):.4f} chips a game", 10),
+        (bottom + 0.45, _NOTE, 8.5),
+    ):
+        axes.text(_MARGIN, y, text, size=size, color=INK, va="top", parse_math=False, usetex=False)
+    return figure
+
+
+def _tops(histories: list[str]) -> dict[str, float]:
+    """Where each history's row begins. A gap sets apart those that follow each first round."""
+    tops, y = {}, _TOP
+    for history in dict.fromkeys(histories):
+        if history.endswith("/"):
+            y += _ROW if history == "rc/" else _GAP
+        tops[history], y = y, y + _ROW
+    return tops
+
+
+def _bar(sheet: Sheet, x: float, y: float, width: float, mix: Mix, has_numbers: bool) -> None:
+    for chance, (_, fill, pale) in zip(mix.chances, _LEGEND, strict=True):
+        part = chance * width
+        if part > 0.002:
+            sheet.box(x, y, part, fill if mix.is_met else pale)
+        if has_numbers and part > 0.16:
+            sheet.label(x + part / 2, y, f"{100 * chance:.0f}", INK if mix.is_met else _PALE_INK)
+        x += part

@@ -1,0 +1,45 @@
+"""Adds a picture and a strategy file to the solver that every small game has."""
+
+import csv
+from functools import cached_property, partial
+from pathlib import Path
+
+from vecgame.engines.devices import CPU
+from vecgame.engines.listing import listing
+from vecgame.games.small_poker.notation import decisions
+from vecgame.games.small_poker.picture import Cell, Mix, draw
+from vecgame.games.small_poker.rules import SmallPokerRules
+from vecgame.policy import Policy, answers
+from vecgame.small_games.solver import TreeSolver
+from vecgame.solver import Sketch
+
+
+class SmallPokerSolver(TreeSolver):
+    """Its lists have an entry for each row of `game.observations()`."""
+
+    def __init__(self, game: SmallPokerRules) -> None:
+        super().__init__(game)
+        self._decisions, self._views = decisions(game), listing(game, CPU).views
+        self._rows = self.tree.rows_of(self._views)
+
+    def sketch(self, policy: Policy, title: str) -> Sketch:
+        losses = self.losses(policy)[self._rows].tolist()
+        cells = map(Cell, self._decisions, self._mixes(policy), self._equilibrium, losses)
+        return partial(draw, title, list(cells))
+
+    def export(self, policy: Policy, folder: Path) -> Path:
+        path, mixes = folder / "strategy.csv", self._mixes(policy)
+        with path.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["card", "board", "history", *self.game.actions])
+            for decision, mix in zip(self._decisions, mixes, strict=True):
+                writer.writerow([*decision, *(f"{chance:.12g}" for chance in mix.chances)])
+        return path
+
+    def _mixes(self, policy: Policy) -> list[Mix]:
+        p, is_met = answers(policy, self._views).double(), ~self.avoids(policy)[self._rows]
+        return list(map(Mix, (p / p.sum(1, keepdim=True)).tolist(), is_met.tolist()))
+
+    @cached_property
+    def _equilibrium(self) -> list[Mix]:
+        return self._mixes(self.policies()["optimal"])
