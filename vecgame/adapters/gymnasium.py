@@ -1,4 +1,4 @@
-"""One-seat games as Gymnasium environments, single and vector.
+"""One seat of a game as a Gymnasium environment, single or vector.
 
 Gymnasium's agents may take any action of the space, so an illegal one is played as the first legal
 one, which in blackjack is to stand. `info["illegal_action"]` tells.
@@ -6,7 +6,7 @@ one, which in blackjack is to stand. `info["illegal_action"]` tells.
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -18,16 +18,18 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from vecgame.adapters.agents import Agent
+from vecgame.adapters.one_seat import OneSeatTables
 from vecgame.adapters.options import known_options
 from vecgame.adapters.tables import SeededTables
-from vecgame.checks import Count, Seed, VecgameError, checked
-from vecgame.core import Game, State
+from vecgame.checks import Count, Range, Seed, VecgameError, checked
+from vecgame.core import Game, State, require_game
 from vecgame.games.blackjack import Blackjack
 from vecgame.policy import Policy
 
 Array: TypeAlias = NDArray[Any]
 Info: TypeAlias = dict[str, Any]
 Seeds: TypeAlias = int | Sequence[int | None] | None
+Opponents: TypeAlias = Policy | Sequence[Policy] | None
 
 BLACKJACK_V1 = Blackjack(decks=0, double_on="none", max_split_hands=1, naturals="gymnasium")
 _V1_SIZES = 32, 11, 2
@@ -41,8 +43,6 @@ class _Spaces:
     """A game's observations and actions as Gymnasium's agents know them."""
 
     def __init__(self, game: Game, flat: bool) -> None:
-        if game.seats != 1:
-            raise VecgameError(f"{game.name} has {game.seats} seats: use PettingZooEnv")
         self.like_v1 = (
             isinstance(game, Blackjack)
             and (game.naturals, game.dealer_shows) == ("gymnasium", "upcard")
@@ -106,15 +106,37 @@ def _dealer_of(game: Game, options: Mapping[str, Any]) -> Callable[[Tensor], Non
     return deal
 
 
+def _open_tables(game: Game, count: int, opponents: Opponents, seat: int | None) -> SeededTables:
+    require_game(game)
+    if seat is not None:
+        seat = checked("seat", seat, Annotated[int, Range(0, game.seats - 1)])
+    if opponents is not None:
+        return OneSeatTables(game, count, opponents, seat)
+    if game.seats > 1:
+        raise VecgameError(
+            f"{game.name} has {game.seats} seats. Fill the others, as in "
+            "opponents=vecgame.load_policy('random', game), or use PettingZooEnv to play them all"
+        )
+    return SeededTables(game, count)
+
+
 class _Tables:
     """What the single and the vector environment share."""
 
     np_random: np.random.Generator
 
-    def __init__(self, game: Game, tables: int, render_mode: None, flat: bool) -> None:
+    def __init__(
+        self,
+        game: Game,
+        tables: int,
+        render_mode: None,
+        flat: bool,
+        opponents: Opponents,
+        seat: int | None,
+    ) -> None:
         if render_mode is not None:
             raise NoRendering(f"there is no render_mode {render_mode!r}")
-        self._env = SeededTables(game, tables)
+        self._env = _open_tables(game, tables, opponents, seat)
         self._spaces = _Spaces(game, checked("flat", flat, bool))
         self._last: State | None = None
         self.game = game
@@ -153,12 +175,21 @@ class GymnasiumEnv(_Tables, gymnasium.Env[Any, Any]):
     """One table, one game an episode. By default it has the rules and spaces of `Blackjack-v1`.
 
     With `flat`, that game's observation is an array and not a tuple, as Stable-Baselines3 needs.
+
+    A game of several seats needs `opponents`: a policy, or one for each other seat, starting on the
+    agent's left. The agent keeps `seat`, or without one moves a seat on with each episode.
     """
 
     def __init__(
-        self, game: Game = BLACKJACK_V1, *, render_mode: None = None, flat: bool = False
+        self,
+        game: Game = BLACKJACK_V1,
+        *,
+        opponents: Opponents = None,
+        seat: int | None = None,
+        render_mode: None = None,
+        flat: bool = False,
     ) -> None:
-        super().__init__(game, 1, render_mode, flat)
+        super().__init__(game, 1, render_mode, flat, opponents, seat)
         self.observation_space, self.action_space = self._spaces.observation, self._spaces.action
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -183,17 +214,25 @@ class GymnasiumEnv(_Tables, gymnasium.Env[Any, Any]):
     def _seen(self, state: State) -> tuple[Any, Info]:
         row = self._spaces.rows(state.observation, state.legal)[0]
         observation = tuple(row.tolist()) if self._spaces.tuples else row
-        return observation, {"action_mask": self._spaces.mask(state.legal)[0]}
+        info: Info = {"action_mask": self._spaces.mask(state.legal)[0]}
+        if self.game.seats > 1:
+            info["seat"] = int(state.seat)
+        return observation, info
 
 
 class GymnasiumVectorEnv(_Tables, VectorEnv[Any, Any, Array]):
-    """`num_envs` tables in one batch, under any of Gymnasium's three autoreset modes."""
+    """`num_envs` tables in one batch, under any of Gymnasium's three autoreset modes.
+
+    `opponents` and `seat` are as in `GymnasiumEnv`.
+    """
 
     def __init__(
         self,
         game: Game = BLACKJACK_V1,
         num_envs: int = 1024,
         *,
+        opponents: Opponents = None,
+        seat: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: None = None,
         max_episode_steps: int | None = None,
@@ -202,7 +241,7 @@ class GymnasiumVectorEnv(_Tables, VectorEnv[Any, Any, Array]):
         modes = [mode.value for mode in AutoresetMode]
         if autoreset_mode not in [*AutoresetMode, *modes]:
             raise VecgameError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}")
-        super().__init__(game, num_envs, render_mode, flat)
+        super().__init__(game, num_envs, render_mode, flat, opponents, seat)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
         self.num_envs = self._env.count
@@ -278,5 +317,7 @@ class GymnasiumVectorEnv(_Tables, VectorEnv[Any, Any, Array]):
 
     def _seen(self, state: State, **info: Array) -> tuple[Any, Info]:
         info["action_mask"] = self._spaces.mask(state.legal)
+        if self.game.seats > 1:
+            info["seat"] = state.seat.numpy().copy()
         present = {f"_{key}": np.ones(self.num_envs, bool) for key in info}
         return self._spaces.batch(state.observation, state.legal), info | present

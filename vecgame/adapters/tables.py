@@ -7,7 +7,7 @@ from torch import Tensor
 
 from vecgame.chance import STRIDE, Stream, origin
 from vecgame.core import CUT, LEGAL, Game, State, legal_mask
-from vecgame.engines import open_engine
+from vecgame.engines import Engine, open_engine
 from vecgame.engines.processes import CopiedBetweenProcesses
 
 
@@ -26,6 +26,15 @@ class SeededTables(CopiedBetweenProcesses):
             self._words = engine.empty(self.count)
             self._shoes = self._words.new_zeros(self.count)
         self._alone: Tensor | None = None  # bool [table]: it has a seed to itself, if any table has
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine
+
+    @property
+    def words(self) -> Tensor:
+        """`[word, table]`, which every deal and step edits in place."""
+        return self._words
 
     def everywhere(self) -> Tensor:
         """The `where` that marks every table."""
