@@ -32,6 +32,10 @@ SIGNATURES = {
     "vecgame.solver:Solver.policies": "self",
     "vecgame.solver:Solver.remarks": "self, grade",
     "vecgame.solver:Solver.action_values": "self, view",
+    "vecgame.solver:Solver.lineup_values": "self, lineup",
+    "vecgame.solver:Solver.best_response": "self, policy",
+    "vecgame.adapters:GymnasiumEnv.__init__": "self, game=..., *, opponents=None, seat=None",
+    "vecgame.adapters:GymnasiumVectorEnv.__init__": "self, game=..., *, opponents=None, seat=None",
     "vecgame.solver:Solver.sketch": "self, policy, title",
     "vecgame.solver:Solver.export": "self, policy, folder",
     "vecgame.narrator:Narrator": "game",
@@ -42,6 +46,7 @@ SIGNATURES = {
 }
 ATTRIBUTES = {
     "vecgame:Game": "fields baselines default_policy",
+    "vecgame:Kuhn": "chance_outcomes",
     "vecgame:Policy": "view_needs made_for suits_gpu",
     "vecgame:View": "game",
     "vecgame:Run": "network",
