@@ -12,6 +12,7 @@ model:
   hidden: [128, 128]
 learner:
   lr: 1e-3
+  batch: 8192
   magnet: 0.03
   magnet_rate: 0.01
   barrier: 0.002

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vecgame.checks import Count, VecgameError
 from vecgame.core import title_of
-from vecgame.engines.listing import listing, rows_in_listing
+from vecgame.engines.listing import listing
 from vecgame.models.learners.base import Learner, Setup
 from vecgame.models.learners.collector import Collector
 from vecgame.models.policies.baselines import Random
@@ -24,7 +24,7 @@ class CFR(Learner):
     suits_gpu = False  # its steps are many and small
 
     def __init__(self, setup: Setup, batch: Count = 8192) -> None:
-        super().__init__(setup, 30_000_000)
+        super().__init__(setup, 15_000_000)
         if not setup.game.table_size:
             raise VecgameError(
                 f"learner=cfr cannot list the observations of {title_of(setup.game)}"
@@ -40,17 +40,17 @@ class CFR(Learner):
 
         # One seat plays at random, so it meets each decision as often as the others lead there.
         tried = Collector(setup, Random(), self.trials, [current]).play(self.games, current)
-        rows, values = rows_in_listing(setup.game, tried.view), tried.playouts
-        assert values is not None
-        expected = (current.probabilities[rows] * values).sum(1, keepdim=True)
-        self.regrets.index_add_(0, rows, (values - expected) * tried.legal).clamp_(min=0)
+        assert tried.playouts is not None
+        values = tried.sums_by_observation(tried.playouts)
+        expected = (current.probabilities * values).sum(1, keepdim=True)
+        self.regrets.add_((values - expected) * self.legal).clamp_(min=0)
         self.games += self.trials
 
         # The others play at random, so a seat meets each decision as often as it leads there.
         visited = Collector(setup, current, self.visits, [Random()]).play(self.games)
-        rows = rows_in_listing(setup.game, visited.view)
+        visits = visited.sums_by_observation(torch.ones_like(visited.reward))
         self.plays *= (self.updates / (self.updates + 1)) ** 2  # so that later play counts more
-        self.plays.index_add_(0, rows, current.probabilities[rows])
+        self.plays += visits[:, None] * current.probabilities
         self.games += self.visits
         return {"cfr/regret": self.regrets.amax(1).sum() / self.games}
 

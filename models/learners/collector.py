@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from vecgame.core import Game
-from vecgame.engines import Redraws, Tables, View
+from vecgame.engines import Redraws, Tables, Team, View
 from vecgame.engines.devices import CPU
 from vecgame.engines.joining import Absent
-from vecgame.engines.listing import listing
+from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.opponents import Opponents
 from vecgame.policy import Policy
@@ -53,6 +53,15 @@ class Decisions:
             later = values[following].lerp(returns[following], trace)
             returns[turn] = later.where(following >= 0, returns[turn])
         return returns
+
+    def sums_by_observation(self, amounts: Tensor) -> Tensor:
+        """Add up `amounts[row, ...]` into a row for each of `game.observations()`."""
+        rows = rows_in_listing(self._game, self.view)
+        sums = amounts.new_zeros((len(listing(self._game, CPU).places), *amounts.shape[1:]))
+        # Each of the two adds in a fixed order on its own device only.
+        if amounts.is_cpu:
+            return sums.index_add_(0, rows, amounts)
+        return sums.index_put_((rows,), amounts, accumulate=True)
 
 
 class _Turn(NamedTuple):
@@ -106,7 +115,7 @@ class Collector:
         """Play the run's games from this number on.
 
         With `playouts`, every legal action of each decision is also played out once on the same
-        cards, with that policy in every seat.
+        cards, with that policy in the place of the collector's own.
         """
         engine, games = self._setup.engine, self._setup.engine.numbers(first_game, self._batch)
         if self._lookup is not None:
@@ -115,14 +124,15 @@ class Collector:
         turns, rows, rewards = self._play_out(games)
         engine.check()
         turn = _Turn(*map(torch.cat, zip(*turns, strict=True)))
-        slots = torch.cat(rows) * engine.game.seats + turn.seat  # one for each seat of each game
+        game_of_row = torch.cat(rows)
+        slots = game_of_row * engine.game.seats + turn.seat  # one for each seat of each game
         ends = pairwise(accumulate(map(len, rows), initial=0))
         slices = [slice(start, stop) for start, stop in ends]
         following, latest = torch.empty_like(slots), slots.new_full((rewards.numel(),), -1)
         for part in reversed(slices):
             following[part] = latest[slots[part]]
             latest[slots[part]] = engine.numbers(part.start, part.stop - part.start)
-        values = None if playouts is None else self._try_actions(turn, playouts)
+        values = None if playouts is None else self._try_actions(turn, games[game_of_row], playouts)
         return Decisions(
             *turn[:5], rewards.flatten()[slots], following, values, engine.game, slices
         )
@@ -174,11 +184,15 @@ class Collector:
         after = engine.step(tables.words, action)
         return _Turn(*turn, before, tables.counters), tables.words.T, after.done, after.reward
 
-    def _try_actions(self, turn: _Turn, policy: Policy) -> Tensor:
+    def _try_actions(self, turn: _Turn, games: Tensor, policy: Policy) -> Tensor:
         engine = self._setup.engine
         tables = Tables(engine, engine.select(turn.words.T, slice(None)), turn.counters)
-        lineups = turn.seat.new_zeros((len(turn.seat), engine.game.seats))
-        return engine.action_values(tables, Policies(engine, [policy]), lineups, Redraws(0))[0]
+        team: Team = Policies(engine, [policy])
+        if self._opponents:
+            team, lineups = self._opponents.beside(team), self._opponents.lineups(games)
+        else:
+            lineups = games.new_zeros((len(games), engine.game.seats))
+        return engine.action_values(tables, team, lineups, Redraws(0))[0]
 
 
 def minibatches(rows: int, size: int, generator: torch.Generator, device: torch.device) -> Tensor:

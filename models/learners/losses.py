@@ -40,8 +40,13 @@ def log_policy(values: Tensor, legal: Tensor, stake: float) -> Tensor:
 
 
 def divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
-    """KL(p, q) `[row]`, from two results of `log_policy`. If `log_q` is 0, minus the entropy."""
+    """KL(p, q) `[row]`, from two results of `log_policy`."""
     return (log_p.exp() * (log_p - log_q)).sum(1)
+
+
+def entropy_of(log_p: Tensor) -> Tensor:
+    """The entropy `[row]` of a result of `log_policy`."""
+    return -(log_p.exp() * log_p).sum(1)
 
 
 def mean_value(values: Tensor, legal: Tensor) -> Tensor:

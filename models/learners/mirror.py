@@ -14,15 +14,15 @@ import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Count, Rate, Share, Weight
-from vecgame.engines.listing import listing, rows_in_listing
+from vecgame.engines.listing import listing
 from vecgame.models.learners.base import Setup
-from vecgame.models.learners.collector import Collector, Decisions, minibatches
-from vecgame.models.learners.losses import divergence, log_policy, mean_value
+from vecgame.models.learners.collector import Collector, minibatches
+from vecgame.models.learners.losses import divergence, entropy_of, log_policy, mean_value
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import Optimiser, follow
 from vecgame.models.networks.outputs import map_values, values_of
 from vecgame.models.policies.network import NetworkPolicy
-from vecgame.policy import Policy
+from vecgame.policy import Lookup, Policy
 
 _AVERAGED = 8  # the average spans about the last eighth of the updates
 
@@ -36,7 +36,7 @@ class Mirror(NetworkLearner):
         self,
         setup: Setup,
         lr: Rate = 0.01,
-        batch: Count = 8192,
+        batch: Count = 2048,
         minibatch: Count = 2048,
         trace: Share = 0.8,
         magnet: Weight = 2,
@@ -50,71 +50,78 @@ class Mirror(NetworkLearner):
         self.actor_optimiser = Optimiser(self.actor, lr, momentum=0)
         self.critic_optimiser = Optimiser(self.critic, lr)
         names = "average", "actor", "critic", "magnet", "actor_optimiser", "critic_optimiser"
-        super().__init__(setup, 30_000_000, **{name: getattr(self, name) for name in names})
+        super().__init__(setup, 10_000_000, **{name: getattr(self, name) for name in names})
         self.batch, self.minibatch, self.trace = batch, minibatch, trace
         self.pull, self.magnet_rate, self.barriers = magnet, magnet_rate, (barrier, final_barrier)
-        self.barrier, self.magnet_share = torch.zeros(2, device=setup.device)
+        self.barrier = torch.zeros((), device=setup.device)
         self.collector = Collector(setup, NetworkPolicy(self.actor, setup.game.stake), batch)
-        self.step = setup.graphs.wrap(self._step, [getattr(self, name) for name in names])
+        self.step_actor = setup.graphs.wrap(
+            self._step_actor, [self.actor, self.magnet, self.actor_optimiser]
+        )
+        self.step_critic = setup.graphs.wrap(
+            self._step_critic, [self.critic, self.critic_optimiser]
+        )
 
     def update(self) -> Mapping[str, Tensor]:
         first, final = self.barriers
         self.barrier.fill_(first * (final / first) ** self.progress)
-        # The magnet slows down with the actor, or it would catch up and stop pulling.
-        self.magnet_share.fill_(self.magnet_rate * (1 - self.progress))
         self.actor_optimiser.slow_down(self.progress)
         self.critic_optimiser.slow_down(self.progress)
-        played = self.collector.play(self.games)
         if self.collector.has_few_observations:
-            losses = self.step(*self._lessons_by_observation(played))
+            scalars = self._learn_from_playouts()
         else:
-            lessons, generator = self._lessons(played), self.setup.generator(self.updates)
-            for rows in minibatches(len(played), self.minibatch, generator, self.setup.device):
-                losses = self.step(*(column.index_select(0, rows) for column in lessons))
+            scalars = self._learn_from_critic()
         follow(self.average, self.actor, _AVERAGED / (self.updates + _AVERAGED))
         self.games += self.batch
         self.keep_generation(self.updates + 1, ratio=4)
-        return losses
+        return scalars
 
-    def _lessons(self, played: Decisions) -> list[Tensor]:
-        """For each decision: what it sees, its weight, its return, and each action's advantage."""
-        values = map_values(mean_value, self.critic, played.view)
-        returns = played.returns(values, self.trace)
-        surprise = (returns - values) / played.probability
-        advantages = torch.zeros_like(played.legal, dtype=torch.float32)
-        advantages.scatter_(1, played.action[:, None], surprise[:, None])
-        return [played.observation, played.legal, torch.ones_like(values), returns, advantages]
+    def _learn_from_playouts(self) -> dict[str, Tensor]:
+        """One step on all observations at once, with every action played out from a lookup."""
+        game = self.setup.game
+        views = listing(game, self.setup.device).views
+        current = Lookup(game, NetworkPolicy(self.actor, game.stake)(views.copy()))
+        played = self.collector.play(self.games, playouts=current)
+        assert played.playouts is not None
+        visits = played.sums_by_observation(torch.ones_like(played.reward))
+        values = played.sums_by_observation(played.playouts) / visits.clamp(min=1)[:, None]
+        # The root lets rare decisions count for more. A best response would seek them out.
+        entropy = self.step_actor(views.observation, views.legal, values, visits.sqrt())
+        return {"policy/entropy": entropy}
 
-    def _lessons_by_observation(self, played: Decisions) -> list[Tensor]:
-        """The same with one row for each observation, which holds the mean of its decisions."""
-        views = listing(self.setup.game, self.setup.device).views
-        rows, (count, actions) = rows_in_listing(self.setup.game, played.view), views.legal.shape
-        values = map_values(mean_value, self.critic, views)[rows]
-        returns = played.returns(values, self.trace)
-        surprise = (returns - values) / played.probability
-        visits = _sums(rows, torch.ones_like(values), count)
-        advantages = _sums(rows * actions + played.action, surprise, count * actions)
-        share = 1 / visits.clamp(min=1)
-        means = _sums(rows, returns, count) * share, advantages.view(count, -1) * share[:, None]
-        return [views.observation, views.legal, visits, *means]
+    def _learn_from_critic(self) -> dict[str, Tensor]:
+        """Steps on minibatches of decisions, in which only the action that was taken is valued."""
+        played, generator = self.collector.play(self.games), self.setup.generator(self.updates)
+        expected = map_values(mean_value, self.critic, played.view)
+        returns = played.returns(expected, self.trace)
+        surprise = (returns - expected) / played.probability
+        values = torch.zeros_like(played.legal, dtype=torch.float32)
+        values.scatter_(1, played.action[:, None], surprise[:, None])
+        for rows in minibatches(len(played), self.minibatch, generator, self.setup.device):
+            seen = played.observation[rows], played.legal[rows]
+            entropy = self.step_actor(*seen, values[rows], torch.ones_like(returns[rows]))
+            error = self.step_critic(*seen, returns[rows])
+        return {"policy/entropy": entropy, "loss/value": error}
 
-    def _step(self, *columns: Tensor) -> dict[str, Tensor]:
-        observation, legal, weights, returns, advantages = columns
+    def _step_actor(
+        self, observation: Tensor, legal: Tensor, values: Tensor, weights: Tensor
+    ) -> Tensor:
+        """Move towards the actions of higher `values[row, action]`. Returns the entropy."""
         stake, weights = self.setup.game.stake, weights / weights.sum()
         log_p = log_policy(values_of(self.actor, observation, legal), legal, stake)
         with torch.no_grad():
             log_magnet = log_policy(values_of(self.magnet, observation, legal), legal, stake)
-        gain = (log_p.exp() * advantages).sum(1) / stake
-        distance = divergence(log_p, log_magnet)
-        self.actor_optimiser.minimise(
-            weights @ (self.pull * distance - gain - self.barrier * log_p.sum(1))
-        )
-        follow(self.magnet, self.actor, self.magnet_share)
+        gain = (log_p.exp() * values).sum(1) / stake
+        losses = self.pull * divergence(log_p, log_magnet) - gain - self.barrier * log_p.sum(1)
+        self.actor_optimiser.minimise(weights @ losses)
+        follow(self.magnet, self.actor, self.magnet_rate)
+        return weights @ entropy_of(log_p.detach())
+
+    def _step_critic(self, observation: Tensor, legal: Tensor, returns: Tensor) -> Tensor:
         value = mean_value(values_of(self.critic, observation, legal), legal)
-        error = weights @ ((value - returns) / stake).square()
+        error = ((value - returns) / self.setup.game.stake).square().mean()
         self.critic_optimiser.minimise(error)
-        entropy = -weights @ divergence(log_p, torch.zeros_like(log_p))
-        return {"loss/value": error.detach(), "policy/entropy": entropy.detach()}
+        return error.detach()
 
     def memory_needed(self) -> float:
         rows = self.batch if self.collector.has_few_observations else self.minibatch
@@ -126,8 +133,3 @@ class Mirror(NetworkLearner):
     def take_weights(self, network: nn.Module) -> None:
         for mine in (self.actor, self.magnet, self.average):
             mine.load_state_dict(network.state_dict())
-
-
-def _sums(rows: Tensor, amounts: Tensor, count: int) -> Tensor:
-    """The sum of the amounts for each of `count` rows. Unlike `index_add_`, it repeats on CUDA."""
-    return amounts.new_zeros(count).index_put_((rows,), amounts, accumulate=True)

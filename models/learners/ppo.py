@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from vecgame.checks import Count, Range, Rate, Share, Weight
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.collector import Collector, minibatches
-from vecgame.models.learners.losses import divergence, log_policy, mean_value
+from vecgame.models.learners.losses import divergence, entropy_of, log_policy, mean_value
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import Optimiser, follow
 from vecgame.models.networks.outputs import map_values, values_of
@@ -73,7 +73,7 @@ class PPO(NetworkLearner):
         ratio = log_p.gather(1, action[:, None])[:, 0].exp() / old_probability
         clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
         gain = torch.minimum(ratio * advantage, clipped * advantage).mean()
-        entropy = -divergence(log_p, torch.zeros_like(log_p)).mean()
+        entropy = entropy_of(log_p).mean()
         value = mean_value(values_of(self.critic, observation, legal), legal)
         error = ((value - returns) / stake).square().mean()
         loss = error / 2 - gain - self.entropy * entropy
