@@ -5,7 +5,7 @@ SUPPORTED := import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
     'error: vecgame needs Python 3.11 to 3.13, not ' + sys.version.split()[0] + \
     '. Name another, as in: make train PYTHON=python3.13')
 
-.PHONY: train test lint benchmark figures gpu-check always
+.PHONY: train test lint benchmark figures compare gpu-check always
 
 train: .venv/base
 	$(BIN)/python train.py $(ARGS)
@@ -23,6 +23,9 @@ benchmark: .venv/bench
 
 figures: .venv/base
 	$(BIN)/python -m benchmarks.figures
+
+compare: .venv/base
+	$(BIN)/python -m benchmarks.learners $(ARGS)
 
 gpu-check: .venv/base
 	$(BIN)/python -m benchmarks.gpu_check

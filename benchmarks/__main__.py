@@ -2,11 +2,9 @@
 
 import argparse
 import json
-import platform
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import torch
 from matplotlib.figure import Figure as Plot
 
 from benchmarks import commands, peers, simulator
-from benchmarks.timing import Figure
+from benchmarks.timing import Figure, processor
 from vecgame import VecgameError
 from vecgame.display import short, write_figure
 from vecgame.engines.devices import find_device
@@ -28,12 +26,7 @@ _ROW = "{:20}{:21}{:20}{:>8}{:>11} {:10}{:>22}{:>9}{:>7}"
 def _hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    name = platform.processor() or platform.machine()
-    with suppress(OSError, IndexError):
-        name = (
-            Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t :")
-        )
-    return f"{name}, {device}, {torch.get_num_threads()} threads"
+    return f"{processor()}, {device}, {torch.get_num_threads()} threads"
 
 
 def _line(f: Figure) -> str:

@@ -1,5 +1,6 @@
 """Times work that reports how many games it finished."""
 
+import platform
 import statistics
 import time
 from collections.abc import Callable
@@ -30,6 +31,14 @@ class Figure:
     compile_seconds: float = 0
     megabytes: float | None = None  # the growth of peak memory
     call_seconds: float = 0  # of one call of the work
+
+
+def processor() -> str:
+    """The name of this machine's CPU."""
+    with suppress(OSError, IndexError):
+        after_label = Path("/proc/cpuinfo").read_text().split("model name")[1]
+        return after_label.splitlines()[0].strip("\t :")
+    return platform.processor() or platform.machine()
 
 
 def summed_up(samples: list[float]) -> tuple[float, float, float]:

@@ -81,6 +81,23 @@ SIGNATURES = {
     "vecgame.models:TinyBackprop": "setup, lr=4.0, batch=256",
     "vecgame.models:Evolution": "setup, optimizer='mutation', population=300, hands=5000, "
     "earlier=0.5",
+    "vecgame.models:PPO": "setup, lr=..., batch=..., minibatch=..., epochs=..., clip=..., "
+    "trace=..., entropy=..., magnet=..., magnet_rate=...",
+    "vecgame.models:DQN": "setup, lr=..., batch=..., minibatch=..., steps=..., memory=..., "
+    "exploration=..., target_rate=...",
+    "vecgame.models:CFR": "setup, batch=...",
+    "vecgame.models:Mirror": "setup, lr=..., batch=..., minibatch=..., trace=..., magnet=..., "
+    "magnet_rate=..., barrier=..., final_barrier=...",
+    "vecgame.models:NetworkLearner": "setup, default_games, **modules",
+    "vecgame.models:NetworkLearner.keep_generation": "self, number, ratio=2",
+    "vecgame.models:NetworkLearner.take_weights": "self, network",
+    "vecgame.models:Collector": "setup, policy, batch, opponents=None",
+    "vecgame.models:Collector.play": "self, first_game, playouts=None",
+    "vecgame.models:Decisions.returns": "self, values, trace",
+    "vecgame.models:Decisions.sums_by_observation": "self, amounts",
+    "vecgame.models:Optimiser": "network, lr, largest_gradient=..., momentum=0.9",
+    "vecgame.models:Optimiser.minimise": "self, loss",
+    "vecgame.models:Optimiser.slow_down": "self, progress",
     "vecgame.models:Learner": "setup, default_games=1000000",
     "vecgame.models:Learner.update": "self",
     "vecgame.models:Learner.policy": "self",
@@ -122,15 +139,17 @@ ATTRIBUTES = {
 COMMON_KEYS = "device backend seed games tables threads out"
 COMMAND_KEYS = {
     "train": f"{COMMON_KEYS} game model learner resume init_from if_exists checkpoint_seconds "
-    "grades graphs",
-    "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints",
+    "grades graphs opponents",
+    "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints figures",
 }
 CHOICES = {
     "game": "twenty_one blackjack blackjack_european blackjack_gymnasium blackjack_instant21 "
-    "blackjack_simple holdem",
+    "blackjack_simple holdem kuhn leduc",
     "model": "mlp original tiny",
-    "learner": "selfplay league evolution original_league tiny_backprop",
-    "experiment": "holdem_evolution original_league tiny_backprop precise",
+    "learner": "selfplay league evolution original_league tiny_backprop mirror ppo dqn cfr",
+    "experiment": "holdem_evolution original_league tiny_backprop precise kuhn leduc "
+    "holdem_selfplay",
+    "responder": "lookup gradient",
     "launcher": "joblib slurm",
 }
 

@@ -23,6 +23,7 @@ SIGNATURES = {
     "vecgame.adapters:GymnasiumEnv": "game=..., *, flat=False",
     "vecgame.adapters:GymnasiumVectorEnv": "game=..., *, render_mode=None, max_episode_steps=None",
     "vecgame.adapters:TorchRLEnv.__init__": "self, game, *, seat_done=False",
+    "vecgame:Holdem": "players=6, stack=1000, shows_betting=False",
     "vecgame:Chart.check": "self, game",
     "vecgame:Run.export_onnx": "self, path",
     "vecgame.policy:Program": "decider, parameters",
@@ -53,8 +54,10 @@ ATTRIBUTES = {
     "vecgame.policy:Needs": "LOOKAHEAD EXACT_CARDS SEAT_IDENTITY",
     "vecgame.solver:Solver": "metric assumes",
     "vecgame.narrator:Narrator": "keys",
-    "vecgame.models:Learner": "distributes",
-    "vecgame.models:Setup": "rank ranks training_seed",
+    "vecgame.models:Learner": "distributes takes_opponents",
+    "vecgame.models:Setup": "rank ranks training_seed opponents",
+    "vecgame.models:NetworkLearner": "progress",
+    "vecgame.models:Decisions": "view",
 }
 MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 

@@ -15,23 +15,28 @@ from vecgame.engines.devices import CPU
 
 
 class _Player(nn.Module):
-    """A network with its outputs parted, and with the action that it chooses."""
+    """A network with its outputs parted, and with how a `NetworkPolicy` chooses from them."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, temperature: float) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.temperature = network, temperature
 
-    def forward(self, observation: Tensor, legal: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, observation: Tensor, legal: Tensor) -> tuple[Tensor, ...]:
         out = self.network(observation, legal)
         values = out[:, :-1].masked_fill(~legal, -torch.inf)
-        return values.argmax(1), values, out[:, -1].sigmoid()
+        best = values.argmax(1)
+        if self.temperature:
+            probabilities = (values / self.temperature).softmax(1)
+        else:
+            probabilities = (best[:, None] == torch.arange(values.shape[1])).float()
+        return probabilities, best, values, out[:, -1].sigmoid()
 
 
-def as_onnx(network: nn.Module, game: Game) -> bytes:
-    """An ONNX model from `observation` and `legal` to `action`, `values` and `win`."""
+def as_onnx(network: nn.Module, game: Game, temperature: float = 0) -> bytes:
+    """An ONNX model from `observation` and `legal`; docs/python.md lists its outputs."""
     if not find_spec("onnxscript"):
         raise VecgameError("exporting needs ONNX: pip install onnx onnxscript")
-    player = _Player(copy.deepcopy(network).cpu()).eval()
+    player = _Player(copy.deepcopy(network).cpu(), temperature).eval()
     _, state = TensorEngine(game, CPU).start(torch.arange(3))
     tables = {0: torch.export.Dim("tables")}
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)
@@ -41,7 +46,7 @@ def as_onnx(network: nn.Module, game: Game) -> bytes:
                 player,
                 (state.observation.long(), state.legal),  # runtimes lack many operators for int16
                 input_names=["observation", "legal"],
-                output_names=["action", "values", "win"],
+                output_names=["probabilities", "action", "values", "win"],
                 dynamic_shapes=(tables, tables),
                 dynamo=True,
                 verbose=False,

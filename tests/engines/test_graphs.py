@@ -8,17 +8,18 @@ import io
 import pickle
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 import torch
 from graph_stand_in import graphs_on_the_cpu
 from torch import nn
 
-from vecgame import Blackjack, Env, Graphs, Holdem, TwentyOne, VecgameError
+from vecgame import Blackjack, Env, Graphs, Holdem, Leduc, TwentyOne, VecgameError
 from vecgame.engines import open_engine
 from vecgame.engines.capture import Recording
 from vecgame.engines.rehearsal import any_legal
-from vecgame.models import MLP, League, SelfPlay, Setup, Threshold
+from vecgame.models import CFR, DQN, MLP, PPO, League, Mirror, Random, SelfPlay, Setup, Threshold
 
 pytestmark = pytest.mark.filterwarnings("error:.*cannot run from a CUDA graph")
 REAL = pytest.param(
@@ -168,6 +169,10 @@ def small(game):
     return MLP(game, [8])
 
 
+def against_random(setup):
+    return replace(setup, opponents=[Random()])
+
+
 LEARNERS = {
     "selfplay": (THREE, small, 40, lambda setup: SelfPlay(setup, batch=2048, redraws=1)),
     "selfplay-blackjack": (Blackjack(), small, 12, lambda s: SelfPlay(s, batch=2048, redraws=1)),
@@ -179,6 +184,13 @@ LEARNERS = {
         lambda s: SelfPlay(s, batch=4, redraws=1),
     ),
     "league": (TwentyOne(players=2), small, 8, lambda s: League(s, generation=900, batch=64)),
+    "mirror": (Leduc(), small, 12, lambda s: Mirror(s, batch=512)),
+    "mirror-critic": (Leduc(), small, 9, lambda s: Mirror(s, batch=64, minibatch=64)),
+    "ppo": (Leduc(), small, 9, lambda s: PPO(s, batch=300, minibatch=512, magnet=0.1)),
+    "ppo-opponents": (Leduc(), small, 9, lambda s: PPO(against_random(s), batch=64, minibatch=32)),
+    "dqn": (Blackjack(), small, 9, lambda s: DQN(s, batch=64, minibatch=32, memory=500)),
+    "cfr": (Leduc(), small, 9, lambda s: CFR(s, batch=512)),
+    "selfplay-opponents": (Leduc(), small, 9, lambda s: SelfPlay(against_random(s), batch=512)),
 }
 
 

@@ -59,7 +59,7 @@ class Run:
 
     def export_onnx(self, path: str | PathLike[str]) -> None:
         """Write the network as an ONNX file. docs/python.md lists its inputs and outputs."""
-        model = as_onnx(self.network, self.game)
+        model = as_onnx(self.network, self.game, getattr(self.policy, "temperature", 0))
         try:
             write_whole(user_path(path), model)
         except OSError as error:
@@ -67,9 +67,12 @@ class Run:
 
     def ask(self, **situation: Any) -> str:
         """The action taken in a situation, such as `hand=[10, 6], upcard="A"` in blackjack."""
-        wanted = inspect.signature(self.game.situation).parameters
-        if "situation" not in wanted and set(situation) != set(wanted):
-            raise VecgameError(f"in {self.game.name}, ask takes {' and '.join(wanted)}")
+        wanted = inspect.signature(self.game.situation)
+        try:
+            wanted.bind(**situation)
+        except TypeError:
+            names = " and ".join(wanted.parameters)
+            raise VecgameError(f"in {self.game.name}, ask takes {names}") from None
         view = View(*self.game.situation(**situation), game=self.game)
         return self.game.actions[int(probabilities(self.policy, view).argmax())]
 

@@ -1,0 +1,118 @@
+"""`opponents=` in training, and `task=exploit`, as a user types them."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import vecgame
+from vecgame.engines import open_engine
+from vecgame.exploiting import gains
+from vecgame.runs.checkpoint import Checkpoint
+
+QUICK = "games=2e4", "grades=1"
+
+
+@pytest.mark.parametrize("learner", ["mirror", "ppo", "dqn", "cfr"])
+def test_the_policy_that_is_graded_is_the_one_that_is_saved_and_played(cli, learner):
+    result = cli.train("game=leduc", f"learner={learner}", *QUICK, "out=run")
+    exact = cli.evaluate("policy=run", "task=exact")
+    assert exact["nash_conv"] == pytest.approx(result["nash_conv"], abs=1e-6)
+    played = cli.evaluate("policy=run", "games=4e5")["seats"][0]
+    assert abs(played["mean"] - exact["value"][0]) < 4 * played["stderr"]
+    assert vecgame.Run("run").ask(card="K") in ("call", "raise")
+    assert cli.train("resume=run", "games=4e4")["games"] >= 40_000
+    if learner != "cfr":
+        cli.train("init_from=run", f"learner={learner}", *QUICK)
+
+
+def test_a_run_against_opponents_is_ranked_by_them_and_outlives_them(cli):
+    cli.train("game=kuhn", "learner=cfr", *QUICK, "out=rival")
+    result = cli.train("opponents=[rival,random]", "learner=ppo", *QUICK, "out=run")
+    assert (result["game"], result["metric"]["name"]) == ("kuhn-v1", "baseline/opponents")
+    exact = [
+        cli.evaluate("policy=run", "task=exact", f"opponents={name}")["mean"]
+        for name in ("rival", "random")
+    ]
+    assert result["objective"] == pytest.approx(sum(exact) / 2, abs=0.03)
+    cli.train("resume=run", "games=3e4")
+    assert Checkpoint.load(Path("run")).config["opponents"] == ["rival", "random"]
+    assert "cannot change opponents" in cli.refusal("train", "resume=run", "opponents=random")
+    shutil.rmtree("rival")
+    assert "rival" in cli.refusal("train", "resume=run", "games=1e5")
+    assert cli.evaluate("policy=run", "task=exact")["nash_conv"] > 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        (["game=blackjack", "opponents=random"], "one seat"),
+        (["game=kuhn", "learner=cfr", "opponents=random"], "takes no opponents"),
+        (["game=kuhn", "opponents=[]"], "empty list"),
+        (["game=kuhn", "opponents=nobody"], "nobody"),
+        (["game=kuhn", "opponents=tight"], "tight"),
+        (["game=holdem", "learner=cfr"], "cannot list"),
+    ],
+)
+def test_training_refuses(cli, keys, cause):
+    assert cause in cli.refusal("train", *keys)
+
+
+def test_the_measured_gain_of_a_best_response_is_the_exact_one():
+    game = vecgame.Leduc()
+    policy, response = (vecgame.load_policy(n, game) for n in ("random", "best_response:random"))
+    engine, exact = open_engine(game, "cpu"), vecgame.grade(game, policy)
+    total, seats = gains(engine, policy, response, 200_000, 0, None)
+    for found, gain in zip(
+        [total, *seats], [exact["nash_conv"], *exact["best_response_gain"]], strict=True
+    ):
+        assert abs(found.gain - gain) < 4 * found.stderr
+    assert gains(engine, policy, response, 200_000, 0, 999) == (total, seats)
+    assert gains(engine, policy, policy, 1000, 0, None)[0].stderr == 0  # the deals are paired
+
+    repeats = [gains(engine, policy, response, 500, seed, None)[0] for seed in range(200)]
+    spread, stated = torch.tensor([[each.gain, each.stderr] for each in repeats]).T
+    assert spread.std() == pytest.approx(stated.mean(), rel=0.2)
+
+
+def test_exploit_finds_most_of_the_exact_gain_and_saves_its_responder(cli):
+    keys = "game.players=2", "game.decks=0", "policy=threshold:17"
+    exact = cli.evaluate("task=exact", *keys)
+    found = cli.evaluate("task=exploit", *keys, "games=6e5", "responder.deals=1e6")
+    assert "lower bound on NashConv" in cli.printed
+    margin = 4 * found["stderr"]
+    assert 0.97 * exact["nash_conv"] - margin < found["gain"] < exact["nash_conv"] + margin
+    assert found["gain"] == pytest.approx(sum(seat["gain"] for seat in found["seats"]))
+    values = cli.evaluate("task=exact", f"policy={found['responder']}", "opponents=threshold:17")
+    assert abs(sum(values["value"]) - sum(exact["value"]) - found["gain"]) < margin
+
+
+def test_exploit_finds_nothing_against_an_equilibrium(cli):
+    found = cli.evaluate("task=exploit", "game=kuhn", "games=1e5", "responder.deals=2e5")
+    assert found["gain"] < 2 * found["stderr"] and "no significant gain" in cli.printed
+
+
+def test_exploit_takes_a_game_without_a_solver_and_one_with_one_seat(cli):
+    keys = "task=exploit", "games=3e4", "responder.deals=2e4"
+    for more in (
+        ("game=holdem", "game.players=2", "policy=call"),
+        ("game=blackjack", "policy=random"),
+    ):
+        found = cli.evaluate(*keys, *more)
+        assert found["gain"] > 4 * found["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        (["opponents=random"], "opponents"),
+        (["temperature=1"], "temperature"),
+        (["responder.deals=1"], "responder.deals"),
+        (["responder.dealz=9"], "dealz"),
+        (["responder=nothing"], "nothing"),
+        (["responder.learner.lr=-1"], "lr"),
+    ],
+)
+def test_exploit_refuses(cli, keys, cause):
+    assert cause in cli.refusal("evaluate", "task=exploit", "game=kuhn", *keys)
