@@ -31,14 +31,14 @@ from vecgame.runs.curves import Point
 _TUNING_SEED = 100  # not one of those that are reported
 _GRADED_AT = 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1  # shares of the time
 
-# Each learner tries every combination of its values, which makes six trials for all.
+# Each learner tries every combination of its values, which makes eight trials for all.
 GRIDS: dict[str, dict[str, list[float]]] = {
-    "selfplay": {"lr": [0.002, 0.005, 0.015], "batch": [1024, 4096]},
-    "mirror": {"magnet": [0.1, 2], "final_barrier": [0.004, 0.0004, 0.00004]},
-    "ppo": {"lr": [0.003, 0.01], "entropy": [0.001, 0.02, 0.2]},
-    "dqn": {"lr": [0.001, 0.003, 0.01], "steps": [2, 8]},
-    "cfr": {"batch": [2048, 4096, 8192, 32_768, 131_072, 524_288]},
-    "league": {"lr": [0.002, 0.005, 0.015], "generation": [50_000, 200_000]},
+    "selfplay": {"lr": [0.001, 0.002, 0.005, 0.01], "batch": [1024, 4096]},
+    "mirror": {"magnet": [0.1, 2], "final_barrier": [0.0001, 0.004], "batch": [1024, 2048]},
+    "ppo": {"entropy": [0.003, 0.01, 0.15, 0.25], "magnet": [0, 1]},
+    "dqn": {"lr": [0.001, 0.003], "exploration": [0.2, 0.6], "steps": [4, 12]},
+    "cfr": {"batch": [2**power for power in (12, 13, 14, 15, 16, 18, 19, 20)]},
+    "league": {"lr": [0.005, 0.015], "generation": [100_000, 400_000], "batch": [512, 2048]},
 }
 
 

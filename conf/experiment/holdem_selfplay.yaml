@@ -4,7 +4,7 @@ defaults:
   - override /game: holdem
   - override /learner: mirror
 
-games: 4e6
+games: 6e6
 game:
   players: 2
   shows_betting: true

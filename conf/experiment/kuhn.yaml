@@ -4,6 +4,8 @@ defaults:
   - override /game: kuhn
   - override /learner: mirror
 
-games: 3e7
+games: 1e7
 learner:
-  final_barrier: 0.001
+  lr: 3e-3
+  barrier: 0.01
+  final_barrier: 0.0005

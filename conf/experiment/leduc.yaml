@@ -4,4 +4,6 @@ defaults:
   - override /game: leduc
   - override /learner: mirror
 
-games: 6e7
+games: 2.5e7
+learner:
+  final_barrier: 0.002

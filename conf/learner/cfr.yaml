@@ -1,2 +1,2 @@
 _target_: vecgame.models.CFR
-batch: 8192 # games an update
+batch: 16384 # games an update

@@ -15,7 +15,7 @@ from vecgame.models.learners.collector import Collector
 from vecgame.models.policies.baselines import Random
 from vecgame.policy import Lookup, Policy
 
-_VISITS_SHARE = 4  # one game in so many serves the average, and the others serve the regrets
+_VISITS_SHARE = 8  # one game in so many serves the average, and the others serve the regrets
 
 
 class CFR(Learner):
@@ -23,8 +23,8 @@ class CFR(Learner):
 
     suits_gpu = False  # its steps are many and small
 
-    def __init__(self, setup: Setup, batch: Count = 8192) -> None:
-        super().__init__(setup, 15_000_000)
+    def __init__(self, setup: Setup, batch: Count = 16_384) -> None:
+        super().__init__(setup, 25_000_000)
         if not setup.game.table_size:
             raise VecgameError(
                 f"learner=cfr cannot list the observations of {title_of(setup.game)}"
