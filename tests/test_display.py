@@ -71,6 +71,16 @@ def test_an_exported_network_plays_as_the_run_does(name, tmp_path):
         assert np.array_equal(action, found[0].argmax(1))
 
 
+@pytest.mark.parametrize("name", ["format1-selfplay", "format2-mirror"])
+def test_the_exported_probabilities_are_the_runs_policy(name, tmp_path):
+    run = Run(FIXTURES / name)
+    run.export_onnx(tmp_path / "player.onnx")
+    observation, legal = run.game.observations()
+    inputs = {"observation": observation.long().numpy(), "legal": legal.numpy()}
+    (found,) = onnxruntime.InferenceSession(tmp_path / "player.onnx").run(["probabilities"], inputs)
+    torch.testing.assert_close(torch.from_numpy(found), run.policy(View(observation, legal)))
+
+
 def test_a_network_that_would_export_for_one_batch_size_is_refused(tmp_path):
     run = Run(FIXTURES / "format1-selfplay")
     run.network.register_forward_hook(lambda _, __, out: out + torch.zeros(len(out), 1))

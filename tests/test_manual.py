@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 # A reader follows these from top to bottom, so their commands run too, on a small budget.
-WALKTHROUGHS = "tutorial.md", "extending.md", "python.md"
+WALKTHROUGHS = "tutorial.md", "extending.md", "python.md", "learners.md"
 
 
 def blocks(page):

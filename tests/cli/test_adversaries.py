@@ -51,7 +51,7 @@ def test_a_run_against_opponents_is_ranked_by_them_and_outlives_them(cli):
         (["game=kuhn", "learner=cfr", "opponents=random"], "takes no opponents"),
         (["game=kuhn", "opponents=[]"], "empty list"),
         (["game=kuhn", "opponents=nobody"], "nobody"),
-        (["game=kuhn", "opponents=tight"], "tight"),
+        (["game=kuhn", "opponents=tight"], "only play game=holdem"),
         (["game=holdem", "learner=cfr"], "cannot list"),
     ],
 )
@@ -73,7 +73,7 @@ def test_the_measured_gain_of_a_best_response_is_the_exact_one():
 
     repeats = [gains(engine, policy, response, 500, seed, None)[0] for seed in range(200)]
     spread, stated = torch.tensor([[each.gain, each.stderr] for each in repeats]).T
-    assert spread.std() == pytest.approx(stated.mean(), rel=0.2)
+    assert 0.8 < spread.std() / stated.mean() < 1.2
 
 
 def test_exploit_finds_most_of_the_exact_gain_and_saves_its_responder(cli):

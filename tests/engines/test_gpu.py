@@ -17,7 +17,7 @@ from stand_ins import CUDA, GAMES, HOST_AS_CUDA, LEARNED, STREAM, driverless, fa
 from vecgame import Blackjack, Env, TwentyOne, match
 from vecgame.engines import KernelEngine, TensorEngine, drivers, launch
 from vecgame.engines.rehearsal import any_legal, rehearse
-from vecgame.models import Random
+from vecgame.models import MLP, Random, SelfPlay, Setup
 
 DRIVERS = {
     name
@@ -91,6 +91,16 @@ def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
     with driverless() as launches:
         learner(KernelEngine(game, HOST_AS_CUDA)).update()
     assert {each.driver for each in launches} - {"advance"}
+    _assert_fit_for_a_gpu(launches)
+
+
+@needs_numba_cuda
+def test_a_learner_and_its_opponents_share_one_kernel():
+    with driverless() as launches:
+        engine = KernelEngine(TwentyOne(players=2), HOST_AS_CUDA)
+        setup = Setup(engine, lambda: MLP(engine.game, [4]), opponents=[Random()])
+        SelfPlay(setup, batch=64).update()
+    assert {"finish", "try_actions"} <= {each.driver for each in launches}
     _assert_fit_for_a_gpu(launches)
 
 

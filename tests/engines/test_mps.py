@@ -7,9 +7,19 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vecgame import Blackjack, Holdem, TwentyOne, load_policy, match
+from vecgame import Blackjack, Holdem, Leduc, TwentyOne, load_policy, match
 from vecgame.engines import devices, open_engine
-from vecgame.models import MLP, League, OriginalLeague, OriginalNetwork, SelfPlay, Setup
+from vecgame.models import (
+    DQN,
+    MLP,
+    PPO,
+    League,
+    Mirror,
+    OriginalLeague,
+    OriginalNetwork,
+    SelfPlay,
+    Setup,
+)
 
 THREE = TwentyOne(players=3)
 
@@ -49,6 +59,10 @@ def learner(kind, game, network=lambda game: MLP(game, [8]), **settings):
         (SelfPlay, Blackjack(), {"batch": 64, "redraws": 2}),
         (SelfPlay, Holdem(players=2), {"batch": 8}),
         (League, THREE, {"generation": 200}),
+        (Mirror, Leduc(), {"batch": 300}),
+        (Mirror, THREE, {"batch": 64, "minibatch": 64}),
+        (PPO, Blackjack(), {"batch": 64, "minibatch": 64, "magnet": 1}),
+        (DQN, Blackjack(), {"batch": 64, "minibatch": 64}),
     ],
 )
 def test_training_uses_nothing_that_mps_lacks(as_on_mps, kind, game, settings):

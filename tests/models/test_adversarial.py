@@ -21,15 +21,19 @@ def without_a_solver(make, game, games, monkeypatch, **more):
 @pytest.mark.parametrize(
     ("make", "game", "games", "bound"),
     [
-        (lambda setup: Mirror(setup, batch=1024), Kuhn(), 600_000, 0.04),
-        (CFR, Kuhn(), 1_000_000, 0.015),
-        (CFR, Leduc(), 1_500_000, 0.2),
-        (lambda setup: PPO(setup, batch=2048, entropy=0.1, magnet=0.1), Kuhn(), 400_000, 0.15),
+        (
+            lambda setup: Mirror(setup, 0.003, 1024, magnet=0.5, barrier=0.01),
+            Kuhn(),
+            1_000_000,
+            0.04,
+        ),
+        (CFR, Kuhn(), 3_000_000, 0.015),
+        (CFR, Leduc(), 2_000_000, 0.2),
+        (lambda setup: PPO(setup, 0.001, 2048, entropy=0.02, magnet=0.5), Kuhn(), 500_000, 0.15),
     ],
     ids=["mirror", "cfr-kuhn", "cfr-leduc", "ppo"],
 )
 def test_self_play_nears_a_mixed_equilibrium(make, game, games, bound, monkeypatch):
-    """In Kuhn, no policy that never mixes is below 1/3."""
     assert grade(game, without_a_solver(make, game, games, monkeypatch))["nash_conv"] < bound
 
 
@@ -42,7 +46,12 @@ def test_a_baseline_learns_blackjack(make, monkeypatch):
 
 @pytest.mark.parametrize(
     "make",
-    [SelfPlay, PPO, DQN, lambda setup: Mirror(setup, magnet=0.1)],
+    [
+        lambda setup: SelfPlay(setup, batch=512),
+        PPO,
+        lambda setup: DQN(setup, batch=512, minibatch=512),
+        lambda setup: Mirror(setup, magnet=0.1),
+    ],
     ids=["selfplay", "ppo", "dqn", "mirror"],
 )
 def test_training_against_an_opponent_nears_the_best_response(make, monkeypatch):

@@ -1,17 +1,19 @@
 """The collector's decisions are those of real games, with what each seat went on to win."""
 
+from dataclasses import fields
+
 import pytest
 import torch
 from test_learners import setup_for
 
 from vecgame import Blackjack, Holdem, Kuhn, Leduc, TwentyOne, grade, load_policy, match
 from vecgame.grading import values_against
-from vecgame.models import Collector, Random, Threshold
+from vecgame.models import Collector, Decisions, Random, Threshold
 from vecgame.models.learners.collector import minibatches
 from vecgame.models.learners.opponents import Opponents
 from vecgame.models.learners.replay import Replay
 
-COLUMNS = ["observation", "legal", "seat", "action", "probability", "reward", "following", "playouts"]
+COLUMNS = [field.name for field in fields(Decisions) if not field.name.startswith("_")]
 
 
 def last_decisions(played, seat):

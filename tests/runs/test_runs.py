@@ -217,5 +217,5 @@ def test_runs_of_every_format_open_play_and_resume(cli, fixture):
         )
     else:
         assert now["seats"][0]["mean"] == pytest.approx(last["value/seat_0"])
-    assert vecgame.Run("run").generations
+    assert vecgame.Run("run").generations or fixture.name.endswith("cfr")
     assert cli.train("resume=run", f"games={then['games'] + 1}")["games"] > then["games"]

@@ -213,7 +213,7 @@ def test_every_pot_is_split_to_the_chip():
 
 @pytest.mark.parametrize(("players", "stack"), [(2, 5000), (3, 20), (5, 137), (6, 1000)])
 def test_tensors_and_kernel_agree_word_for_word(players, stack):
-    game = Holdem(players, stack)
+    game = Holdem(players, stack, shows_betting=players in (2, 5))
     words, _, state = play(game, 2000)
     kernel_words, _, kernel_state = play(game, 2000, backend="numba")
     assert torch.equal(words, kernel_words)
@@ -222,6 +222,21 @@ def test_tensors_and_kernel_agree_word_for_word(players, stack):
     seen = game.observe(s)
     assert torch.equal(seen, open_engine(game, "cpu", "numba").look(s).observation.long())
     assert ((seen >= 0) & (seen < torch.tensor(game.observation_sizes))).all()
+
+
+@pytest.mark.parametrize("players", [2, 6])
+def test_the_betting_that_is_shown_is_each_streets_latest_moves(players):
+    game, plain = Holdem(players, shows_betting=True), Holdem(players)
+    words, actions, state = play(game, 300)
+    plain_state = play(plain, 300)[2]
+    assert torch.equal(state.payoff, plain_state.payoff)
+    before, moves = state.observation.tensor_split([len(plain.fields)], 1)
+    assert torch.equal(before, plain_state.observation)
+    moves, streets = moves.unflatten(1, (4, -1)), words[:-1, k.STREET].T
+    for table, street in itertools.product(range(300), range(4)):
+        made = actions[table][(streets[table] == street) & (actions[table] >= 0)].flip(0) + 1
+        shown = moves[table, street].tolist()
+        assert shown == (made.tolist() + [0] * len(shown))[: len(shown)]
 
 
 def uniform(values, among):
