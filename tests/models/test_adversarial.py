@@ -27,7 +27,7 @@ def without_a_solver(make, game, games, monkeypatch, **more):
             1_000_000,
             0.04,
         ),
-        (CFR, Kuhn(), 3_000_000, 0.015),
+        (lambda setup: CFR(setup, 2048), Kuhn(), 1_500_000, 0.015),
         (CFR, Leduc(), 2_000_000, 0.2),
         (lambda setup: PPO(setup, 0.001, 2048, entropy=0.02, magnet=0.5), Kuhn(), 500_000, 0.15),
     ],
