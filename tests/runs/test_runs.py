@@ -147,6 +147,14 @@ def test_a_warm_start_takes_the_game_and_model_of_its_run(cli):
     assert vecgame.Run(cli.folder).game == vecgame.Blackjack(decks=0, hit_soft17=True)
 
 
+def test_an_old_runs_command_may_be_typed_again_although_its_game_has_new_rules(cli):
+    shutil.copytree(FIXTURES / "format1-evolution", "old")
+    rules = Checkpoint.load(Path("old")).config["game"]
+    typed = "game=holdem", f"game.players={rules['players']}", f"game.stack={rules['stack']}"
+    cli.train("resume=old", *typed)
+    assert "cannot change" in cli.refusal("train", "resume=old", "game.shows_betting=true")
+
+
 def test_new_runs_train_on_their_own_deals_and_old_ones_keep_theirs(cli, monkeypatch):
     seeds, first_games = set(), Engine.first_games
 

@@ -109,6 +109,8 @@ def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainCo
     """The saved config, with what the user may change. The same command may be typed again."""
     stored = parse(TrainConfig, {**asdict(given), "opponents": None, **saved.config})
     new, old = flattened(asdict(given)), flattened(asdict(stored))
+    # A rule that is newer than the run has its default there.
+    old = flattened(asdict(build_game(stored.game)), "game.") | old
     for key in set(typed) - {*_FREE, *_PLACES}:
         groups = ("game.", "model.", "learner.") if key == "experiment" else f"{key}."
         for name in (name for name in new if name == key or name.startswith(groups)):
