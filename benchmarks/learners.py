@@ -105,7 +105,7 @@ def compare(
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.learners", description=__doc__)
-    parser.add_argument("--seconds", type=float, default=20, help="of each trial")
+    parser.add_argument("--seconds", type=float, default=15, help="of each trial")
     parser.add_argument("--seeds", type=int, default=3, choices=range(2, 101), metavar="2..100")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="trials side by side")
     parser.add_argument("--out", type=Path, default=ROOT / "docs", help="the folder of the page")

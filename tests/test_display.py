@@ -71,9 +71,8 @@ def test_an_exported_network_plays_as_the_run_does(name, tmp_path):
         assert np.array_equal(action, found[0].argmax(1))
 
 
-@pytest.mark.parametrize("name", ["format1-selfplay", "format2-mirror"])
-def test_the_exported_probabilities_are_the_runs_policy(name, tmp_path):
-    run = Run(FIXTURES / name)
+def test_a_mixed_strategy_is_exported_with_its_probabilities(tmp_path):
+    run = Run(FIXTURES / "format2-mirror")
     run.export_onnx(tmp_path / "player.onnx")
     observation, legal = run.game.observations()
     inputs = {"observation": observation.long().numpy(), "legal": legal.numpy()}

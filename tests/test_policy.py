@@ -153,10 +153,16 @@ def test_a_rare_whim_and_batch_normalisation_are_found_out_too():
     random.seed(0)
     network = MLP(GAMES[0], [16])
     network.layers[0] = torch.nn.Sequential(network.layers[0], torch.nn.BatchNorm1d(16))
-    for policy in Moody(False), NetworkPolicy(network, 1):
+
+    class Learning(Policy):
+        def __call__(self, view):
+            values = network(view.observation, view.legal)[:, :-1]
+            return values.masked_fill(~view.legal, -torch.inf).softmax(1)
+
+    for policy in Moody(False), Learning():
         with pytest.raises(VecgameError, match="two answers"):
             grade(GAMES[0], policy)
-    assert grade(GAMES[0], NetworkPolicy(network.eval()))["regret"] > 0
+    assert grade(GAMES[0], NetworkPolicy(network))["regret"] > 0 and network.training
 
 
 @pytest.mark.parametrize("convert", [lambda p: p.numpy(), lambda p: p.tolist(), lambda p: p.bool()])

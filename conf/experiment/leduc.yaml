@@ -2,8 +2,6 @@
 # A network that comes close to the equilibrium of Leduc poker.
 defaults:
   - override /game: leduc
-  - override /learner: mirror
+  - override /learner: mirror_leduc
 
 games: 2.5e7
-learner:
-  final_barrier: 0.002

@@ -76,6 +76,11 @@ class _Turn(NamedTuple):
     counters: Tensor
 
 
+def _has_fewer_observations(game: Game, than: int) -> bool:
+    """A lookup is at most a few dozen times too large, so a huge one is not even listed."""
+    return 0 < game.table_size < 64 * than and len(listing(game, CPU).places) <= than
+
+
 class Collector:
     """Plays `batch` games at a time, with `policy` in every seat or against fixed opponents.
 
@@ -95,14 +100,12 @@ class Collector:
         pool = setup.opponents if opponents is None else opponents
         self._opponents = Opponents(engine, pool) if pool and game.seats > 1 else None
         self._team = self._opponents.beside(Absent(setup.device)) if self._opponents else None
-        # Where there are fewer observations than games, the policy is asked about each only once.
-        is_small = 0 < game.table_size < 64 * batch and len(listing(game, CPU).places) <= batch
-        self.has_few_observations = is_small
-        shape = game.table_size, len(game.actions)
-        is_stored = is_small and not getattr(policy, "plans", False)
-        self._lookup = torch.ones(shape, device=setup.device) if is_stored else None
-        waits = self._team is not None and not engine.plays_in_kernel(self._team)
-        self._turn = self._act if waits else setup.graphs.wrap(self._act, [engine.illegal])
+        self.has_few_observations = _has_fewer_observations(game, than=batch)
+        self._lookup = None  # if the policy is asked about each observation once for each batch
+        if self.has_few_observations and not getattr(policy, "plans", False):
+            self._lookup = torch.ones((game.table_size, len(game.actions)), device=setup.device)
+        fits_a_graph = self._team is None or engine.plays_in_kernel(self._team)
+        self._turn = setup.graphs.wrap(self._act, [engine.illegal]) if fits_a_graph else self._act
 
     def memory_needed(self) -> int:
         """The bytes that a batch takes, if each seat makes a few decisions in a game."""
@@ -133,9 +136,9 @@ class Collector:
             following[part] = latest[slots[part]]
             latest[slots[part]] = engine.numbers(part.start, part.stop - part.start)
         values = None if playouts is None else self._try_actions(turn, games[game_of_row], playouts)
-        return Decisions(
-            *turn[:5], rewards.flatten()[slots], following, values, engine.game, slices
-        )
+        seen, chosen = (turn.observation, turn.legal, turn.seat), (turn.action, turn.probability)
+        won = rewards.flatten()[slots]
+        return Decisions(*seen, *chosen, won, following, values, engine.game, slices)
 
     def _play_out(self, games: Tensor) -> tuple[list[_Turn], list[Tensor], Tensor]:
         """Each turn's decisions and their games, and the rewards `[game, seat]`."""
@@ -198,5 +201,5 @@ class Collector:
 def minibatches(rows: int, size: int, generator: torch.Generator, device: torch.device) -> Tensor:
     """Shuffled row numbers `[minibatch, size]`. Some come twice, so that all have one shape."""
     order = torch.randperm(rows, generator=generator)
-    count = max(round(rows / size), 1)
-    return order[torch.arange(count * size) % rows].view(count, size).to(device)
+    count = max(round(rows / size), min(rows, 1))
+    return order[torch.arange(count * size) % max(rows, 1)].view(count, size).to(device)

@@ -55,12 +55,12 @@ class DQN(NetworkLearner):
             warn_if_greedy_play_fails(self)
         self.replay.add(self.collector.play(self.games))
         self.optimiser.slow_down(self.progress)
-        generator = self.setup.generator(self.updates)
-        for _ in range(self.steps):
-            error = self.step(*self.replay.sample(self.minibatch, generator))
+        generator, losses = self.setup.generator(self.updates), {}
+        for _ in range(self.steps if self.replay.added else 0):
+            losses["loss/value"] = self.step(*self.replay.sample(self.minibatch, generator))
         self.games += self.batch
         self.keep_generation(self.updates + 1, ratio=4)
-        return {"loss/value": error}
+        return losses
 
     def _step(self, *columns: Tensor) -> Tensor:
         observation, legal, action, reward, goes_on, next_observation, next_legal = columns

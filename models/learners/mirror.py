@@ -97,17 +97,19 @@ class Mirror(NetworkLearner):
         surprise = (returns - expected) / played.probability
         values = torch.zeros_like(played.legal, dtype=torch.float32)
         values.scatter_(1, played.action[:, None], surprise[:, None])
+        scalars = {}
         for rows in minibatches(len(played), self.minibatch, generator, self.setup.device):
             seen = played.observation[rows], played.legal[rows]
-            entropy = self.step_actor(*seen, values[rows], torch.ones_like(returns[rows]))
-            error = self.step_critic(*seen, returns[rows])
-        return {"policy/entropy": entropy, "loss/value": error}
+            weights = torch.ones_like(returns[rows])
+            scalars["policy/entropy"] = self.step_actor(*seen, values[rows], weights)
+            scalars["loss/value"] = self.step_critic(*seen, returns[rows])
+        return scalars
 
     def _step_actor(
         self, observation: Tensor, legal: Tensor, values: Tensor, weights: Tensor
     ) -> Tensor:
         """Move towards the actions of higher `values[row, action]`. Returns the entropy."""
-        stake, weights = self.setup.game.stake, weights / weights.sum()
+        stake, weights = self.setup.game.stake, weights / weights.sum().clamp(min=1)
         log_p = log_policy(values_of(self.actor, observation, legal), legal, stake)
         with torch.no_grad():
             log_magnet = log_policy(values_of(self.magnet, observation, legal), legal, stake)

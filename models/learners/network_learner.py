@@ -1,6 +1,7 @@
 """What the learners of networks share: saving, warm starts and earlier generations."""
 
 import copy
+import warnings
 from collections.abc import Mapping
 
 from torch import Tensor, nn
@@ -65,6 +66,12 @@ class NetworkLearner(Learner):
             self.best_network()
         ):
             raise VecgameError("the run to start from has another model; use the same `model`")
+        if isinstance(mine := self.policy(), NetworkPolicy) and mine.acting != policy.acting:
+            warnings.warn(
+                f"the run to start from learned {policy.acting} play, and {type(self).__name__} "
+                f"reads the same weights for {mine.acting} play, so it may start out weaker",
+                stacklevel=2,
+            )
         self.take_weights(policy.network)
 
     def state_dict(self) -> dict[str, Tensor]:

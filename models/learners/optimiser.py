@@ -98,11 +98,11 @@ class Optimiser(nn.Module):
 
 
 @torch.no_grad()
-def follow(copy: nn.Module, network: nn.Module, share: float | Tensor) -> None:
-    """Move the weights of `copy` by that share of the way to those of `network`."""
-    for mine, theirs in zip(copy.parameters(), network.parameters(), strict=True):
+def follow(follower: nn.Module, network: nn.Module, share: float | Tensor) -> None:
+    """Move the weights of `follower` by that share of the way to those of `network`."""
+    for mine, theirs in zip(follower.parameters(), network.parameters(), strict=True):
         mine.lerp_(theirs, share)
-    for buffer, newer in zip(copy.buffers(), network.buffers(), strict=True):
+    for buffer, newer in zip(follower.buffers(), network.buffers(), strict=True):
         buffer.copy_(newer)
 
 

@@ -41,7 +41,7 @@ class PPO(NetworkLearner):
         magnet_rate: Share = 0.01,
     ) -> None:
         self.actor, self.critic = setup.network(0), setup.network(1)
-        self.magnet = copy.deepcopy(self.actor)
+        self.magnet = copy.deepcopy(self.actor).eval()
         self.optimiser = Optimiser(nn.ModuleList([self.actor, self.critic]), lr, 0.5)
         networks = {"actor": self.actor, "critic": self.critic, "magnet": self.magnet}
         super().__init__(setup, 5_000_000, **networks, optimiser=self.optimiser)
@@ -57,7 +57,7 @@ class PPO(NetworkLearner):
         advantages = (returns - values) / self.setup.game.stake
         columns = played.observation, played.legal, played.action, played.probability
         self.optimiser.slow_down(self.progress)
-        generator = self.setup.generator(self.updates)
+        generator, losses = self.setup.generator(self.updates), {}
         for _ in range(self.epochs):
             for rows in minibatches(len(played), self.minibatch, generator, self.setup.device):
                 losses = self.step(*(column[rows] for column in (*columns, advantages, returns)))

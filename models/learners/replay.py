@@ -40,7 +40,7 @@ class Replay(nn.Module):
         # If they are too many, an even sample is kept, since early and late decisions differ.
         count = min(len(played), self._size)
         order = torch.arange(count, device=following.device)
-        rows, places = order * len(played) // count, (int(self.added) + order) % self._size
+        rows, places = order * len(played) // max(count, 1), (int(self.added) + order) % self._size
         for name, column in zip(self._columns, columns, strict=True):
             self.get_buffer(name)[places] = column[rows]
         self.added += count

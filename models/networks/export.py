@@ -24,12 +24,8 @@ class _Player(nn.Module):
     def forward(self, observation: Tensor, legal: Tensor) -> tuple[Tensor, ...]:
         out = self.network(observation, legal)
         values = out[:, :-1].masked_fill(~legal, -torch.inf)
-        best = values.argmax(1)
-        if self.temperature:
-            probabilities = (values / self.temperature).softmax(1)
-        else:
-            probabilities = (best[:, None] == torch.arange(values.shape[1])).float()
-        return probabilities, best, values, out[:, -1].sigmoid()
+        parts = values.argmax(1), values, out[:, -1].sigmoid()
+        return (*parts, (values / self.temperature).softmax(1)) if self.temperature else parts
 
 
 def as_onnx(network: nn.Module, game: Game, temperature: float = 0) -> bytes:
@@ -46,7 +42,7 @@ def as_onnx(network: nn.Module, game: Game, temperature: float = 0) -> bytes:
                 player,
                 (state.observation.long(), state.legal),  # runtimes lack many operators for int16
                 input_names=["observation", "legal"],
-                output_names=["probabilities", "action", "values", "win"],
+                output_names=["action", "values", "win", *["probabilities"] * bool(temperature)],
                 dynamic_shapes=(tables, tables),
                 dynamo=True,
                 verbose=False,

@@ -60,6 +60,8 @@ def map_values(
     def mapped(piece: View) -> Tensor:
         return function(outputs(network, piece)[0], piece.legal)
 
+    if not len(view.legal):
+        return function(view.legal.float(), view.legal)
     if not is_plain_mlp(network) or not view.legal.is_cpu:  # another may not be safe for threads
         return in_batches(mapped, view)
     starts = range(0, len(view.legal), _ROWS_A_THREAD)

@@ -1,5 +1,7 @@
 """The policy that follows a network."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import torch
@@ -8,6 +10,19 @@ from torch import Tensor, nn
 from vecgame.checks import Range, checked
 from vecgame.models.networks.outputs import outputs
 from vecgame.policy import Policy, View, certainly
+
+
+@contextmanager
+def _evaluating(network: nn.Module) -> Iterator[None]:
+    """Switch off dropout and batch statistics, in a network that may go on learning afterwards."""
+    learning = [part for part in network.modules() if part.training] if network.training else []
+    for part in learning:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in learning:
+            part.training = True
 
 
 class NetworkPolicy(Policy):
@@ -32,7 +47,8 @@ class NetworkPolicy(Policy):
         """The value of each action, -inf if it is illegal, and the chance of winning."""
         device = next(self.network.parameters()).device
         there = view.to(device)
-        values, win = (part.to(view.legal.device) for part in outputs(self.network, there))
+        with _evaluating(self.network):
+            values, win = (part.to(view.legal.device) for part in outputs(self.network, there))
         return values.masked_fill(~view.legal, -torch.inf), win.sigmoid()
 
     def __call__(self, view: View) -> Tensor:

@@ -1,6 +1,7 @@
 """`opponents=` in training, and `task=exploit`, as a user types them."""
 
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import torch
 import vecgame
 from vecgame.engines import open_engine
 from vecgame.exploiting import gains
+from vecgame.models import SelfPlay
 from vecgame.runs.checkpoint import Checkpoint
 
 QUICK = "games=2e4", "grades=1"
@@ -36,8 +38,8 @@ def test_a_run_against_opponents_is_ranked_by_them_and_outlives_them(cli):
         for name in ("rival", "random")
     ]
     assert result["objective"] == pytest.approx(sum(exact) / 2, abs=0.03)
-    cli.train("resume=run", "games=3e4")
-    assert Checkpoint.load(Path("run")).config["opponents"] == ["rival", "random"]
+    cli.train("resume=run", "games=3e4", "opponents=[rival,random]")
+    assert Checkpoint.load(Path("run")).config["opponents"] == [str(Path.cwd() / "rival"), "random"]
     assert "cannot change opponents" in cli.refusal("train", "resume=run", "opponents=random")
     shutil.rmtree("rival")
     assert "rival" in cli.refusal("train", "resume=run", "games=1e5")
@@ -116,3 +118,32 @@ def test_exploit_takes_a_game_without_a_solver_and_one_with_one_seat(cli):
 )
 def test_exploit_refuses(cli, keys, cause):
     assert cause in cli.refusal("evaluate", "task=exploit", "game=kuhn", *keys)
+
+
+def test_an_interrupted_exploit_saves_its_responder_and_can_be_finished(cli, monkeypatch):
+    keys = "task=exploit", "game=kuhn", "policy=random", "games=4e4", "responder.deals=1e4"
+    whole, update = cli.evaluate(*keys), SelfPlay.update
+
+    def interrupted(learner):
+        if learner.updates == 3:
+            signal.raise_signal(signal.SIGINT)
+        return update(learner)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SelfPlay, "update", interrupted)
+        assert "responder.run=cut/responder" in cli.refusal("evaluate", *keys, "out=cut")
+    assert Checkpoint.load(Path("cut/responder")).updates == 4
+    assert cli.evaluate(*keys, "responder.run=cut/responder")["gain"] == whole["gain"]
+
+
+def test_a_responder_starts_from_a_mixed_run(cli):
+    cli.train("game=kuhn", "learner=mirror", "model.hidden=[5]", *QUICK, "out=run")
+    keys = "policy=run", "responder=gradient", "responder.learner.lr=1e-12", "games=1"
+    assert abs(cli.evaluate("task=exploit", *keys)["gain"]) < 1e-4
+
+
+def test_a_sweep_ranks_only_runs_with_the_same_opponents_together(cli):
+    cli.train("-m", "experiment=kuhn", "learner=ppo", "opponents=random,optimal", *QUICK, "out=all")
+    cli.evaluate("task=exploit", "game=kuhn", "games=1", "responder.deals=9", "out=all/exploit")
+    metrics = [row["metric"] for row in cli.evaluate("task=sweep", "path=all")["ranking"]]
+    assert metrics == ["baseline/opponents=optimal", "baseline/opponents=random"]

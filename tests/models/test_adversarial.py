@@ -6,9 +6,9 @@ import pytest
 import torch
 from test_learners import TWO, setup_for, trained
 
-from vecgame import Blackjack, Holdem, Kuhn, Leduc, VecgameError, grade, match
+from vecgame import Blackjack, Holdem, Kuhn, Leduc, VecgameError, View, grade, load_policy, match
 from vecgame.grading import values_against
-from vecgame.models import CFR, DQN, PPO, League, Mirror, Random, SelfPlay, Threshold
+from vecgame.models import CFR, DQN, MLP, PPO, League, Mirror, Random, SelfPlay, Threshold
 from vecgame.models.learners.losses import divergence, entropy_of, log_policy
 
 
@@ -99,3 +99,28 @@ def test_entropy_and_divergence_equal_pytorchs():
     log_p, log_q = log_policy(values, legal, 2), log_policy(others, legal, 2)
     torch.testing.assert_close(entropy_of(log_p), p.entropy())
     torch.testing.assert_close(divergence(log_p, log_q), torch.distributions.kl_divergence(p, q))
+
+
+@pytest.mark.parametrize("make", [PPO, DQN, Mirror])
+def test_a_batch_without_a_decision_teaches_nothing(make):
+    game = Holdem(2)
+    learner = make(
+        setup_for(game, 12, opponents=[load_policy("tight", game)]), batch=1, minibatch=4
+    )
+    assert min(len(learner.collector.play(first)) for first in range(12)) == 0
+    assert all(tensor.isfinite().all() for tensor in trained(learner).state_dict().values())
+
+
+@pytest.mark.parametrize("make", [PPO, DQN, Mirror])
+def test_a_policy_plays_without_dropout_or_batch_statistics(make):
+    class Noisy(MLP):
+        def __init__(self, game):
+            super().__init__(game, [8])
+            self.last = torch.nn.Sequential(torch.nn.BatchNorm1d(4), torch.nn.Dropout(0.5))
+
+        def forward(self, observation, legal):
+            return self.last(super().forward(observation, legal))
+
+    policy = trained(make(setup_for(Kuhn(), 2000, Noisy), batch=1000)).policy()
+    views = View(*Kuhn().observations())
+    torch.testing.assert_close(policy(views)[:1], policy(views[:1]))

@@ -67,6 +67,8 @@ class ResponderConfig:
     deals: Annotated[int, Range(2, 10**12)]
     model: dict[str, Any]
     learner: dict[str, Any]
+    warm_start: bool = False
+    run: str | None = None
 
 
 def policy_names(key: str, value: Any) -> list[str]:

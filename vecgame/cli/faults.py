@@ -86,6 +86,13 @@ def _watched(signals: Signals) -> Iterator[None]:
 @contextmanager
 def caught_signals() -> Iterator[Signals]:
     """Handle Ctrl-C and SIGTERM, unless a launcher does: Submitit's handler requeues the job."""
+    if isinstance(outer := getattr(signal.getsignal(signal.SIGINT), "__self__", None), Signals):
+        habits = outer.patient, outer.before_abort  # a task is training a run of its own
+        try:
+            yield outer
+        finally:
+            outer.patient, outer.before_abort = habits
+        return
     signals, before = Signals(), {}
     if threading.current_thread() is threading.main_thread():
         unclaimed = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler

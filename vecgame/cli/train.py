@@ -29,7 +29,7 @@ from vecgame.policy import Policy
 from vecgame.runs import folder
 from vecgame.runs.building import build_game, build_learner, flattened, learner_class
 from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.names import implied_game, load_policy
+from vecgame.runs.names import anchored, implied_game, load_policy
 from vecgame.runs.run import Run
 from vecgame.runs.trust import load_trusted, remember_as_own
 
@@ -68,7 +68,7 @@ def train(job: command.Job) -> float | None:
                 # In case of a kill, so that the folder shows why it is empty and stays free.
                 folder.write_result(path, "failed", {"error": "it stopped before its first game"})
                 _write_config(path, job.values)
-        config = parse(TrainConfig, job.values)
+        config = _with_anchored_opponents(parse(TrainConfig, job.values))
         if saved:
             load_trusted(path, config.trust, asdict(config))
             config = _resumed(config, job.typed, saved)
@@ -103,6 +103,13 @@ def _is_done(path: Path, learner: Learner) -> bool:
 
 def _write_config(path: Path, values: dict[str, Any]) -> None:
     folder.write_whole(path / folder.CONFIG, OmegaConf.to_yaml(values).encode())
+
+
+def _with_anchored_opponents(config: TrainConfig) -> TrainConfig:
+    """So that a run meets the same ones, wherever it is resumed from."""
+    names = [*map(anchored, policy_names("opponents", config.opponents))]
+    is_single = names and not isinstance(config.opponents, list)
+    return replace(config, opponents=names[0] if is_single else names) if names else config
 
 
 def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:

@@ -29,6 +29,7 @@ _OUTPUTS = (
     "*.phhs",
 )
 _RESULT_FORMAT = 1
+RESPONDER = "responder"  # the run that task=exploit trains, inside its own folder
 _LOCK = ".vecgame.lock"
 
 

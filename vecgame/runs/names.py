@@ -91,6 +91,18 @@ def _innermost(name: str) -> str:
     return _innermost(rest) if kind == "best_response" else name
 
 
+def anchored(name: str) -> str:
+    """`name` with the path in it made absolute, so that it means the same from any folder."""
+    inner = _innermost(name)
+    if found := find_run(inner):
+        full = ":".join(filter(None, [str(found[0].resolve()), found[1]]))
+    elif not _named(inner) and _is_chart(inner):
+        full = str(user_path(inner).resolve())
+    else:
+        return name
+    return name.removesuffix(inner) + full
+
+
 def implied_game(names: list[str], trust: bool) -> dict[str, Any] | None:
     """The config of the game that policies of these names are for, if they tell."""
     names = [*map(_innermost, names)]
@@ -99,6 +111,8 @@ def implied_game(names: list[str], trust: bool) -> dict[str, Any] | None:
     for name in names:
         if name.partition(":")[0] in ("basic", "draw_count") or _is_chart(name):
             return {"_target_": "vecgame.Blackjack"}
+        if name.partition(":")[0] in ("tight", "genome"):
+            return {"_target_": "vecgame.Holdem"}
     return None
 
 

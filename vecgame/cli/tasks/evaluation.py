@@ -125,6 +125,16 @@ class Evaluation:
             raise VecgameError(f"temperature= is for networks, and {self.name} is not one")
         return record, f"{text} on {title_of(self.game)}"
 
+    def opponents_in_words(self) -> str:
+        """Their names. `temperature=` applies to them too, so networks say how they act."""
+        labels = []
+        for name in self.opponent_names:
+            policy = self.load(name)
+            labels.append(
+                f"{name} ({policy.acting})" if isinstance(policy, NetworkPolicy) else name
+            )
+        return ", ".join(labels) or "itself"
+
     def save_figure(self, figure: "Figure", name: str) -> str:
         """Write a figure as PNG, and in the format of `figures=`. Returns the files, in words."""
         write_figure(figure, self.folder / f"{name}.png", self.config.figures)

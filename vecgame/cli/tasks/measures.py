@@ -20,7 +20,7 @@ def match(job: Evaluation) -> Report:
         result = arena.play(games, job.config.seed, lambda n: show(n, f"{short(n)} games"))
     if job.game.seats > 1:
         fields["opponents"] = job.opponent_names or [job.name]
-        heading += f", against {', '.join(job.opponent_names) or 'itself'}"
+        heading += f", against {job.opponents_in_words()}"
     return fields | asdict(result) | {"objective": result.mean}, f"{heading}\n{result}"
 
 
@@ -43,7 +43,7 @@ def _exact_match(job: Evaluation) -> Report:
     figures = {"value": values, "mean": fmean(values)}
     (fields, heading), assumes = job.heading(), solver_for(job.game).assumes
     fields |= {"opponents": job.opponent_names, "objective": figures["mean"], "assumes": assumes}
-    heading += f", against {', '.join(job.opponent_names)}"
+    heading += f", against {job.opponents_in_words()}"
     return fields | figures, "\n".join([heading, *_lines(figures), f"assumes {assumes}"])
 
 

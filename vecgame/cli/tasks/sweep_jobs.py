@@ -6,7 +6,7 @@ Nothing that a job names is imported or built.
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from vecgame.runs.curves import (
     points,
     read_metrics,
 )
-from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESULT, read_result
+from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, read_result
 from vecgame.solver import Metric
 
 _CLASSES = "game", "model", "learner"
@@ -74,6 +74,8 @@ def read_jobs(root: Path) -> list[Job]:
 
 
 def _is_run(folder: Path) -> bool:
+    if folder.name == RESPONDER and "task" in read_result(folder.parent):
+        return False
     if any(any(folder.glob(pattern)) for pattern in _TRAINING_FILES):
         return True
     result = read_result(folder)
@@ -141,6 +143,8 @@ def _read_grades(job: Job, folder: Path, result: dict[str, Any]) -> None:
             job.error = "it has no metrics"
             return
         raise _DamageError(f"{METRICS} lacks the final grade, and {RESULT} does not hold it")
+    if metric and (pool := job.settings.get("opponents")):  # only equal opponents can be compared
+        metric = replace(metric, name=f"{metric.name}={pool}".replace("'", ""))
     job.metric, job.grade = metric, grade
     job.seconds = result["seconds"] if is_number(result.get("seconds")) else None
     if is_whole and last == grade:

@@ -84,8 +84,8 @@ class Reporter:
         self.solver = find_solver(game := self._engine.game)
         # What may rank the run, in order of preference.
         self._metrics = [against(name) for name in game.baselines]
-        self._exact_metrics = [self.solver.metric] if self.solver else []
-        self._metrics[:0] = self._exact_metrics
+        if self.solver:
+            self._metrics.insert(0, self.solver.metric)
         if learner.setup.opponents:
             self._metrics.insert(0, against("opponents"))
         self.compiling = event.TimingListener()
@@ -188,9 +188,14 @@ class Reporter:
             if is_due and (sketch := self.solver.sketch(policy, f"{games:,} games")):
                 self._painter.add(games, sketch)
         self._graded_at = games
-        # A last result that ranks the run deserves more games than a point on a curve.
-        ranks_run = games >= self._learner.budget and self._metrics[:1] != self._exact_metrics
-        return self._sample_games.scores(policy, games // _RANKING_SHARE * ranks_run) | exact
+        return self._sample_games.scores(policy, self._ranking_games()) | exact
+
+    def _ranking_games(self) -> int:
+        """A last, sampled result that ranks the run deserves more games than a point on a curve."""
+        learner = self._learner
+        is_sampled = learner.setup.opponents or not self.solver
+        is_last = learner.games >= learner.budget
+        return learner.games // _RANKING_SHARE if is_sampled and is_last else 0
 
     @property
     def metric(self) -> Metric | None:
