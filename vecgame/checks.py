@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from types import UnionType
+from types import GenericAlias, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -62,6 +62,8 @@ def checked(name: str, value: Any, kind: Any) -> Any:
         if not isinstance(value, list | tuple):
             raise VecgameError(f"{name} must be a list such as [1,2], not {value!r}")
         return [checked(name, item, arguments[0]) for item in value]
+    elif origin is tuple and arguments[1:] == (...,):
+        return tuple(checked(name, value, GenericAlias(list, arguments[0])))
     elif kind in (int, float):
         return _number(name, value, kind)
     elif kind is bool:

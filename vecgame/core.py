@@ -233,7 +233,7 @@ def title_of(game: Game) -> str:
     """The game with the rules that are not its defaults, as in `blackjack-v1 decks=2`."""
     rules = [(rule, getattr(game, rule.name)) for rule in fields(game)]
     changed = [f"{rule.name}={value}".lower() for rule, value in rules if value != rule.default]
-    return " ".join([game.id, *changed])
+    return " ".join([game.id, *(each.replace(", ", ",") for each in changed)])
 
 
 def legal_mask(game: Game, legal: Tensor) -> Tensor:

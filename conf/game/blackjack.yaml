@@ -15,3 +15,7 @@ natural: false
 player_21_wins: false
 dealer_shows: upcard # upcard or total
 cut_card: 0 # 0: a fresh shoe each round; N: reshuffle between rounds once N cards are out
+early_surrender: none # before the peek: none, ten (against all but an ace) or any
+original_bets_only: false # without a peek, a dealer's natural takes only the first bet
+double_split_aces: false
+shoe: null # ten counts, from aces to tens, that a new shoe holds instead of whole decks

@@ -11,7 +11,8 @@ their lanes are the ones that drop by one when it is dealt.
 A hand is its total with aces as 1, plus `ACE` if it holds one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from torch import Tensor
@@ -24,6 +25,7 @@ from vecgame.core import COUNTER, OWN, Row, jitable
 # that it guessed wrong about drawing another card.
 LOW, HIGH, LEFT, NEXT, AFTER_SHOE = range(OWN, OWN + 5)
 ACE = 32
+VALUES, NAMES = range(1, 11), ("A", *map(str, range(2, 11)))
 CARD_BITS, CARD_MASK = 4, 0b1111  # any card fits in these bits
 
 _LANES, _LANE_BITS = 5, 12
@@ -52,6 +54,17 @@ _LOWEST_CARDS = (10, 9, 8, 7, 6), (5, 4, 3, 2, 1)  # that each lane of LOW and o
 _LOW_DECK, _HIGH_DECK = (_lanes(4 * (14 - card) for card in word) for word in _LOWEST_CARDS)
 # A card added to a lane of these reaches the top bit just if that lane counts the card.
 _LOW_RAMP, _HIGH_RAMP = (_lanes(_TOP_BIT - card for card in word) for word in _LOWEST_CARDS)
+
+
+def full_counts(decks: int) -> tuple[int, ...]:
+    """The cards of each value in a new shoe, aces first; one deck's if it is infinite."""
+    return tuple(max(decks, 1) * (16 if value == 10 else 4) for value in VALUES)
+
+
+def packed_shoe(counts: Sequence[int]) -> tuple[int, int, int]:
+    """LOW, HIGH and LEFT of the shoe that has these cards of each value."""
+    low, high = (_lanes(sum(counts[card - 1 :]) for card in word) for word in _LOWEST_CARDS)
+    return EMPTY + low, EMPTY + high, sum(counts)
 
 
 @jitable
@@ -91,6 +104,27 @@ def lanes_of(card: Integers) -> tuple[Integers, Integers]:
 def cumulative_count(word: Integers, lane: int) -> Integers:
     """How many cards one lane of LOW or HIGH counts."""
     return ((word >> (_LANE_BITS * lane)) & _LANE_MASK) - _BIAS
+
+
+def counts_in(low: Integers, high: Integers) -> list[Integers]:
+    """The cards of each value in the shoe `low`, `high`, aces first."""
+    at_least = [cumulative_count(word, lane) for word in (low, high) for lane in range(_LANES)]
+    return [*reversed([at_least[0], *(more - fewer for fewer, more in pairwise(at_least))])]
+
+
+def lane_weights(weights: Tensor) -> Tensor:
+    """Weights `[..., value]`, aces first, in the form that `weighted_sum` takes."""
+    return weights.diff(prepend=0 * weights[..., :1]).flip(-1).contiguous()
+
+
+@jitable
+def weighted_sum(low: int, high: int, weights: Row, row: int) -> int:
+    """The sum over the cards of a shoe of their weights, given as one row of `lane_weights`."""
+    result = 0
+    for lane in range(_LANES):
+        result += cumulative_count(low, lane) * weights[row, lane]
+        result += cumulative_count(high, lane) * weights[row, _LANES + lane]
+    return result
 
 
 @jitable

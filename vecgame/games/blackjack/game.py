@@ -21,7 +21,14 @@ _VARIANTS: tuple[dict[str, Any], ...] = (
         "late_surrender": True,
         "blackjack_payout": 1.2,
     },
-    {"decks": 8, "dealer_peek": False, "double_on": "9-11", "double_after_split": False},
+    {
+        "decks": 8,
+        "dealer_peek": False,
+        "double_on": "9-11",
+        "double_after_split": False,
+        "original_bets_only": True,
+    },
+    {"early_surrender": "ten", "double_split_aces": True, "shoe": (24, *[6] * 8, 48)},
     {
         "double_on": "none",
         "max_split_hands": 1,

@@ -1,6 +1,6 @@
 """Blackjack for one table, in plain control flow. `rules` is its twin on tensors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vecgame.chance import Integers, fraction, small_below
 from vecgame.core import COUNTER, CUT, LEGAL, Row, jitable
@@ -34,7 +34,7 @@ _ALL_BUT_THE_OLDEST = (1 << (cards.CARD_BITS * (_KEPT_CARDS - 1))) - 1
 _TWICE = (1 << cards.CARD_BITS) + 1  # a card times this is the CARDS word of two such cards
 
 # A hand's score is its total, or one of these.
-BUST, SURRENDERED, NATURAL = 0, 1, 22
+BUST, SURRENDERED, SURRENDERED_EARLY, NATURAL = 0, 1, 2, 22
 DOUBLED, SCORE_BITS = 32, 6
 
 _TOTAL, _SOFT, _PAIR, _DEALER_TOTAL, _DEALER_SOFT = range(5)  # the columns of `rules.FIELDS`
@@ -66,6 +66,12 @@ class Constants(NamedTuple):
     dealer_hits: int  # the set of the hands that the dealer draws to
     contested: int  # the set of the scores whose pay depends on the dealer's total
     may_run_out: int
+    early_upcards: int  # the set of those against which one may surrender before the peek
+    original_bets_only: int
+    double_split_aces: int
+    full_low: int  # LOW, HIGH and LEFT of a new shoe
+    full_high: int
+    full_size: int
 
 
 @jitable
@@ -108,16 +114,43 @@ def newest_score(scores: Integers) -> Integers:
 
 
 @jitable
+def has_surrendered(score: Integers) -> Integers:
+    return (score >= SURRENDERED) & (score <= SURRENDERED_EARLY)
+
+
+@jitable
+def outlives_a_natural(score: Integers) -> Integers:
+    """Whether a hand of this score is settled before the dealer's natural can take its bet."""
+    return (score == NATURAL) | (score == SURRENDERED_EARLY)
+
+
+@jitable
 def dealer_draws(r: Constants, hand: int) -> int:
     return has(r.dealer_hits, hand)
 
 
 @jitable
+def surrenders_early(r: Constants, upcard: Integers) -> Integers:
+    """Whether the first decision against this upcard comes before the dealer's peek."""
+    return ((r.early_upcards >> upcard) & 1) != 0
+
+
+@jitable
+def has_natural(upcard: Integers, hole: Integers) -> Integers:
+    return total(two_cards(upcard, hole)) == 21
+
+
+@jitable
+def awaits_peek(r: Constants, s: Any) -> Any:
+    """Whether early surrender is holding back the peek, at one table or at a tensor of them."""
+    return surrenders_early(r, s[UPCARD]) & (s[HANDS] == 1) & has_two_cards(s[CARDS])
+
+
+@jitable
 def discards(r: Constants, low: Integers, high: Integers) -> tuple[Integers, Integers, Integers]:
     """The shoe made of all cards that the shoe `low`, `high` lacks."""
-    full_low, full_high, size = cards.full_shoe(r.decks)
-    left = size - cards.cumulative_count(high, cards.ALL_CARDS_LANE)
-    return full_low - low + cards.EMPTY, full_high - high + cards.EMPTY, left
+    left = r.full_size - cards.cumulative_count(high, cards.ALL_CARDS_LANE)
+    return r.full_low - low + cards.EMPTY, r.full_high - high + cards.EMPTY, left
 
 
 @jitable
@@ -129,7 +162,7 @@ def draw(r: Constants, s: Row) -> int:
 
 
 @jitable
-def _start_hand(r: Constants, s: Row, first: int, second: int) -> None:
+def start_hand(r: Constants, s: Row, first: int, second: int) -> None:
     s[HAND] = two_cards(first, second)
     s[CARDS] = (first << cards.CARD_BITS) | second
     points = total(s[HAND])
@@ -137,9 +170,10 @@ def _start_hand(r: Constants, s: Row, first: int, second: int) -> None:
     may_split = (first == second) & (s[HANDS] < r.max_split_hands)
     if s[HANDS] == 1:
         legal = legal_if(HIT, True) | legal_if(DOUBLE, may_double) | legal_if(SPLIT, may_split)
-        legal |= legal_if(SURRENDER, r.late_surrender)
+        legal |= legal_if(SURRENDER, r.late_surrender | surrenders_early(r, s[UPCARD]))
     elif first == 1:  # split aces
         legal = legal_if(HIT, r.hit_split_aces) | legal_if(SPLIT, may_split & r.resplit_aces)
+        legal |= legal_if(DOUBLE, may_double & r.double_split_aces)
     else:
         legal = legal_if(HIT, True) | legal_if(DOUBLE, may_double & r.double_after_split)
         legal |= legal_if(SPLIT, may_split)
@@ -147,13 +181,21 @@ def _start_hand(r: Constants, s: Row, first: int, second: int) -> None:
 
 
 @jitable
-def shuffle(r: Constants, s: Row) -> None:
-    cards.shuffle(r.decks, s)
+def shuffle(r: Constants, s: Any) -> None:
+    """Fill a new shoe, at one table or at a tensor of them."""
+    s[LOW], s[HIGH], s[LEFT] = r.full_low, r.full_high, r.full_size
+    s[cards.NEXT] = fraction(s[COUNTER])
     s[CUT] = s[COUNTER] + r.cut_card
 
 
 @jitable
 def deal(r: Constants, s: Row) -> None:
+    deal_cards(r, s)
+    look_for_naturals(r, s)
+
+
+@jitable
+def deal_cards(r: Constants, s: Row) -> None:
     s[LOW_AT_DEAL], s[HIGH_AT_DEAL] = s[LOW], s[HIGH]
     s[SPLIT_CARD] = s[WAITING] = s[SCORES] = s[PAYOFF] = 0
     s[HANDS] = 1
@@ -162,13 +204,21 @@ def deal(r: Constants, s: Row) -> None:
     second = draw(r, s)
     s[HOLE] = draw(r, s)
     s[DEALER] = two_cards(s[UPCARD], s[HOLE])
-    _start_hand(r, s, first, second)
-    if (r.casino_naturals & (total(s[HAND]) == 21)) | (r.peeks & (total(s[DEALER]) == 21)):
+    start_hand(r, s, first, second)
+
+
+@jitable
+def look_for_naturals(r: Constants, s: Row) -> None:
+    """A natural on either side leaves nothing to decide, once it is known."""
+    peeks_now = r.peeks & (not surrenders_early(r, s[UPCARD]))
+    if (r.casino_naturals & (total(s[HAND]) == 21)) | (peeks_now & (total(s[DEALER]) == 21)):
         s[LEGAL] = ONLY_STAND
 
 
 @jitable
 def step(r: Constants, s: Row, action: int) -> None:
+    if r.early_upcards and r.peeks and total(s[DEALER]) == 21 and action != SURRENDER:
+        action = STAND  # the peek comes only now, and ends the round
     if action == SPLIT:
         s[SPLIT_CARD] = newest_card(s[CARDS])
         s[HANDS] += 1
@@ -184,13 +234,13 @@ def step(r: Constants, s: Row, action: int) -> None:
             return
         score = BUST if points > 21 else points
         if action == SURRENDER:
-            score = SURRENDERED
+            score = SURRENDERED_EARLY if surrenders_early(r, s[UPCARD]) else SURRENDERED
         elif (points == 21) & has_two_cards(s[CARDS]) & (s[HANDS] == 1):
             score = NATURAL
         s[SCORES] = with_score(s[SCORES], score, action == DOUBLE)
     if s[WAITING]:
         s[WAITING] -= 1
-        _start_hand(r, s, s[SPLIT_CARD], draw(r, s))
+        start_hand(r, s, s[SPLIT_CARD], draw(r, s))
     else:
         s[LEGAL] = 0
 
@@ -205,28 +255,41 @@ def pay(r: Constants, scores: int, dealer: int, dealer_natural: bool) -> int:
         return 0 if pushes and not r.player_21_wins else r.natural_pays
     if r.player_21_wins and score == 21:
         return bet
-    if r.casino_naturals and dealer_natural:
+    if r.casino_naturals and dealer_natural and score != SURRENDERED_EARLY:
         return -bet
-    if score == SURRENDERED:
+    if has_surrendered(score):
         return -(bet >> 1)  # half the bet
     return bet * ((score > dealer) * 1 - (score < dealer) * 1)
 
 
 @jitable
-def settle(r: Constants, s: Row) -> None:
-    contested, earlier = has(r.contested, newest_score(s[SCORES])), s[SCORES] >> SCORE_BITS
+def is_contested(r: Constants, scores: int) -> int:
+    """Whether the pay of any of these finished hands depends on the dealer's total."""
+    contested, earlier = has(r.contested, newest_score(scores)), scores >> SCORE_BITS
     while earlier:
         contested |= has(r.contested, newest_score(earlier))
         earlier >>= SCORE_BITS
+    return contested
+
+
+@jitable
+def play_dealer(r: Constants, s: Row, contested: int) -> None:
     while contested & dealer_draws(r, s[DEALER]):  # `and` would take one more branch
         s[DEALER] = add(s[DEALER], draw(r, s))
+
+
+@jitable
+def settle(r: Constants, s: Row) -> None:
+    play_dealer(r, s, is_contested(r, s[SCORES]))
     # A dealer's bust loses to every total, but beats a player's bust, which came first.
     dealer = total(s[DEALER]) if total(s[DEALER]) <= 21 else BUST + 1
-    dealer_natural = total(two_cards(s[UPCARD], s[HOLE])) == 21
+    dealer_natural = has_natural(s[UPCARD], s[HOLE])
     s[PAYOFF], hands = pay(r, s[SCORES], dealer, dealer_natural), s[HANDS]
     while hands > 1:
         hands -= 1
         s[PAYOFF] += pay(r, s[SCORES] >> (SCORE_BITS * hands), dealer, dealer_natural)
+    if r.original_bets_only and dealer_natural and not outlives_a_natural(newest_score(s[SCORES])):
+        s[PAYOFF] = -r.bet
 
 
 @jitable
@@ -259,7 +322,12 @@ def index(r: Constants, s: Row) -> int:
 
 @jitable
 def redraw(r: Constants, s: Row) -> None:
-    if r.shows_total or (r.peeks and total(s[DEALER]) == 21):
+    redraw_hole(r, s, r.peeks & (not awaits_peek(r, s)))
+
+
+@jitable
+def redraw_hole(r: Constants, s: Row, has_peeked: int) -> None:
+    if r.shows_total or (has_peeked and total(s[DEALER]) == 21):
         s[cards.NEXT] = fraction(s[COUNTER])
         return
     if r.decks:
@@ -268,8 +336,8 @@ def redraw(r: Constants, s: Row) -> None:
         s[HIGH] += to_high
         s[LEFT] += 1
     # After a peek there is no ten under an ace and no ace under a ten. They sort first and last.
-    start = cards.cumulative_count(s[LOW], cards.TENS_LANE) if r.peeks and s[UPCARD] == 1 else 0
+    start = cards.cumulative_count(s[LOW], cards.TENS_LANE) if has_peeked and s[UPCARD] == 1 else 0
     non_aces = cards.cumulative_count(s[HIGH], cards.NON_ACES_LANE)
-    stop = non_aces if r.peeks and s[UPCARD] == 10 else s[LEFT]
+    stop = non_aces if has_peeked and s[UPCARD] == 10 else s[LEFT]
     s[HOLE] = cards.take_one(r.decks, s, start + small_below(s[COUNTER], stop - start))
     s[DEALER] = two_cards(s[UPCARD], s[HOLE])

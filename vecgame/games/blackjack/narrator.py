@@ -27,10 +27,13 @@ class BlackjackNarrator(Narrator):
         before[k.LOW_AT_DEAL], before[k.HIGH_AT_DEAL] = s[k.LOW_AT_DEAL], s[k.HIGH_AT_DEAL]
         first, upcard, second, hole = cards_between(before, s, draw)
         hands, dealer = [[first, second]], [upcard, hole]
+        ends_at_peek = r.peeks and k.has_natural(upcard, hole)
         for action in actions:
             before = s.copy()
             k.step(r, s, action)
             drawn = cards_between(before, s, draw)
+            if ends_at_peek:
+                break
             if action == k.SPLIT:
                 hands.pop()
             elif action in (k.HIT, k.DOUBLE):

@@ -20,17 +20,17 @@ def basic(tree: Tree, values: Tensor) -> Chart:
     """
     dealt = tree.dealt.flatten()
     worth = values[dealt].nan_to_num() * tree.dealt_chance.flatten(0, 1)[..., None]
-    worth = _by_row(_rows(tree)[dealt], worth.masked_fill(~tree.legal[dealt, None], -torch.inf))
+    worth = _by_row(_rows(tree)[dealt], worth.masked_fill(~tree.legal[dealt], -torch.inf))
     # No two cards make hard 21, nor hard 20 without being a pair. Their ties go to standing.
     return _chart(worth.argmax(2), worth)
 
 
 def nearest(tree: Tree, play: Tensor) -> Chart:
     """The chart of what `play` most often does first, and does where that is not allowed."""
-    rows, legal = _rows(tree), tree.legal[:, None]
+    rows, legal = _rows(tree), tree.legal
     opens = torch.zeros_like(rows).index_fill(0, tree.dealt.flatten(), 1) * (legal.sum(2)[:, 0] > 1)
     first = _by_row(rows, play * (opens + 1e-6)[:, None, None]).argmax(2)
-    barred = ~tree.legal.gather(1, first[rows])[..., None]
+    barred = ~legal.gather(2, first[rows, :, None])
     chosen, offered = _by_row(rows, play * barred), _by_row(rows, (legal & barred).double())
     unseen = 0.5 * (torch.arange(5) == HIT)  # a fallback that no round needs
     return _chart(first, (chosen / offered).where(offered > 0, unseen))
@@ -55,7 +55,7 @@ def _cell_rows(tree: Tree, *charts: Chart) -> Tensor:
     own = layout.own_row(tree.view.observation).view(len(tree.hands), -1)
     by_total = layout.total_row(tree.view.observation).view_as(own)
     splits = torch.stack([chart.wishes[..., 1] == SPLIT for chart in charts]).all(0)
-    denied = splits.gather(0, own) & ~tree.legal[:, SPLIT, None]
+    denied = splits.gather(0, own) & ~tree.legal[..., SPLIT]
     listed = torch.tensor([row not in UNLISTED for row in ROWS])
     return by_total.where(denied & listed[by_total], own)
 

@@ -30,28 +30,25 @@ def counts(keys: Tensor) -> Tensor:
     return (keys[..., None] // KEYS) % (1 << _COUNT_BITS)
 
 
-def shoe(decks: int) -> Tensor:
-    """The cards of a full shoe, or of one deck if it is infinite."""
-    return max(decks, 1) * torch.where(CARDS == 10, 16, 4)
-
-
-def chances(decks: int, gone: Tensor, drawn: Tensor) -> Tensor:
+def chances(game: BlackjackRules, gone: Tensor, drawn: Tensor) -> Tensor:
     """The chance `[gone, drawn]` that a shoe without `gone` deals `drawn` in one given order.
 
     That is a product of the counts left of each card, over the counts left of all cards. As a sum
     of logarithms it is one matrix product for all pairs.
     """
+    shoe = torch.tensor(game.shoe_counts)
     full, gone, drawn = (
-        torch.cat([cards, cards.sum(-1, keepdim=True)], -1) for cards in (shoe(decks), gone, drawn)
+        torch.cat([cards, cards.sum(-1, keepdim=True)], -1) for cards in (shoe, gone, drawn)
     )
     card, earlier = (torch.arange(int(drawn.max())) < drawn.amax(0)[:, None]).nonzero().T
-    left = full[card] - (gone[:, card] + earlier) * (decks > 0)
-    logs = left.double().log().masked_fill(left <= 0, -1e4) * torch.where(card < len(CARDS), 1, -1)
+    left = full[card] - (gone[:, card] + earlier) * (game.decks > 0)
+    logs = left.double().log() * torch.where(card < len(CARDS), 1, -1)
+    logs.masked_fill_(left <= 0, -1e4)
     return torch.mm(logs, (drawn[:, card] > earlier).double().T).exp_()
 
 
 def endings(game: BlackjackRules, gone: Tensor) -> Tensor:
-    """The chance `[set, column, outcome]` of all of this from a full shoe.
+    """The chance `[set, column, outcome]` of all of this from a new shoe.
 
     First each set of cards in `gone` is dealt in one given order. Then the dealer shows what a
     column of the chart stands for, and finishes with one of `OUTCOMES`.
@@ -59,10 +56,10 @@ def endings(game: BlackjackRules, gone: Tensor) -> Tensor:
     shoes, which = torch.unique((gone * KEYS).sum(1) * (game.decks > 0), return_inverse=True)
     parts = torch.split(counts(shoes), 512)
     after = [
-        torch.cat([chances(game.decks, part, hands) @ orders for part in parts])
+        torch.cat([chances(game, part, hands) @ orders for part in parts])
         for hands, orders in _dealer_hands(game)
     ]
-    before = chances(game.decks, torch.zeros_like(gone[:1]), gone)[0]
+    before = chances(game, torch.zeros_like(gone[:1]), gone)[0]
     return torch.stack(after, 2)[which].mul_(before[:, None, None])
 
 

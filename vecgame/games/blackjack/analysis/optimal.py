@@ -17,10 +17,11 @@ from vecgame.games.cards import ACE, total
 from vecgame.policy import Needs, Policy, View
 
 _KEYS = torch.cat([torch.tensor([0]), odds.KEYS])  # by card, with 0 for no card
+_NATURAL = _KEYS[1] + _KEYS[10]
 
 
 class Optimal(Policy):
-    """Plays each hand as is best off the top of a fresh shoe, after a split as before one."""
+    """Plays each hand as is best off the top of a new shoe, after a split as before one."""
 
     view_needs = Needs.EXACT_CARDS  # the observation has only the total of the hand
     suits_gpu = False  # it computes on the CPU, so a GPU would only add copying
@@ -29,6 +30,7 @@ class Optimal(Policy):
         self._game, self._split_21, self._pay = game, tree.split_21(), payoffs(game)
         self._hands, order = tree.hands.sort()
         self._values, self.made_for = values[order], game
+        self._naturals = tree.natural_chances()[order]
 
     def __call__(self, view: View) -> Tensor:
         return greedy(self.action_values(view), view.legal)
@@ -42,9 +44,16 @@ class Optimal(Policy):
         if not self.was_solved_for(game):
             raise VecgameError("this optimal policy was solved for other rules")
 
-    def values(self, hands: Tensor, columns: Tensor) -> Tensor:
-        """The value `[hand, action]` of every action, for sets of cards given as keys."""
-        return self._values[torch.searchsorted(self._hands, hands), columns]
+    def values(self, hands: Tensor, columns: Tensor, awaits_peek: Tensor) -> Tensor:
+        """The value `[hand, action]` of every action, for sets of cards given as keys.
+
+        Where the dealer has yet to look for a natural, they include what that would take.
+        """
+        rows = torch.searchsorted(self._hands, hands)
+        is_open = awaits_peek | bool(self._game.constants.original_bets_only)
+        natural = (self._naturals[rows, columns] * is_open)[..., None]
+        loses = (hands != _NATURAL)[..., None]
+        return self._values[rows, columns] * (1 - natural) - natural * loses
 
     def action_values(self, view: View) -> Tensor:
         """The value `[table, action]` of each action for the hand in play; -inf if illegal."""
@@ -53,13 +62,14 @@ class Optimal(Policy):
         held = torch.stack(k.held_cards(s[k.CARDS]), 1)
         # CARDS keeps 15 cards. A longer hand is nearly all aces, so take those it forgot for aces.
         forgotten = s[k.HAND] % ACE - held.sum(1)
-        values = self.values(_KEYS[held].sum(1) + forgotten * _KEYS[1], column)
+        awaits_peek = k.awaits_peek(self._game.constants, s)
+        values = self.values(_KEYS[held].sum(1) + forgotten * _KEYS[1], column, awaits_peek)
 
         points = total(s[k.HAND])
         two_card_21 = (points == 21) & k.has_two_cards(s[k.CARDS])
         stand = self._split_21[column].where(two_card_21 & (s[k.HANDS] > 1), values[:, STAND])
         if self._game.constants.peeks:
             lost = self._pay[points.masked_fill(two_card_21, k.NATURAL), odds.NATURAL]
-            stand = lost.where(total(s[k.DEALER]) == 21, stand)
+            stand = lost.where((total(s[k.DEALER]) == 21) & ~awaits_peek, stand)
         values[:, STAND] = stand
         return values.float().to(view.legal.device).masked_fill(~view.legal, -torch.inf)

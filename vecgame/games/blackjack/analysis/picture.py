@@ -33,8 +33,12 @@ def draw(
     costs: list[list[float]],
     value: float,
     basic_value: float,
+    reference: str,
 ) -> "Figure":
-    """The two charts. `costs[row][column]` is what each cell of `chart` loses in a round."""
+    """The two charts. `costs[row][column]` is what each cell of `chart` loses in a round.
+
+    `reference` is what to call `basic`.
+    """
     from matplotlib.figure import Figure
 
     count, sheet = len(chart.columns), Sheet(_ROW, 8.5)
@@ -54,14 +58,14 @@ def draw(
     sheet.put_on(axes)
     note = (
         "Columns are what the dealer shows. A small letter is the play where the first is not "
-        f"allowed.\nA framed cell differs from basic strategy, on some hands at least. Its number "
+        f"allowed.\nA framed cell differs from the right chart, on some hands at least. Its number "
         f"is the bets that it alone loses in {_ROUNDS:,} rounds; a negative one is a gain."
     )
     regret = f"regret {_figures((basic_value - value) * _ROUNDS)} bets in {_ROUNDS:,} rounds"
     for x, y, text, size in (
         (left, 0.25, title if len(title) <= 90 else f"{title[:44]}\u2026{title[-45:]}", 13),
         (left, 0.7, f"Policy: house edge {-value:.4%}, {regret}", 10),
-        (right, 0.7, f"Basic strategy: house edge {-basic_value:.4%}", 10),
+        (right, 0.7, f"{reference}: house edge {-basic_value:.4%}", 10),
         (left, bottom + 0.52, note, 8.5),
     ):
         axes.text(x, y, text, size=size, color=INK, va="top", parse_math=False, usetex=False)

@@ -1,5 +1,6 @@
-"""Exact answers for a round of blackjack off the top of a fresh shoe."""
+"""Exact answers for a round of blackjack off the top of a new shoe, full or not."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from torch import Tensor
 from vecgame.checks import Range, VecgameError, checked
 from vecgame.core import allows
 from vecgame.engines.devices import CPU
+from vecgame.games.blackjack import kernel as k
 from vecgame.games.blackjack.analysis import charting, odds
 from vecgame.games.blackjack.analysis.optimal import Optimal
 from vecgame.games.blackjack.analysis.picture import draw
@@ -42,7 +44,7 @@ class BlackjackSolver(Solver):
     def assumes(self) -> str:
         game = self._game
         shoe = f"a fresh {game.decks}-deck shoe each round" if game.decks else "an infinite deck"
-        parts = [shoe]
+        parts = [f"these {sum(game.shoe)} cards at each deal" if game.shoe else shoe]
         if game.cut_card:
             parts.append("the cut card is ignored, as its effect needs simulation (task=match)")
         if game.max_split_hands > 1:
@@ -55,11 +57,24 @@ class BlackjackSolver(Solver):
         return "; ".join(parts)
 
     def policies(self) -> dict[str, Policy]:
-        return {"basic": self._basic, "optimal": self._optimal}
+        return {"basic": self._usual_chart, "optimal": self._optimal}
 
     def grade(self, policy: Policy) -> dict[str, Any]:
         value = self._tree.value(self._play(policy))
-        return {"value": [value], "regret": self._basic_value - value}
+        figures = {"value": [value], "regret": self._basic_value - value}
+        insurance = self.insurance()
+        return figures if insurance is None else figures | {"insurance": insurance}
+
+    def insurance(self, cards: Sequence[int] = ()) -> float | None:
+        """What insuring a bet of 1 wins under an ace, with `cards` in hand. None if not offered."""
+        game, left = self._game, torch.tensor(self._game.shoe_counts)
+        if game.naturals != "casino" or game.dealer_shows != "upcard" or not left[0]:
+            return None
+        seen = _cards("hand", [*cards, 1])
+        self._check_shoe(seen)
+        left -= torch.bincount(seen - 1, minlength=len(left)) * (game.decks > 0)
+        ten_in_hole = int(left[-1]) / int(left.sum())
+        return ten_in_hole - (1 - ten_in_hole) / 2
 
     def lineup_values(self, lineup: Sequence[Policy]) -> list[float]:
         return [self._tree.value(self._play(lineup[0]))]
@@ -90,10 +105,14 @@ class BlackjackSolver(Solver):
             raise VecgameError(f"the hand is bust, with {int(held.sum())}")
         self._check_shoe(torch.cat([held, shown]))
         if len(held) == 2:
-            legal = int(game.opening_actions(held[0], held[1], torch.tensor(1)))
+            legal = int(game.opening_actions(held[0], held[1], torch.tensor(1), shown[0]))
         else:
             legal = 2**STAND + 2**HIT * (int(total(_hand(held))) < 21 or not game.player_21_wins)
-        values = self._optimal.values(odds.KEYS[held - 1].sum(), self._column(shown)).tolist()
+        awaits_peek = k.surrenders_early(game.constants, shown[0]) & (len(held) == 2)
+        key = odds.KEYS[held - 1].sum()
+        values = self._optimal.values(key, self._column(shown), awaits_peek).tolist()
+        if math.isnan(values[STAND]):
+            raise VecgameError("with this shoe, the dealer would have a natural")
         return {name: values[a] for a, name in enumerate(game.actions) if allows(legal, a)}
 
     def dealer_outcomes(self, upcard: int) -> dict[str, float]:
@@ -108,10 +127,11 @@ class BlackjackSolver(Solver):
         costs = charting.costs(tree, play, self._basic_play)
         basic = Chart(self._basic.cells)  # without the tensors that it has cached
         values = tree.value(play), self._basic_value
-        return partial(draw, title, Chart(chart.cells), basic, costs.tolist(), *values)
+        reference = "Best chart for this shoe" if self._game.shoe else "Basic strategy"
+        return partial(draw, title, Chart(chart.cells), basic, costs.tolist(), *values, reference)
 
     def export(self, policy: Policy, folder: Path) -> Path:
-        """Write the nearest chart. For `optimal` that is basic strategy."""
+        """Write the nearest chart. For `optimal` that is the best chart for the shoe."""
         play = self._play(policy)
         if isinstance(policy, Optimal):
             policy = self._basic
@@ -122,7 +142,7 @@ class BlackjackSolver(Solver):
     def _play(self, policy: Policy) -> Tensor:
         """The probabilities `[situation, column, action]` of `policy`."""
         if isinstance(policy, Optimal) and policy.was_solved_for(self._game):
-            return greedy(self._best_values, self._tree.legal[:, None])
+            return greedy(self._best_values, self._tree.legal)
         p = tabulate(policy, self._game, CPU).double()
         return (p / p.sum(1, keepdim=True))[self._listed_at]
 
@@ -139,7 +159,7 @@ class BlackjackSolver(Solver):
         return layout.column(total(hand), softness(hand), layout.columns_of(self._game))
 
     def _check_shoe(self, cards: Tensor) -> None:
-        for card, most in enumerate(odds.shoe(self._game.decks).tolist(), 1):
+        for card, most in enumerate(self._game.shoe_counts, 1):
             if self._game.decks and (count := int((cards == card).sum())) > most:
                 raise VecgameError(
                     f"the hand and the upcard have {count} cards of {_name(card)}, "
@@ -170,6 +190,12 @@ class BlackjackSolver(Solver):
     @cached_property
     def _basic(self) -> Chart:
         return charting.basic(self._tree, self._best_values)
+
+    @cached_property
+    def _usual_chart(self) -> Chart:
+        """Basic strategy for whole decks. `_basic` is the best chart for the shoe that is solved."""
+        full = BlackjackSolver(replace(self._game, shoe=None)) if self._game.shoe else self
+        return full._basic
 
     @cached_property
     def _basic_play(self) -> Tensor:

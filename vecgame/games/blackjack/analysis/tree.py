@@ -25,7 +25,7 @@ from vecgame.games.blackjack.analysis.odds import CARDS, KEY_BITS, KEYS, counts
 from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.kernel import HIT, ONLY_STAND, SPLIT
 from vecgame.games.blackjack.rules import BlackjackRules
-from vecgame.games.cards import ACE, softness, total, two_cards
+from vecgame.games.cards import ACE, full_counts, softness, total, two_cards
 from vecgame.games.packing import legal_if
 from vecgame.policy import View
 
@@ -62,7 +62,7 @@ class Tree:
     """The player's side of one set of rules.
 
     A situation is a hand with its legal actions. A play is the probability
-    `[situation, column, action]` of each action. Columns are those of a chart.
+    `[situation, column, action]` of each action, and `legal` has that shape too. Columns are those of a chart.
     """
 
     def __init__(self, game: BlackjackRules) -> None:
@@ -81,7 +81,7 @@ class Tree:
         self.dealt: Tensor = self._opening_at[0]  # the situation of each `[first, second]` card
         self.dealt_chance: Tensor = self._chance[0][:_DEALS].view(10, 10, -1)  # and a column
         self.hands: Tensor = situations & _HAND
-        self.legal: Tensor = legal_mask(game, _tag(situations))
+        self.legal: Tensor = _by_column(game, legal_mask(game, _tag(situations)))
         self.view = _view(game, self.hands, self.legal)
 
     def _settle(self, nodes: Tensor, sizes: list[int]) -> None:
@@ -92,16 +92,20 @@ class Tree:
         pay, points = payoffs(self._game), _points(nodes)
         endings = odds.endings(self._game, _cards_gone(nodes))
         dealt = points[:_DEALS].masked_fill(points[:_DEALS] == 21, k.NATURAL)
-        self._decided = 0.0  # what the rounds that end at the dealer's peek add to the value
-        if self._game.constants.peeks:
-            naturals = endings[..., odds.NATURAL]
-            self._decided = float(naturals[:_DEALS].sum(1) @ pay[dealt, odds.NATURAL])
-            naturals.zero_()
+        r, naturals = self._game.constants, torch.zeros_like(endings[..., odds.NATURAL])
+        if r.peeks or r.original_bets_only:  # a natural then takes the same, whatever is played
+            naturals += endings[..., odds.NATURAL]
+            endings[..., odds.NATURAL] = 0
+        self._decided = float(naturals[:_DEALS].sum(1) @ pay[dealt, odds.NATURAL])
+        self._naturals = torch.split(naturals, sizes)
         self._chance = torch.split(endings.sum(2), sizes)
         self._stand = torch.split(torch.einsum("nco,no->nc", endings, pay[points] + 1), sizes)
         self._stand_dealt = torch.einsum("nco,no->nc", endings[:_DEALS], pay[dealt])
         self._double = 2 * (self._levels[0].draw(self._stand[1]) - self._chance[0])
-        self._surrender = endings[: sizes[0]] @ pay[k.SURRENDERED]
+        is_early = k.surrenders_early(r, upcards(self._game))
+        surrendered = pay[torch.where(is_early, k.SURRENDERED_EARLY, k.SURRENDERED)]
+        saved = is_early * self._naturals[0] / 2  # of the bet that `_decided` counts as lost
+        self._surrender = (endings[: sizes[0]] * surrendered).sum(2) + saved
 
     def value(self, play: Tensor) -> float:
         """The mean reward of a round."""
@@ -158,9 +162,19 @@ class Tree:
             values[at[unsplit], :, :2] = both / self._chance[level][unsplit, :, None] - 1
         values[self._opening_at] = self._opening_values(hits[0])[0] / chance
         values[self._opening_at, :, SPLIT] = torch.inf  # so that the play below always resplits
-        split = self._dealt_values(greedy(values, self.legal[:, None])) / chance
+        split = self._dealt_values(greedy(values, self.legal)) / chance
         values[self._opening_at, :, SPLIT] = split[..., SPLIT]
         return values
+
+    def natural_chances(self) -> Tensor:
+        """The chance `[situation, column]` of the dealer's naturals that `best_values` leaves out."""
+        found = self._chance[0].new_zeros((len(self.hands), self._chance[0].shape[1]))
+        shares = [n / (n + rest) for n, rest in zip(self._naturals, self._chance, strict=True)]
+        found[self._opening_at] = shares[0][:_DEALS].view(10, 10, -1)
+        for level, at in enumerate(self._drawn_at, 1):
+            unsplit = _tag(self._levels[level].keys) == 0
+            found[at[unsplit]] = shares[level][unsplit]
+        return found
 
     def split_21(self) -> Tensor:
         """What an ace and a ten are worth `[column]` after a split, when they are no natural."""
@@ -200,9 +214,9 @@ def _levels(game: BlackjackRules, most_mates: int) -> list[_Level]:
     while len(keys):
         fits = (counts(keys) * CARDS).sum(1, keepdim=True) + CARDS <= 21
         if game.decks:
-            left = odds.shoe(game.decks) - _cards_gone(keys)
+            left = torch.tensor(full_counts(game.decks)) - _cards_gone(keys)
             fits &= (left > 0) & (left >= 0).all(1, keepdim=True)
-        if not game.hit_split_aces:
+        if not (game.hit_split_aces or game.double_split_aces):
             fits &= (_tag(keys) % _MATE != 1)[:, None]  # unless aces were split
         drawn, children = torch.unique((keys[:, None] + KEYS)[fits], return_inverse=True)
         levels.append(_Level(keys, children, fits.sum(1).cumsum(0) - fits.sum(1)))
@@ -227,13 +241,28 @@ def _points(keys: Tensor) -> Tensor:
 
 
 def _opening_masks(game: BlackjackRules) -> Tensor:
-    """The LEGAL words `[3, 100]` of two cards: as dealt, split, and split as often as allowed."""
+    """The LEGAL words `[3, 100]` of two cards: as dealt, split, and split as often as allowed.
+
+    They are those against a ten.
+    """
     first, second = torch.cartesian_prod(CARDS, CARDS).T
     hands = torch.tensor([1, min(2, game.max_split_hands), game.max_split_hands])
-    masks = game.opening_actions(*torch.broadcast_tensors(first, second, hands[:, None]))
+    masks = game.opening_actions(*torch.broadcast_tensors(first, second, hands[:, None]), CARDS[-1])
     if game.constants.casino_naturals:
         masks[0, total(two_cards(first, second)) == 21] = ONLY_STAND
     return masks
+
+
+def upcards(game: BlackjackRules) -> Tensor:
+    """The upcard of each column, with 1 for an ace. It means nothing if both cards are shown."""
+    shown = layout.shown(layout.columns_of(game))[:, 0]
+    return shown.masked_fill(shown == 11, 1)
+
+
+def _by_column(game: BlackjackRules, legal: Tensor) -> Tensor:
+    """Masks `[situation, action]` against a ten, as `[situation, column, action]`."""
+    offers_surrender = k.surrenders_early(game.constants, upcards(game)) | game.late_surrender
+    return legal[:, None] & (offers_surrender[:, None] | (torch.arange(_ACTIONS) != k.SURRENDER))
 
 
 def payoffs(game: BlackjackRules) -> Tensor:
@@ -249,4 +278,4 @@ def _view(game: BlackjackRules, hands: Tensor, legal: Tensor) -> View:
     shown = layout.shown(layout.columns_of(game))
     mine = torch.stack([_points(hands), softness(_hand(hands)), torch.isin(hands, 2 * KEYS)], 1)
     observation = torch.cat([mine.repeat_interleave(len(shown), 0), shown.repeat(len(mine), 1)], 1)
-    return View(observation.short(), legal.repeat_interleave(len(shown), 0))
+    return View(observation.short(), legal.flatten(0, 1))

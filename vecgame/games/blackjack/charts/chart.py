@@ -14,6 +14,7 @@ from vecgame.core import Game
 from vecgame.display import aligned
 from vecgame.games.blackjack.charts import files, layout
 from vecgame.games.blackjack.charts.layout import COLUMNS, UPCARDS, WITHOUT_DOUBLING, Cells
+from vecgame.games.blackjack.house import HouseRules
 from vecgame.games.blackjack.kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
 from vecgame.games.blackjack.rules import FIELDS, BlackjackRules
 from vecgame.policy import Policy, View, certainly
@@ -115,7 +116,7 @@ class Chart(Policy):
     def _wishes_for(self, view: View, column: Tensor) -> Tensor:
         """The wishes under the rules of the view's game."""
         device = view.legal.device
-        if isinstance(view.game, BlackjackRules):
+        if isinstance(view.game, HouseRules):
             doubles = view.game.double_after_split
             return (self.wishes if doubles else self._wishes_without_doubling).to(device)
         depends = (self.wishes != self._wishes_without_doubling).to(device)
