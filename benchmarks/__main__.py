@@ -19,7 +19,7 @@ from vecgame.display import short, write_figure
 from vecgame.engines.devices import find_device
 from vecgame.runs.folder import plain
 
-_PARTS = "casino", "peers", "grid", "start", "training"
+_PARTS = "casino", "counting", "peers", "grid", "start", "training"
 _ROW = "{:20}{:21}{:20}{:>8}{:>11} {:10}{:>22}{:>9}{:>7}"
 
 
@@ -80,6 +80,7 @@ def main() -> None:
     sizes = [1 << 16, 1 << 20] if quick else [1 << 10, 1 << 13, 1 << 16, 1 << 20]
     parts: dict[str, Callable[[], Iterator[Figure]]] = {
         "casino": lambda: simulator.casino(device, samples),
+        "counting": lambda: simulator.counting(device, samples),
         "peers": lambda: peers.peers(samples),
         "grid": lambda: simulator.grid(device, sizes, 3),
         "start": lambda: commands.start_up(device, 1 if quick else 3),

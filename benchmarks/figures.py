@@ -1,4 +1,7 @@
-"""Trains both default runs, and draws the README's learning curves and learned chart."""
+"""Trains both default runs, and draws the README's learning curves and learned chart.
+
+It also draws the picture of a count.
+"""
 
 import argparse
 from pathlib import Path
@@ -7,7 +10,7 @@ from tempfile import TemporaryDirectory
 from matplotlib.figure import Figure
 
 from benchmarks.commands import ROOT, RUNS, train
-from vecgame import Run
+from vecgame import Blackjack, Counter, Run, count
 from vecgame.display import write_figure
 from vecgame.grading import solver_for
 
@@ -37,6 +40,9 @@ def main() -> None:
             assert sketch
             write_figure(sketch(), images / "learned-chart.png", kind, dpi=75)
     write_figure(figure, images / "learning-curve.png", kind)
+    hilo = count(Blackjack(cut_card=234), Counter(indices="i18"), games=10**9)
+    title = "Hi-Lo with the Illustrious 18: six decks, cut card at 234, the best ramp from 1 to 12"
+    write_figure(hilo.figure(title), images / "count.png", kind, dpi=80)
 
 
 if __name__ == "__main__":

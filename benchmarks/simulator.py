@@ -7,11 +7,24 @@ from itertools import count, product
 import torch
 
 from benchmarks.timing import Figure, measure
-from vecgame import Blackjack, Env, Game, Holdem, State, TwentyOne, load_policy
+from vecgame import (
+    Blackjack,
+    BlackjackShoe,
+    Counter,
+    Env,
+    Game,
+    Holdem,
+    State,
+    TwentyOne,
+    load_policy,
+)
 from vecgame.arena import Arena, seated
 from vecgame.engines import Engine, open_engine
 from vecgame.engines.threads import threads
-from vecgame.models import MLP, SelfPlay, Setup
+from vecgame.games.blackjack.counting.players import CountingPlayer
+from vecgame.games.blackjack.counting.ramps import ROUNDS
+from vecgame.games.blackjack.counting.simulation import Simulation
+from vecgame.models import MLP, Counting, SelfPlay, Setup
 
 # Each game with the policy that plays its whole games.
 GAMES: dict[str, tuple[Game, str]] = {
@@ -93,3 +106,20 @@ def casino(device: torch.device, samples: int) -> Iterator[Figure]:
         with threads(number):
             label = "cut card", "blackjack", name, None
             yield measure(label, partial(whole_games, engine, "basic", None), device, samples)
+
+
+def counting(device: torch.device, samples: int) -> Iterator[Figure]:
+    """What `task=count` runs: Hi-Lo with the Illustrious 18, and a briefly trained counter."""
+    game = BlackjackShoe()
+    learner = Counting(Setup(open_engine(game, "cpu"), torch.nn.Identity, games=2_000_000))
+    while learner.games < learner.budget:
+        learner.next_update()
+
+    def rounds(player: CountingPlayer) -> Callable[[], int]:
+        games, seeds = (30_000_000 if device.type == "cpu" else 3_000_000_000), count()
+        simulation = Simulation(game, player, 0, device, rounds_in_all=10**10)
+        return lambda: int(simulation.run(games, next(seeds)).sums[..., ROUNDS].sum())
+
+    players = {"hilo, i18": Counter(indices="i18").player(game), "learned": learner.policy()}
+    for name, player in players.items() if device.type != "mps" else ():
+        yield measure(("counting", name, "numba", None), partial(rounds, player), device, samples)

@@ -5,7 +5,9 @@ defaults:
   - responder: null # task=exploit: lookup if the game lists its observations, or else gradient
   - override hydra/job_logging: none
 
-task: match # match, exact, exploit, strategy, hand, crossplay, histories, sweep or play
+# match, exact, exploit, strategy, crossplay, histories, sweep or play; and for blackjack hand, count,
+# indices or removal
+task: match
 
 # A run folder, RUN:GENERATION, a chart CSV, or a name: random, threshold:17, basic, optimal, rollout,
 # draw_count, call, tight or genome:BITS. null is the solver's policy. crossplay takes a list.
@@ -15,6 +17,21 @@ temperature: null # null plays a run as it was saved; 0 is greedy; above 0 sampl
 
 hand: null # task=hand: such as [8,8] or [A,7]
 upcard: null # task=hand: 2 to 10, or A; both cards, as a list, if the dealer shows a total
+shoe: null # blackjack: the cards that are left before the deal, as ten counts from aces to tens
+removed: null # or the cards that are gone, such as [5,5,A]
 path: null # task=sweep: a multirun folder
 hints: false # task=play: show the values before every decision, not only after `?`
 figures: png # pdf or svg writes each figure in that format too
+
+counter: # for task=count, indices and play
+  system: hilo # ko, hiopt1, hiopt2, omega2, zen, halves, or ten tags for A, 2 to 9 and ten
+  indices: none # i18, i18_fab4 or a file
+  deck_estimate: half # exact, quarter, half or full
+  rounding: floor # floor, truncate or nearest
+  spread: 12 # without a ramp, the best one from 1 to this is found
+  ramp: null # bets at a count of 0 or less, 1, 2 and so on, such as [1,2,4,8,12]
+  ramp_from: 0 # the count of the ramp's first bet
+  wong: null # the count below which to sit out
+  bankroll: 1000 # in smallest bets
+  start: null # an unbalanced system's first running count; null is the usual one
+  other_players: 0 # up to 6, who play basic strategy

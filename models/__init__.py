@@ -2,6 +2,7 @@
 
 from vecgame.models.classic.original_league import OriginalLeague, OriginalNetwork
 from vecgame.models.classic.tiny_backprop import TinyBackprop, TinyNetwork
+from vecgame.models.counting.learner import Counting
 from vecgame.models.evolution.genome import Genome
 from vecgame.models.evolution.learner import Evolution
 from vecgame.models.learners.base import Learner, Setup
@@ -25,6 +26,7 @@ __all__ = [
     "MLP",
     "PPO",
     "Collector",
+    "Counting",
     "Decisions",
     "DrawCount",
     "Evolution",

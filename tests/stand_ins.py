@@ -17,6 +17,8 @@ import vecgame
 from vecgame.engines import KernelEngine, TensorEngine, launch
 from vecgame.engines import cuda as cuda_engine
 from vecgame.engines.rehearsal import difference, rehearse
+from vecgame.games.blackjack.counting.players import LinearPlayer, keys_of
+from vecgame.games.blackjack.counting.simulation import Simulation
 from vecgame.models import MLP, Evolution, SelfPlay, Setup
 from vecgame.models.learners import network_learner
 
@@ -137,13 +139,15 @@ def driverless():
 
     def run_on_both(game, device, body, decider, count, arguments, fixed=False):
         run(game, device, body, decider, count, arguments, fixed)
-        if count:
+        if count and device != CPU:
             kernel, stream, config, image, *packed = calls.pop()
             threads = int(np.prod([*config.grid, *config.block]))
             ptx = kernel.inspect_asm(None)
             launches.append(
                 Launch(body.__name__, ptx, image.code, int(stream.handle), threads, tuple(packed))
             )
+        elif count:
+            return
         # The CPU's own layout, so that its kernel is not compiled for a second one.
         copies = [a.contiguous() if torch.is_tensor(a) else a for a in arguments]
         run(game, CPU, body, decider, count, tuple(copies))
@@ -181,6 +185,16 @@ def _learned(engine):
     return student.state_dict().items()
 
 
+def counted(name, device):
+    """The sums of a few short shoes with another player, for a counter of either kind."""
+    game = vecgame.BlackjackShoe(decks=1, cut_card=16)
+    player = vecgame.Counter(indices="i18").player(game)
+    if name == "weights":
+        weights = torch.arange(len(keys_of(game)) * 70).view(-1, 7, 10) ** 2 % 997
+        player = LinearPlayer(game, player.tally, weights)
+    return Simulation(game, player, 1, device, 0).run(1, 0).sums
+
+
 def simulate():
     """Prints where Numba's CUDA simulator first differs from the tensors, by game and learner."""
     from numba import config, cuda
@@ -201,6 +215,9 @@ def simulate():
     for name, game in LEARNED.items():
         simulated = _learned(KernelEngine(game, HOST_AS_CUDA))
         print(name, difference(_learned(TensorEngine(game, CPU)), simulated))
+    warnings.filterwarnings("error", "counting goes wrong")
+    is_same = (counted("indices", HOST_AS_CUDA) == counted("indices", CPU)).all()
+    print("counting", None if is_same else "differs")
 
 
 if __name__ == "__main__":

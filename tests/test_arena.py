@@ -45,7 +45,7 @@ def test_only_the_seed_decides_a_match(game, name):
 @pytest.mark.parametrize("game", [SHOE, THREE], ids=["blackjack", "twenty_one"])
 def test_a_kernel_with_its_rules_compiled_in_plays_the_same(game, monkeypatch):
     usual = played(game, Threshold(game, 15), games=90_000)
-    monkeypatch.setattr("vecgame.engines.kernels._LONG_MATCH", {"cpu": 0, "cuda": 0})
+    monkeypatch.setattr("vecgame.engines.kernels.LONG_MATCH", {"cpu": 0, "cuda": 0})
     assert played(game, Threshold(game, 15), games=90_000) == usual
 
 

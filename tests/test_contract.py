@@ -8,7 +8,17 @@ import pytest
 import torch
 
 from examples.higher_lower import GUESS, HIDDEN, SHOWN, HigherLower
-from vecgame import Blackjack, Env, Game, Holdem, Kuhn, Leduc, TwentyOne, VecgameError
+from vecgame import (
+    Blackjack,
+    BlackjackShoe,
+    Env,
+    Game,
+    Holdem,
+    Kuhn,
+    Leduc,
+    TwentyOne,
+    VecgameError,
+)
 from vecgame.chance import branch
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT
 from vecgame.engines import TensorEngine
@@ -40,6 +50,11 @@ GAMES = {
     "blackjack-instant21": Blackjack(
         decks=0, naturals="none", player_21_wins=True, dealer_shows="total"
     ),
+    "blackjack-early-surrender": Blackjack(early_surrender="ten", double_split_aces=True),
+    "blackjack-original-bets": Blackjack(
+        dealer_peek=False, original_bets_only=True, early_surrender="any", shoe=(24, *[3] * 8, 40)
+    ),
+    "blackjack_shoe": BlackjackShoe(decks=1, cut_card=52, early_surrender="any"),
     "twenty_one": TwentyOne(),
     "twenty_one-2-infinite-win": TwentyOne(players=2, decks=0, payoff="win"),
     "twenty_one-6-rank": TwentyOne(players=6, payoff="rank"),

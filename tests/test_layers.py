@@ -23,6 +23,7 @@ LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 # What other libraries make us use.
 FOREIGN = {"_C", "_cuda_endAllocateToPool", "_foreach_add", "_getvalue", "_target_", "_exit"}
 FOREIGN |= {"_forward_hooks", "_forward_pre_hooks", "_was_dead_step", "_accumulate_rewards"}
+FOREIGN |= {"_fields", "_asdict"}
 
 
 def _sources():
@@ -100,12 +101,14 @@ def test_only_code_that_is_about_a_game_imports_one():
         for name, tree in MODULES.items()
         if any(part_of(other) == "games" for other in imported(tree, MODULES))
         and not name.startswith(("vecgame.games", "vecgame.models.evolution"))
-        and not name.startswith("vecgame.models.classic")
+        and not name.startswith(("vecgame.models.classic", "vecgame.models.counting"))
     }
     assert importers == {
         "vecgame",
         "adapters.gymnasium",  # stands in for Blackjack-v1
         "cli.tasks.blackjack",
+        "cli.tasks.coach",
+        "cli.tasks.counting",
         "models.policies.planners",  # draw_count
         "runs.names",  # charts
     }

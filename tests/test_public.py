@@ -21,7 +21,15 @@ SIGNATURES = {
     "vecgame:Blackjack": "decks=6, hit_soft17=False, double_on='any', double_after_split=True, "
     "max_split_hands=4, resplit_aces=False, hit_split_aces=False, late_surrender=False, "
     "dealer_peek=True, blackjack_payout=1.5, naturals='casino', sab=True, natural=False, "
-    "player_21_wins=False, dealer_shows='upcard', cut_card=0",
+    "player_21_wins=False, dealer_shows='upcard', cut_card=0, early_surrender='none', "
+    "original_bets_only=False, double_split_aces=False, shoe=None",
+    "vecgame:BlackjackShoe": "decks=6, hit_soft17=False",
+    "vecgame:Counter": "system='hilo', indices='none', deck_estimate='half', rounding='floor', "
+    "spread=12, ramp=None, wong=None, bankroll=1000, ramp_from=0, start=None, other_players=0",
+    "vecgame:count": "game, counter=None, policy=None, *, games=200000000, seed=0, device='auto'",
+    "vecgame:derive_indices": "game, counter=None, policy=None, *, games=..., seed=0",
+    "vecgame:removal_effects": "game",
+    "vecgame.models:Counting": "setup, shoes=..., redraws=..., ridge=...",
     "vecgame:TwentyOne": "players=4, decks=1, payoff='share'",
     "vecgame:Holdem": "players=6, stack=1000",
     "vecgame:Game": "",
@@ -140,15 +148,17 @@ COMMON_KEYS = "device backend seed games tables threads out"
 COMMAND_KEYS = {
     "train": f"{COMMON_KEYS} game model learner resume init_from if_exists checkpoint_seconds "
     "grades graphs opponents",
-    "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints figures",
+    "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints figures "
+    "shoe removed counter",
 }
 CHOICES = {
     "game": "twenty_one blackjack blackjack_european blackjack_gymnasium blackjack_instant21 "
-    "blackjack_simple holdem kuhn leduc",
+    "blackjack_simple holdem kuhn leduc blackjack_shoe",
     "model": "mlp original tiny",
-    "learner": "selfplay league evolution original_league tiny_backprop mirror ppo dqn cfr",
+    "learner": "selfplay league evolution original_league tiny_backprop mirror ppo dqn cfr "
+    "counting",
     "experiment": "holdem_evolution original_league tiny_backprop precise kuhn leduc "
-    "holdem_selfplay",
+    "holdem_selfplay counting",
     "responder": "lookup gradient",
     "launcher": "joblib slurm",
 }

@@ -46,7 +46,7 @@ SIGNATURES = {
     "vecgame.narrator:Narrator.write": "self, records, folder",
 }
 ATTRIBUTES = {
-    "vecgame:Game": "fields baselines default_policy",
+    "vecgame:Game": "fields baselines default_policy observes_shoe",
     "vecgame:Kuhn": "chance_outcomes",
     "vecgame:Policy": "view_needs made_for suits_gpu",
     "vecgame:View": "game",
@@ -54,7 +54,7 @@ ATTRIBUTES = {
     "vecgame.policy:Needs": "LOOKAHEAD EXACT_CARDS SEAT_IDENTITY",
     "vecgame.solver:Solver": "metric assumes",
     "vecgame.narrator:Narrator": "keys",
-    "vecgame.models:Learner": "distributes takes_opponents",
+    "vecgame.models:Learner": "distributes takes_opponents metric",
     "vecgame.models:Setup": "rank ranks training_seed opponents",
     "vecgame.models:NetworkLearner": "progress",
     "vecgame.models:Decisions": "view",

@@ -6,7 +6,15 @@ from vecgame.checks import VecgameError
 from vecgame.core import Game, State
 from vecgame.engines import Graphs
 from vecgame.env import Env
-from vecgame.games.blackjack import Blackjack, Chart
+from vecgame.games.blackjack import (
+    Blackjack,
+    BlackjackShoe,
+    Chart,
+    Counter,
+    count,
+    derive_indices,
+    removal_effects,
+)
 from vecgame.games.holdem import Holdem
 from vecgame.games.small_poker import Kuhn, Leduc
 from vecgame.games.twenty_one import TwentyOne
@@ -17,7 +25,9 @@ from vecgame.runs.run import Run
 
 __all__ = [
     "Blackjack",
+    "BlackjackShoe",
     "Chart",
+    "Counter",
     "Env",
     "Game",
     "Graphs",
@@ -32,7 +42,10 @@ __all__ = [
     "TwentyOne",
     "VecgameError",
     "View",
+    "count",
+    "derive_indices",
     "grade",
     "load_policy",
     "match",
+    "removal_effects",
 ]

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -112,9 +113,16 @@ class Arena:
             self._tables *= 16 if engine.device.type == "cpu" else 64
 
     def play(
-        self, games: int, seed: int = 0, progress: Callable[[int], None] | None = None
+        self,
+        games: int,
+        seed: int = 0,
+        progress: Callable[[int], None] | None = None,
+        payoffs: Counter[int] | None = None,
     ) -> Match:
-        """Play the fewest shoes, counted from 0, that hold `games` games."""
+        """Play the fewest shoes, counted from 0, that hold `games` games.
+
+        `payoffs` is told how often the scored player got each payoff.
+        """
         games, seed = checked("games", games, Count), checked("seed", seed, Seed)
         seats = len(self._lineups)
         most = seats * self._engine.game.longest_shoe
@@ -124,7 +132,7 @@ class Arena:
         shoes, sums = 0, [0] * SUMS * (seats + 1)
         while sums[N] < games:
             count = min(math.ceil((games - sums[N]) / most), self._tables)
-            more = play_shoes(range(shoes, shoes + count), games).tolist()
+            more = play_shoes(range(shoes, shoes + count), games, payoffs).tolist()
             shoes, sums = shoes + count, [a + b for a, b in zip(sums, more, strict=True)]
             if progress:
                 progress(sums[N])

@@ -58,6 +58,7 @@ class Game(ABC):
     words: ClassVar[int]
     kernel: ClassVar[Any] = None  # a module with the same methods for one table, for Numba
     private_cards: ClassVar[bool] = False  # whether seats act on cards that others cannot see
+    observes_shoe: ClassVar[bool] = False  # whether the observation tells of earlier games' cards
     baselines: ClassVar[tuple[str, ...]] = ("random",)  # the policies that training is measured by
     default_policy: ClassVar[str] = "optimal"  # what `evaluate.py` takes without `policy=`
 

@@ -1,7 +1,7 @@
 """Tells a game to people: at the terminal, and in history files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ class Narrator:
     This one suits any game: it tells the observations field by field. A subclass can do better.
     """
 
-    keys = ""  # a letter for each action, to type in `task=play`; without them, 1, 2 and so on
+    keys: Sequence[str] = ""  # what to type for each action in `task=play`; else 1, 2 and so on
 
     def __init__(self, game: Game) -> None:
         self.game = game

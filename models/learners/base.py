@@ -16,6 +16,7 @@ from vecgame.core import Game
 from vecgame.engines import Engine, Graphs
 from vecgame.models.networks.memory import refusing_huge_models
 from vecgame.policy import Lookup, Policy
+from vecgame.solver import Metric
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Learner(ABC):
     distributes: ClassVar[bool] = False  # whether it can share its games among several ranks
     suits_gpu: ClassVar[bool] = True  # if not, `device=auto` takes the CPU
     takes_opponents: ClassVar[bool] = False  # whether it trains against `setup.opponents`
+    metric: ClassVar[Metric | None] = None  # one of its own curves, if that is to rank the run
     keeps_lookup = False  # whether `fresh_lookup` now and then has one, which grades then wait for
 
     def __init__(self, setup: Setup, default_games: int = 1_000_000) -> None:

@@ -1,5 +1,6 @@
 """Plays whole games and keeps every decision, with what the seat that made it went on to win."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -15,6 +16,7 @@ from vecgame.engines.joining import Absent
 from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.opponents import Opponents
+from vecgame.models.policies.baselines import Random
 from vecgame.policy import Policy
 from vecgame.teams import Policies, sample
 
@@ -140,10 +142,19 @@ class Collector:
         won = rewards.flatten()[slots]
         return Decisions(*seen, *chosen, won, following, values, engine.game, slices)
 
+    def _deal(self, games: Tensor) -> Tables:
+        """A new shoe for each game or, if the shoe is observed, games from all depths of a few."""
+        engine, seed = self._setup.engine, self._setup.training_seed
+        if not engine.game.observes_shoe:
+            return engine.first_games(seed, games)
+        shoes = min(math.ceil(2 * len(games) / engine.game.longest_shoe), len(games))
+        tables, _ = engine.all_games(Policies(engine, [Random()]), seed, int(games[0]), shoes)
+        return tables[(games - games[0]) * len(tables.counters) // len(games)]
+
     def _play_out(self, games: Tensor) -> tuple[list[_Turn], list[Tensor], Tensor]:
         """Each turn's decisions and their games, and the rewards `[game, seat]`."""
-        setup, engine = self._setup, self._setup.engine
-        tables, playing = engine.first_games(setup.training_seed, games), games - games[0]
+        engine = self._setup.engine
+        tables, playing = self._deal(games), games - games[0]
         lineups = self._opponents.lineups(games) if self._opponents else games[:, None]
         rewards = torch.zeros((len(games), engine.game.seats), device=engine.device)
         turns, rows = [], []

@@ -12,7 +12,17 @@ from importlib.util import find_spec
 import pytest
 import torch
 from places import ROOT
-from stand_ins import CUDA, GAMES, HOST_AS_CUDA, LEARNED, STREAM, driverless, fake_tensors, learner
+from stand_ins import (
+    CUDA,
+    GAMES,
+    HOST_AS_CUDA,
+    LEARNED,
+    STREAM,
+    counted,
+    driverless,
+    fake_tensors,
+    learner,
+)
 
 from vecgame import Blackjack, Env, TwentyOne, match
 from vecgame.engines import KernelEngine, TensorEngine, drivers, launch
@@ -40,7 +50,9 @@ def test_every_driver_in_the_cuda_simulator_equals_the_cpu():
     env = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": str(ROOT)}
     command = [sys.executable, ROOT / "tests" / "stand_ins.py"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.stdout.splitlines() == [f"{name} None" for name in GAMES | LEARNED], done.stderr
+    assert done.stdout.splitlines() == [
+        f"{name} None" for name in (*GAMES, *LEARNED, "counting")
+    ], done.stderr
 
 
 def _assembled(ptx):
@@ -92,6 +104,24 @@ def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
         learner(KernelEngine(game, HOST_AS_CUDA)).update()
     assert {each.driver for each in launches} - {"advance"}
     _assert_fit_for_a_gpu(launches)
+
+
+@needs_numba_cuda
+@pytest.mark.parametrize("name", ["indices", "weights"])
+def test_counting_compiles_to_registers_and_reaches_the_launch(name):
+    with driverless() as launches, warnings.catch_warnings():
+        warnings.filterwarnings("error", "counting goes wrong")
+        counted(name, HOST_AS_CUDA)
+    assert {each.driver for each in launches} == {"count_shoes"}
+    _assert_fit_for_a_gpu(launches)
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", ["indices", "weights"])
+def test_counting_on_cuda_equals_the_cpu(name):
+    with warnings.catch_warnings(action="error"):
+        on_cuda, on_cpu = (counted(name, torch.device(each)) for each in ("cuda:0", "cpu"))
+    assert (on_cuda == on_cpu).all()
 
 
 @needs_numba_cuda

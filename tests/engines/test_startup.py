@@ -144,7 +144,8 @@ def test_a_games_variants_serve_all_its_rules_and_take_every_choice(game, monkey
     for rule, kind in get_type_hints(game).items():
         if rule in {field.name for field in fields(game)}:
             seen = {getattr(variant, rule) for variant in trial.variants}
-            assert len(seen) > 1 and seen >= set(get_args(kind)), rule
+            choices = {each for each in get_args(kind) if isinstance(each, str)}
+            assert len(seen) > 1 and seen >= choices, rule
 
 
 def test_a_subclass_is_checked_on_its_own_rules():

@@ -9,7 +9,8 @@ from hydra.errors import HydraException
 from vecgame.checks import VecgameError
 from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, user_path
 
-_PATH_KEYS = "out", "resume", "init_from", "path", "policy", "opponents"
+_PATH_KEYS: tuple[str, ...] = "out", "resume", "init_from", "path", "policy", "opponents"
+_PATH_KEYS += "counter.indices", "responder.run"
 _GROUPS = "game", "model", "learner", "experiment", "launcher", "sweeper", "responder"
 
 
@@ -66,7 +67,7 @@ def prepared(arguments: list[str]) -> list[str]:
             if sweeps and name in ("out", "hydra.sweep.dir"):
                 _require_free_sweep(path, resumes)
                 key, path = "hydra.sweep.dir", str(user_path(path))
-            result.append(f"{key}={_quoted(path)}")
+            result.append(f"{'++' * key.startswith(unknown)}{key}={_quoted(path)}")
         elif name in _GROUPS and text == "null":
             continue  # leaves the group at its default
         else:

@@ -44,9 +44,7 @@ class TrainConfig(Common):
 class EvaluateConfig(Common):
     """See conf/evaluate.yaml."""
 
-    task: Literal[
-        "match", "exact", "exploit", "strategy", "hand", "crossplay", "histories", "sweep", "play"
-    ]
+    task: str
     policy: Any
     opponents: Any
     temperature: Annotated[float, Range(0)] | None
@@ -57,6 +55,9 @@ class EvaluateConfig(Common):
     figures: Literal["png", "pdf", "svg"] = "png"
     responder: dict[str, Any] | None = None
     game: dict[str, Any] | None = None
+    shoe: list[Annotated[int, Range(0)]] | None = None
+    removed: Any = None
+    counter: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

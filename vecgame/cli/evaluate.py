@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import asdict
+from pathlib import Path
 from typing import NamedTuple, cast
 
 from vecgame.checks import VecgameError
@@ -9,12 +10,12 @@ from vecgame.cli import command
 from vecgame.cli.config import EvaluateConfig, parse
 from vecgame.cli.faults import caught_signals
 from vecgame.cli.progress import heartbeat
-from vecgame.cli.tasks import blackjack, measures
+from vecgame.cli.tasks import blackjack, counting, measures
+from vecgame.cli.tasks.coach import play_with_coach, take_bets
 from vecgame.cli.tasks.crossplay import crossplay
 from vecgame.cli.tasks.evaluation import Evaluation, Task
 from vecgame.cli.tasks.exploit import exploit
 from vecgame.cli.tasks.histories import histories
-from vecgame.cli.tasks.play import play
 from vecgame.cli.tasks.sweep import sweep
 from vecgame.engines.threads import threads
 from vecgame.runs import folder
@@ -28,23 +29,45 @@ class _Entry(NamedTuple):
     usual_game: str = "vecgame.TwentyOne"
 
 
+_BLACKJACK, _SHOE = "vecgame.Blackjack", ("shoe", "removed")
 _TASKS = {
-    "match": _Entry(measures.match, ("policy", "opponents")),
-    "exact": _Entry(measures.exact, ("policy", "opponents")),
+    "match": _Entry(measures.match, ("policy", "opponents", *_SHOE)),
+    "exact": _Entry(measures.exact, ("policy", "opponents", *_SHOE)),
     "exploit": _Entry(exploit, ("policy", "responder")),
-    "strategy": _Entry(measures.strategy, ("policy",)),
-    "hand": _Entry(blackjack.hand, ("policy", "hand", "upcard"), "vecgame.Blackjack"),
+    "strategy": _Entry(measures.strategy, ("policy", *_SHOE)),
+    "hand": _Entry(blackjack.hand, ("policy", "hand", "upcard", *_SHOE), _BLACKJACK),
+    "removal": _Entry(blackjack.removal, ("counter", *_SHOE), _BLACKJACK),
+    "count": _Entry(counting.price, ("policy", "counter"), _BLACKJACK),
+    "indices": _Entry(counting.indices, ("policy", "counter"), _BLACKJACK),
     "crossplay": _Entry(crossplay, ("policy", "opponents")),
     "histories": _Entry(histories, ("policy", "opponents")),
     "sweep": _Entry(sweep, ("path",)),
-    "play": _Entry(play, ("policy", "opponents")),
+    "play": _Entry(play_with_coach, ("policy", "opponents", "counter")),
 }
-_OPTIONAL = "policy", "opponents", "hand", "upcard", "path", "responder"
+_OPTIONAL = "policy", "opponents", "hand", "upcard", "path", "responder", *_SHOE
 
 
 def main() -> None:
     """Evaluate as the command line says."""
     command.run("evaluate", evaluate)
+
+
+def _prepared(config: EvaluateConfig, path: Path, typed: list[str]) -> tuple[Evaluation, Task]:
+    """The job with its game settled, once no key is given that its task would ignore."""
+    if config.task not in _TASKS:
+        raise VecgameError(f"task must be one of {', '.join(_TASKS)}, not {config.task!r}")
+    task, reads, usual_game = _TASKS[config.task]
+    given = [key for key in _OPTIONAL if getattr(config, key) is not None]
+    for key in given + [key for key in typed if key.partition(".")[0] == "counter"]:
+        if key.partition(".")[0] not in reads:
+            raise VecgameError(f"task={config.task} has no use for {key}=")
+    has_shoe, has_counter = {*given} & {*_SHOE}, any(key.startswith("counter") for key in typed)
+    evaluation = Evaluation(config, path, _BLACKJACK if has_shoe or has_counter else usual_game)
+    if has_shoe:
+        blackjack.deplete(evaluation)
+    if has_counter and config.task == "play":
+        take_bets(evaluation)
+    return evaluation, task
 
 
 def evaluate(job: command.Job) -> float | None:
@@ -55,13 +78,9 @@ def evaluate(job: command.Job) -> float | None:
         with folder.failures_recorded(path) as result:
             signals.before_abort = lambda: folder.write_result(path, "interrupted", result)
             config = parse(EvaluateConfig, job.values)
-            task, reads, usual_game = _TASKS[config.task]
-            for key in _OPTIONAL:
-                if key not in reads and getattr(config, key) is not None:
-                    raise VecgameError(f"task={config.task} has no use for {key}=")
-            evaluation = Evaluation(config, path, usual_game)
+            evaluation, task = _prepared(config, path, job.typed)
             result["task"] = config.task
-            alive = nullcontext() if task is play else heartbeat(f"task={config.task}")
+            alive = nullcontext() if config.task == "play" else heartbeat(f"task={config.task}")
             with threads(config.threads), alive:
                 if task is not sweep:
                     engine = evaluation.engine

@@ -89,7 +89,9 @@ def _store(kernel: Any) -> Callable[[Row, Row, int], None]:
     return store
 
 
-def _open_shoe(kernel: Any) -> Callable[[Any, Row, int], None]:
+def shoe_opener(kernel: Any) -> Callable[[Any, Row, int], None]:
+    """The function that shuffles a new shoe, whose draws start at a given counter."""
+
     @jitable
     def open_shoe(r: Any, s: Row, counter: int) -> None:
         for word in range(kernel.WORDS):
@@ -102,7 +104,7 @@ def _open_shoe(kernel: Any) -> Callable[[Any, Row, int], None]:
 
 def advance(kernel: Any, _: None) -> Body:
     """One step or deal at each table, then everything that a `State` holds."""
-    load, store, open_shoe = _load(kernel), _store(kernel), _open_shoe(kernel)
+    load, store, open_shoe = _load(kernel), _store(kernel), shoe_opener(kernel)
 
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         mode, words, given, shoes, illegal, seat, seen, final, legal, done, payoff = arguments
@@ -145,7 +147,7 @@ def play(kernel: Any, decide: Decide) -> Body:
 
     The first SUMS entries are over all seats. Each seat's own follow, if there are several.
     """
-    open_shoe = _open_shoe(kernel)
+    open_shoe = shoe_opener(kernel)
 
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         parameters, lineups, cards, actions, sums = arguments

@@ -10,6 +10,7 @@ seat]` is the number of the team's player who has that seat.
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
@@ -234,6 +235,17 @@ class Engine(ABC):
             undealt = tables.words.clone()
             self.deal(tables.words, torch.ones_like(shoes), torch.zeros_like(shoes))
 
+    def all_games(self, team: Team, seed: int, first: int, count: int) -> tuple[Tables, Tensor]:
+        """Every game of these shoes as it was dealt, and its payoffs. Player 0 has all seats."""
+        dealt, payoffs = [], []
+        for shoes, _, tables in self.rounds(seed, first, count):
+            dealt.append(tables.copy())
+            lineups = shoes.new_zeros((len(shoes), self.game.seats))
+            payoffs.append(self.finish(tables, team, lineups).payoff)
+        words = self.select(torch.cat([each.words.T for each in dealt]).T, slice(None))
+        counters = torch.cat([each.counters for each in dealt])
+        return Tables(self, words, counters), torch.cat(payoffs)
+
     def check(self) -> None:
         """Wait for the device, and raise if any step since the last check had an illegal action."""
         if self.illegal.item():
@@ -284,11 +296,18 @@ class Engine(ABC):
 
     @abstractmethod
     def play_shoes(
-        self, team: Team, lineups: Tensor, seed: int, shoes: range, games_in_all: int
+        self,
+        team: Team,
+        lineups: Tensor,
+        seed: int,
+        shoes: range,
+        games_in_all: int,
+        payoffs: Counter[int] | None = None,
     ) -> Tensor:
         """The sums that `drivers.play` describes. `lineups[seat]` has the scored player in `seat`.
 
         `games_in_all` is the length of the whole match, which tells how much preparation pays.
+        `payoffs` is told how often the scored player got each payoff, which slows a kernel down.
         """
 
     def action_values(

@@ -1,6 +1,7 @@
 """The engine that runs a game's kernel, on CPU threads or CUDA."""
 
 import warnings
+from collections import Counter
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from vecgame.engines.engine import Program, Redraws, Tables, Team
 from vecgame.engines.tensors import TensorEngine
 
 # From this many games on, a match repays the seconds that it takes to compile its rules in.
-_LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
+LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
 _TRIAL_SHOES = range(300)
 _CACHE_LINE = 16  # words, generously
 
@@ -103,11 +104,17 @@ class KernelEngine(TensorEngine):
         return payoffs
 
     def play_shoes(
-        self, team: Team, lineups: Tensor, seed: int, shoes: range, games_in_all: int
+        self,
+        team: Team,
+        lineups: Tensor,
+        seed: int,
+        shoes: range,
+        games_in_all: int,
+        payoffs: Counter[int] | None = None,
     ) -> Tensor:
-        if (program := team.program) is None:
-            return super().play_shoes(team, lineups, seed, shoes, games_in_all)
-        is_long = games_in_all >= _LONG_MATCH[self.device.type]
+        if (program := team.program) is None or payoffs is not None:
+            return super().play_shoes(team, lineups, seed, shoes, games_in_all, payoffs)
+        is_long = games_in_all >= LONG_MATCH[self.device.type]
         fixed = is_long and self._may_fix_rules(program, lineups)
         return self._play_shoes(program, lineups, seed, shoes, fixed)
 

@@ -1,5 +1,6 @@
 """The engine that runs a game's tensor methods, on any device. It plays games step by step."""
 
+from collections import Counter
 from dataclasses import replace
 
 import torch
@@ -111,7 +112,13 @@ class TensorEngine(Engine):
         return payoffs
 
     def play_shoes(
-        self, team: Team, lineups: Tensor, seed: int, shoes: range, games_in_all: int
+        self,
+        team: Team,
+        lineups: Tensor,
+        seed: int,
+        shoes: range,
+        games_in_all: int,
+        payoffs: Counter[int] | None = None,
     ) -> Tensor:
         totals = lineups.new_zeros((len(lineups), 3, len(shoes)))  # games, payoff and wins
         for seat, lineup in enumerate(lineups):
@@ -119,5 +126,9 @@ class TensorEngine(Engine):
                 payoff = self.finish(tables, team, lineup.expand(len(playing), -1)).payoff[:, seat]
                 results = torch.ones_like(payoff), payoff, (payoff > 0).int()
                 totals[seat][:, playing] += torch.stack(results)
+                if payoffs is not None:
+                    real = playing.diff(prepend=playing[:1] - 1) > 0  # the last may stand again
+                    values, counts = payoff[real].cpu().unique(return_counts=True)
+                    payoffs.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
         n, x, wins = torch.cat([totals.sum(0, keepdim=True), totals]).unbind(1)
         return torch.stack([n, x, x * x, x * n, n * n, wins], 1).sum(2).flatten()

@@ -12,7 +12,6 @@ A hand is its total with aces as 1, plus `ACE` if it holds one.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import Any
 
 from torch import Tensor
@@ -108,8 +107,21 @@ def cumulative_count(word: Integers, lane: int) -> Integers:
 
 def counts_in(low: Integers, high: Integers) -> list[Integers]:
     """The cards of each value in the shoe `low`, `high`, aces first."""
-    at_least = [cumulative_count(word, lane) for word in (low, high) for lane in range(_LANES)]
-    return [*reversed([at_least[0], *(more - fewer for fewer, more in pairwise(at_least))])]
+    counts: list[Integers] = []
+    for word in low, high:
+        for lane in range(_LANES):
+            counts.insert(0, cumulative_count(word, lane) - sum(counts))
+    return counts
+
+
+@jitable
+def write_counts(low: int, high: int, out: Row, start: int) -> None:
+    """Put what `counts_in` gives into `out`, from `start` on."""
+    higher = 0
+    for lane in range(2 * _LANES):
+        at_least: int = cumulative_count(low if lane < _LANES else high, lane % _LANES)
+        out[start + 2 * _LANES - 1 - lane] = at_least - higher
+        higher = at_least
 
 
 def lane_weights(weights: Tensor) -> Tensor:

@@ -21,6 +21,12 @@ def reward_by_the_book(game, told):
     hands, dealer, actions = told["hands"], told["dealer"], iter(told["actions"])
     casino = game.naturals == "casino"
     dealer_natural, total = best(dealer[:2]) == 21, 0
+    is_early = game.early_surrender == "any" or (game.early_surrender == "ten" and dealer[0] > 1)
+    if is_early and told["actions"] == ["surrender"]:
+        return -0.5
+    if casino and dealer_natural and (game.dealer_peek or game.original_bets_only):
+        assert not game.dealer_peek or [len(hand) for hand in hands] == [2]
+        return 0 if hands in ([[1, 10]], [[10, 1]]) else -1
     for hand in hands:
         taken = 2
         for action in actions:
@@ -50,6 +56,8 @@ def reward_by_the_book(game, told):
         "game=blackjack game.late_surrender=true game.hit_soft17=true game.blackjack_payout=1.2",
         "game=blackjack game.decks=1 game.cut_card=52 game.resplit_aces=true",
         "game=blackjack_european game.late_surrender=true game.hit_split_aces=true",
+        "game=blackjack game.early_surrender=ten game.double_split_aces=true",
+        "game=blackjack_european game.early_surrender=any game.original_bets_only=true",
         "game=blackjack_gymnasium",
         "game=blackjack_gymnasium game.sab=false game.natural=true",
         "game=blackjack_simple",

@@ -13,7 +13,7 @@ from vecgame import Blackjack, Policy, VecgameError, match
 from vecgame.core import LEGAL
 from vecgame.engines.listing import listing
 from vecgame.games.blackjack import Chart, kernel
-from vecgame.games.blackjack.analysis import charting, odds
+from vecgame.games.blackjack.analysis import charting
 from vecgame.games.blackjack.analysis.solver import BlackjackSolver
 from vecgame.games.blackjack.charts.layout import ROWS, UPCARDS
 from vecgame.policy import tabulate
@@ -153,12 +153,29 @@ def enumerated_value(game, policy, shoe, monkeypatch):
         ({7: 5, 10: 35}, Blackjack(late_surrender=True)),
         ({7: 7, 10: 33}, Blackjack(max_split_hands=6, double_on="none", dealer_shows="total")),
         ({1: 5, 10: 35}, Blackjack(resplit_aces=True, hit_split_aces=True, dealer_peek=False)),
+        (
+            {1: 4, 6: 6, 10: 30},
+            Blackjack(max_split_hands=2, early_surrender="ten", double_split_aces=True),
+        ),
+        (
+            {1: 4, 6: 6, 10: 30},
+            Blackjack(max_split_hands=2, early_surrender="any", dealer_peek=False),
+        ),
+        (
+            {1: 4, 6: 6, 10: 30},
+            Blackjack(
+                max_split_hands=2,
+                dealer_peek=False,
+                original_bets_only=True,
+                early_surrender="ten",
+                late_surrender=True,
+            ),
+        ),
         ({1: 4, 9: 18, 10: 18}, Blackjack(max_split_hands=3, resplit_aces=True, double_on="none")),
     ],
 )
 def test_splits_are_exact_on_a_shoe_small_enough_to_enumerate(shoe, game, monkeypatch):
-    counts = torch.tensor([shoe.get(c, 0) for c in range(1, 11)])
-    monkeypatch.setattr(odds, "shoe", lambda decks: counts)
+    game = dataclasses.replace(game, shoe=[shoe.get(c, 0) for c in range(1, 11)])
     policy = Arbitrary(game, seed=1, hits_below=18)
     cards = tuple(c for c, count in shoe.items() for _ in range(count))
     expected = enumerated_value(game, policy, cards, monkeypatch)
@@ -184,9 +201,17 @@ def random_rules(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(8), 9, 10, 12, 15, 18])
 def test_the_simulator_agrees_on_random_rules(seed):
     game = random_rules(seed)
+    if seed >= 8:
+        game = dataclasses.replace(
+            game,
+            dealer_shows="upcard",
+            early_surrender=("ten", "any")[seed // 6 % 2],
+            original_bets_only=seed % 4 == 0,
+            double_split_aces=seed > 11,
+        )
     exact = BlackjackSolver(game)
     for policy in exact.policies()["basic"], Arbitrary(game, seed):
         played = match(game, policy, games=4_000_000, seed=seed, device="cpu")

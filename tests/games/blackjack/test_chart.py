@@ -103,7 +103,7 @@ FAULTS = [
     ("\n".join(LINES), "found no header"),
     ("", "found no header"),
     (bytes(range(256)), "found no header"),
-    (b"PK\x03\x04", "save the chart as CSV"),
+    (b"PK\x03\x04", "save it as CSV"),
     (TEXT * 300, "at most 256 KiB"),
 ]
 

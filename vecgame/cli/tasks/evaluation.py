@@ -59,6 +59,15 @@ class Evaluation:
             rules = (implied or {"_target_": self._usual_game}) | rules
         return rules
 
+    def change_game(self, **changes: Any) -> None:
+        """Change keys of the game's config, before any engine or policy is made for it."""
+        self.game_config = self.game_config | changes
+        self.game = build_game(self.game_config)
+
+    def use_policy(self, name: str, policy: Policy) -> None:
+        """Make the task about a policy that has no name of its own."""
+        self.names, self._loaded[name] = [name], policy
+
     @cached_property
     def engine(self) -> Engine:
         config = self.config

@@ -1,5 +1,7 @@
 """The tasks that measure one policy: match, exact and strategy."""
 
+import math
+from collections import Counter
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -11,17 +13,41 @@ from vecgame.cli.tasks.evaluation import Evaluation, Report
 from vecgame.display import short
 from vecgame.grading import grade, solver_for, values_against
 
+_MOST_TOLD_APART, _RAREST_PRINTED = 1_000_000, 0.01
+
 
 def match(job: Evaluation) -> Report:
     """Play the policy in each seat against its opponents."""
     games, (fields, heading) = job.config.games or 1_000_000, job.heading()
-    arena = Arena(job.engine, *job.seated(), job.config.tables)
+    (team, seating), payoffs = job.seated(), Counter[int]()
+    arena, in_kernel = (
+        Arena(job.engine, team, seating, job.config.tables),
+        job.engine.plays_in_kernel(team),
+    )
     with progress_bar(games) as show:
-        result = arena.play(games, job.config.seed, lambda n: show(n, f"{short(n)} games"))
+        told = None if in_kernel else payoffs
+        result = arena.play(games, job.config.seed, lambda n: show(n, f"{short(n)} games"), told)
+    if in_kernel:  # which keeps only sums, so its first games are played once more
+        again = Arena(job.engine, team, seating, job.engine.tables(job.config.tables))
+        again.play(min(games, _MOST_TOLD_APART), job.config.seed, payoffs=payoffs)
+    spread, spread_lines = _spread(payoffs, job.game.scale)
     if job.game.seats > 1:
         fields["opponents"] = job.opponent_names or [job.name]
         heading += f", against {job.opponents_in_words()}"
-    return fields | asdict(result) | {"objective": result.mean}, f"{heading}\n{result}"
+    fields |= asdict(result) | spread | {"objective": result.mean}
+    return fields, "\n".join([heading, str(result), *spread_lines])
+
+
+def _spread(payoffs: Counter[int], scale: int) -> tuple[dict[str, Any], list[str]]:
+    """The standard deviation of one game's reward, and the share of each reward."""
+    games = payoffs.total()
+    shares = {payoff / scale: payoffs[payoff] / games for payoff in sorted(payoffs)}
+    mean = sum(reward * share for reward, share in shares.items())
+    sd = math.sqrt(sum((reward - mean) ** 2 * share for reward, share in shares.items()))
+    common = [f"{r:+.3g} {share:.1%}" for r, share in shares.items() if share >= _RAREST_PRINTED]
+    results = [{"reward": reward, "share": share} for reward, share in shares.items()]
+    lines = [f"sd {sd:.4f} in {games:,} games; usual results: {', '.join(common) or 'none'}"]
+    return {"sd": sd, "results": results, "results_games": games}, lines
 
 
 def exact(job: Evaluation) -> Report:

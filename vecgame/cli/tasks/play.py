@@ -4,6 +4,7 @@ import signal
 import sys
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -22,11 +23,25 @@ class _Leaves(Exception):
     """The person has left the table."""
 
 
+class Coach(Protocol):
+    """Follows the person's play in one kind of game. `words` is the table at their decision."""
+
+    always_remarks: bool  # or else only with a hint
+
+    def remark(self, words: list[int]) -> str: ...
+
+    def note(self, words: list[int], action: int) -> None: ...
+
+    def report(self) -> tuple[dict[str, Any], list[str]]:
+        """Fields for result.json, and lines to print."""
+
+
 @dataclass
 class _Sitting:
     """A team that asks the person whenever their seat is to act, and keeps their record."""
 
     job: Evaluation
+    coach: Coach | None
     seat: int = 0
     undealt: list[int] = field(default_factory=list)
     actions: list[int] = field(default_factory=list)  # of all seats in this game
@@ -42,6 +57,9 @@ class _Sitting:
     def table(self) -> str:
         return self.narrator.show(self.undealt.copy(), self.actions.copy(), self.seat)
 
+    def _words(self) -> list[int]:
+        return self.narrator.replay(self.undealt.copy(), self.actions.copy())
+
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         legal = view.legal[0].nonzero()[:, 0].tolist()
         if player >= 0:
@@ -51,18 +69,22 @@ class _Sitting:
         else:
             action = self._ask(view, legal)
             self._judge(view, action)
+            if self.coach:
+                self.coach.note(self._words(), action)
         self.actions.append(action)
         return torch.full_like(player, action)
 
     def _ask(self, view: View, legal: list[int]) -> int:
         names = self.job.game.actions
-        letters = dict(enumerate(self.narrator.keys.lower()))
+        letters = {action: key.lower() for action, key in enumerate(self.narrator.keys)}
         keys = {letters.get(action, str(action + 1)): action for action in legal}
         menu = "  ".join(f"[{key}] {names[action]}" for key, action in keys.items())
         keys |= {names[action]: action for action in legal}
         print(f"\n{self.table()}")
         if self.job.config.hints:
-            print(self._hint(view, legal))
+            print(self._help(view, legal))
+        elif self.coach and self.coach.always_remarks:
+            print(self.coach.remark(self._words()))
         if sys.stdin is None:
             raise _Leaves
         while True:
@@ -80,7 +102,7 @@ class _Sitting:
             if answer in ("q", "quit"):
                 raise _Leaves
             print(
-                self._hint(view, legal)
+                self._help(view, legal)
                 if answer in ("?", "hint")
                 else "That is not one of the choices."
             )
@@ -90,6 +112,10 @@ class _Sitting:
 
     def _exact_values(self, view: View) -> Tensor | None:
         return self.solver.action_values(view.copy()) if self.solver else None
+
+    def _help(self, view: View, legal: list[int]) -> str:
+        remarks = [self.coach.remark(self._words())] if self.coach else []
+        return "\n".join([*remarks, self._hint(view, legal)])
 
     def _hint(self, view: View, legal: list[int]) -> str:
         names, policy = self.job.game.actions, self.job.policy
@@ -125,9 +151,9 @@ class _Sitting:
         self.mistakes.append((cost, f"{verdict}:\n{self.table()}".replace("\n", "\n    ")))
 
 
-def play(job: Evaluation) -> Report:
+def play(job: Evaluation, coach: Coach | None = None) -> Report:
     """Deal until the person leaves or `games` are played. The policy plays their cards too."""
-    sitting, engine, seats = _Sitting(job), job.engine, job.game.seats
+    sitting, engine, seats = _Sitting(job, coach), job.engine, job.game.seats
     games, yours, policys = 0, 0.0, 0.0
     deals = (
         (shoe, undealt, tables)
@@ -163,4 +189,6 @@ def play(job: Evaluation) -> Report:
     ]
     fields = {"games": games, "score": yours, "policy_score": policys}
     fields |= {"decisions": sitting.decisions, "best_decisions": right}
-    return job.heading()[0] | fields | ({"cost": cost} if is_exact else {}), "\n".join(lines)
+    fields |= {"cost": cost} if is_exact else {}
+    coached, remarks = coach.report() if coach else ({}, [])
+    return job.heading()[0] | fields | coached, "\n".join(lines + remarks)

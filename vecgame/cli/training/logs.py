@@ -24,6 +24,7 @@ _LAYOUT = {
     "Strength": {
         "distance from perfect play": "{grade}",
         "against baselines": "baseline/.*",
+        "SCORE": "score/.*",
     },
     "Seats": {"value": "value/seat_.*", "win rate": "win_rate/seat_.*"},
     "Learning": {"losses": "loss/.*", "fitness": "fitness/.*", "calibration": "calibration/.*"},

@@ -88,6 +88,8 @@ class Reporter:
             self._metrics.insert(0, self.solver.metric)
         if learner.setup.opponents:
             self._metrics.insert(0, against("opponents"))
+        if learner.metric:
+            self._metrics.insert(0, learner.metric)
         self.compiling = event.TimingListener()
         self.grading_seconds = 0.0
         self._origin = time.perf_counter() - seconds
@@ -193,13 +195,13 @@ class Reporter:
     def _ranking_games(self) -> int:
         """A last, sampled result that ranks the run deserves more games than a point on a curve."""
         learner = self._learner
-        is_sampled = learner.setup.opponents or not self.solver
+        is_sampled = not learner.metric and (learner.setup.opponents or not self.solver)
         is_last = learner.games >= learner.budget
         return learner.games // _RANKING_SHARE if is_sampled and is_last else 0
 
     @property
     def metric(self) -> Metric | None:
-        """What ranks the run: its result against opponents, its grade, or its first baseline."""
+        """What ranks the run: the learner's choice, opponents, the grade, or a baseline."""
         return next((each for each in self._metrics if each.name in self.logs.latest), None)
 
     def exact_grade(self) -> dict[str, float]:

@@ -27,6 +27,7 @@ _VARIANTS: tuple[dict[str, Any], ...] = (
         "double_on": "9-11",
         "double_after_split": False,
         "original_bets_only": True,
+        "early_surrender": "any",
     },
     {"early_surrender": "ten", "double_split_aces": True, "shoe": (24, *[6] * 8, 48)},
     {

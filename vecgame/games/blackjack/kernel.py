@@ -37,7 +37,8 @@ _TWICE = (1 << cards.CARD_BITS) + 1  # a card times this is the CARDS word of tw
 BUST, SURRENDERED, SURRENDERED_EARLY, NATURAL = 0, 1, 2, 22
 DOUBLED, SCORE_BITS = 32, 6
 
-_TOTAL, _SOFT, _PAIR, _DEALER_TOTAL, _DEALER_SOFT = range(5)  # the columns of `rules.FIELDS`
+# The columns of `rules.FIELDS`.
+_TOTAL, _SOFT, PAIR_FIELD, _DEALER_TOTAL, _DEALER_SOFT = range(5)
 
 # An index into a lookup has the player's hand in its lowest bits. From these bits on it has the
 # dealer's hand, whether the player has a pair, and the legal actions from HIT on.
@@ -306,7 +307,7 @@ def _shown(r: Constants, s: Row) -> int:
 
 @jitable
 def observe(r: Constants, s: Row, out: Row) -> None:
-    out[_TOTAL], out[_SOFT], out[_PAIR] = total(s[HAND]), softness(s[HAND]), is_pair(s[CARDS])
+    out[_TOTAL], out[_SOFT], out[PAIR_FIELD] = total(s[HAND]), softness(s[HAND]), is_pair(s[CARDS])
     out[_DEALER_TOTAL], out[_DEALER_SOFT] = total(_shown(r, s)), softness(_shown(r, s))
 
 

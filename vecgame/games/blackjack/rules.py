@@ -96,10 +96,10 @@ class BlackjackRules(HouseRules):
         """A natural on either side leaves nothing to decide, once it is known."""
         decided = (total(s[k.HAND]) == 21) & k.has_two_cards(s[k.CARDS])
         decided &= bool(self.constants.casino_naturals)
-        decided |= (total(s[k.DEALER]) == 21) & self._has_peeked(s)
+        decided |= (total(s[k.DEALER]) == 21) & self.has_peeked(s)
         s[LEGAL].masked_fill_(decided, ONLY_STAND)
 
-    def _has_peeked(self, s: Tensor) -> Tensor:
+    def has_peeked(self, s: Tensor) -> Tensor:
         awaits: Tensor = k.awaits_peek(self.constants, s)
         return ~awaits & bool(self.constants.peeks)
 
@@ -217,7 +217,7 @@ class BlackjackRules(HouseRules):
         return torch.stack(fields, 1)
 
     def redraw(self, s: Tensor) -> None:
-        self.redraw_hole(s, self._has_peeked(s))
+        self.redraw_hole(s, self.has_peeked(s))
 
     def redraw_hole(self, s: Tensor, has_peeked: Tensor) -> None:
         if self.dealer_shows == "total":

@@ -17,7 +17,7 @@ from vecgame.games.blackjack import kernel as k
 from vecgame.games.blackjack.analysis import charting, odds
 from vecgame.games.blackjack.analysis.optimal import Optimal
 from vecgame.games.blackjack.analysis.picture import draw
-from vecgame.games.blackjack.analysis.tree import Tree, greedy
+from vecgame.games.blackjack.analysis.tree import Tree
 from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.charts.chart import Chart
 from vecgame.games.blackjack.kernel import HIT, STAND
@@ -65,6 +65,10 @@ class BlackjackSolver(Solver):
         insurance = self.insurance()
         return figures if insurance is None else figures | {"insurance": insurance}
 
+    def best_value(self) -> float:
+        """The mean reward of `optimal`."""
+        return self._tree.value(self._play(self._optimal))
+
     def insurance(self, cards: Sequence[int] = ()) -> float | None:
         """What insuring a bet of 1 wins under an ace, with `cards` in hand. None if not offered."""
         game, left = self._game, torch.tensor(self._game.shoe_counts)
@@ -73,8 +77,8 @@ class BlackjackSolver(Solver):
         seen = _cards("hand", [*cards, 1])
         self._check_shoe(seen)
         left -= torch.bincount(seen - 1, minlength=len(left)) * (game.decks > 0)
-        ten_in_hole = int(left[-1]) / int(left.sum())
-        return ten_in_hole - (1 - ten_in_hole) / 2
+        tens, others = int(left[-1]), int(left[:-1].sum())
+        return (tens - others / 2) / (tens + others)
 
     def lineup_values(self, lineup: Sequence[Policy]) -> list[float]:
         return [self._tree.value(self._play(lineup[0]))]
@@ -142,7 +146,7 @@ class BlackjackSolver(Solver):
     def _play(self, policy: Policy) -> Tensor:
         """The probabilities `[situation, column, action]` of `policy`."""
         if isinstance(policy, Optimal) and policy.was_solved_for(self._game):
-            return greedy(self._best_values, self._tree.legal)
+            return self._tree.best_play(self._best_values)
         p = tabulate(policy, self._game, CPU).double()
         return (p / p.sum(1, keepdim=True))[self._listed_at]
 
@@ -193,7 +197,7 @@ class BlackjackSolver(Solver):
 
     @cached_property
     def _usual_chart(self) -> Chart:
-        """Basic strategy for whole decks. `_basic` is the best chart for the shoe that is solved."""
+        """Basic strategy for whole decks, where `_basic` is for the shoe that is solved."""
         full = BlackjackSolver(replace(self._game, shoe=None)) if self._game.shoe else self
         return full._basic
 

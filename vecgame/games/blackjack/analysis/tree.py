@@ -62,7 +62,8 @@ class Tree:
     """The player's side of one set of rules.
 
     A situation is a hand with its legal actions. A play is the probability
-    `[situation, column, action]` of each action, and `legal` has that shape too. Columns are those of a chart.
+    `[situation, column, action]` of each action, and `legal` has that shape too. Columns
+    are those of a chart.
     """
 
     def __init__(self, game: BlackjackRules) -> None:
@@ -162,12 +163,19 @@ class Tree:
             values[at[unsplit], :, :2] = both / self._chance[level][unsplit, :, None] - 1
         values[self._opening_at] = self._opening_values(hits[0])[0] / chance
         values[self._opening_at, :, SPLIT] = torch.inf  # so that the play below always resplits
-        split = self._dealt_values(greedy(values, self.legal)) / chance
+        split = self._dealt_values(self.best_play(values)) / chance
         values[self._opening_at, :, SPLIT] = split[..., SPLIT]
         return values
 
+    def best_play(self, values: Tensor) -> Tensor:
+        """The play that follows `best_values`, in which a 21 after a split is no natural."""
+        dealt, *after_split = self._opening_at[:, -1, 0].tolist()  # a ten, and then an ace
+        values = values.clone()
+        values[list({*after_split} - {dealt}), :, k.STAND] = self.split_21()
+        return greedy(values, self.legal)
+
     def natural_chances(self) -> Tensor:
-        """The chance `[situation, column]` of the dealer's naturals that `best_values` leaves out."""
+        """The chance `[situation, column]` of the naturals that `best_values` leaves out."""
         found = self._chance[0].new_zeros((len(self.hands), self._chance[0].shape[1]))
         shares = [n / (n + rest) for n, rest in zip(self._naturals, self._chance, strict=True)]
         found[self._opening_at] = shares[0][:_DEALS].view(10, 10, -1)
@@ -247,9 +255,10 @@ def _opening_masks(game: BlackjackRules) -> Tensor:
     """
     first, second = torch.cartesian_prod(CARDS, CARDS).T
     hands = torch.tensor([1, min(2, game.max_split_hands), game.max_split_hands])
-    masks = game.opening_actions(*torch.broadcast_tensors(first, second, hands[:, None]), CARDS[-1])
+    first, second, hands = torch.broadcast_tensors(first, second, hands[:, None])
+    masks = game.opening_actions(first, second, hands, CARDS[-1])
     if game.constants.casino_naturals:
-        masks[0, total(two_cards(first, second)) == 21] = ONLY_STAND
+        masks[0, total(two_cards(first[0], second[0])) == 21] = ONLY_STAND
     return masks
 
 

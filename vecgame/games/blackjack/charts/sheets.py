@@ -48,9 +48,9 @@ class Sheet:
 def decoded(data: bytes) -> str:
     """The text of a file, in any encoding that a spreadsheet saves."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise VecgameError("this is a workbook or an archive; save the chart as CSV")
+        raise VecgameError("this is a workbook or an archive; save it as CSV")
     if len(data) > MOST_BYTES:
-        raise VecgameError(f"a chart may take at most {MOST_BYTES >> 10} KiB")
+        raise VecgameError(f"the file may take at most {MOST_BYTES >> 10} KiB")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", "replace")
     elif data.count(0) > len(data) // 4:

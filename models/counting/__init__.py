@@ -1,0 +1,1 @@
+"""A learner of card counting."""

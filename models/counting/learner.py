@@ -1,0 +1,108 @@
+"""Learns to bet, insure and play from the unseen cards, by linear regression on simulated rounds.
+
+It is policy iteration. The value of every action at every decision, and that of the next round, is
+fitted as a linear function of each card's share of the unseen cards. No solver and no known count
+takes part; they only stand beside its results.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecgame.checks import Count, Rate, Samples, VecgameError
+from vecgame.core import title_of
+from vecgame.games.blackjack.counting.players import CHOICES, LinearPlayer, keys_of
+from vecgame.games.blackjack.counting.ramps import best_ramp, mean_and_sd, score_of
+from vecgame.games.blackjack.counting.studying import study
+from vecgame.games.blackjack.counting.tally import PLACES, tally_of
+from vecgame.games.blackjack.shoe.kernel import HIGHEST_BET
+from vecgame.games.blackjack.shoe.rules import ShoeRules
+from vecgame.models.counting.regression import Regressions
+from vecgame.models.counting.report import final_report, hilo_score
+from vecgame.models.learners.base import Learner, Setup
+from vecgame.solver import Metric
+
+EDGE_OF_A_COUNT = 0.0025  # the learned count is the predicted edge in these steps, rounded down
+_WEIGHT_SCALE = 1 << 20  # weights times this are rounded to integers
+_TAG_SCALE = 1 << 10
+
+
+class Counting(Learner):
+    """docs/counting.md describes the settings."""
+
+    suits_gpu = False  # it fits on the CPU, in float64
+    metric = Metric("score/learned", lower_is_better=False, floor=None)
+
+    def __init__(
+        self, setup: Setup, shoes: Count = 2048, redraws: Samples = 8, ridge: Rate = 0.3
+    ) -> None:
+        super().__init__(setup, 40_000_000)
+        if not isinstance(game := setup.game, ShoeRules):
+            raise VecgameError(f"learner=counting needs game=blackjack_shoe, not {title_of(game)}")
+        self._game, self._redraws = game, redraws
+        self._shoes = min(shoes, math.ceil(self.budget / game.longest_shoe))
+        self._next_shoe = torch.tensor(0)
+        self._plays = Regressions(game.shoe_counts, len(keys_of(game)), CHOICES, ridge)
+        self._edge = Regressions(game.shoe_counts, 1, 1, ridge)
+        self._by_count = torch.zeros((PLACES, 3), dtype=torch.float64)  # as `ramps.Sums`
+
+    def update(self) -> Mapping[str, float]:
+        player, first = self._flat_player(), int(self._next_shoe)
+        shoes, setup = range(first, first + self._shoes), self.setup
+        found = study(setup.engine, player, setup.training_seed, shoes, self._redraws)
+        unseen, rewards = found.unseen_at_bet.cpu(), found.rewards.cpu()
+        # Earlier rounds were played worse, so each update counts in proportion to its number.
+        kept = self.updates / (self.updates + 1)
+        self._plays.add(found.rows.cpu(), found.unseen.cpu(), found.values.cpu(), kept)
+        self._edge.add(torch.zeros(len(rewards), dtype=torch.int64), unseen, rewards[:, None], kept)
+        terms = torch.stack([torch.ones_like(rewards), rewards, rewards.square()], 1).double()
+        self._by_count.mul_(kept).index_add_(0, player.tally.places(unseen), terms)
+        self._next_shoe += len(shoes)
+        self.games += len(rewards)
+        return {}
+
+    def _flat_player(self) -> LinearPlayer:
+        counted = self._edge.weights()[0, 0] * (_TAG_SCALE / EDGE_OF_A_COUNT)
+        weights = counted.round().long().tolist()
+        tally = tally_of(weights, 0, lambda unseen: _TAG_SCALE * unseen, "floor")
+        return LinearPlayer(
+            self._game, tally, (self._plays.weights() * _WEIGHT_SCALE).round().long()
+        )
+
+    def policy(self) -> LinearPlayer:
+        player = self._flat_player()
+        player.ramp = best_ramp(self._by_count.numpy(), HIGHEST_BET)
+        return player
+
+    def diagnostics(self) -> Mapping[str, float]:
+        """Each round was new when it was counted, so these come from the training rounds."""
+        sums = self._by_count.numpy()
+        mean, sd = mean_and_sd(sums, best_ramp(sums, HIGHEST_BET).by_place())
+        scores = {self.metric.name: score_of(float(mean / sd)), "score/hilo": self._hilo_score}
+        return scores | {"counting/flat_mean": float(mean_and_sd(sums, np.ones(PLACES))[0])}
+
+    @cached_property
+    def _hilo_score(self) -> float:
+        return hilo_score(self._game, 5 * self.budget)
+
+    def closing_report(self) -> dict[str, Any]:
+        tags = -self._edge.weights()[0, 0]  # a card that leaves takes its weight along
+        return final_report(
+            self._game, self.policy(), tags.tolist(), 10 * self.budget, self.setup.seed
+        )
+
+    def memory_needed(self) -> float:
+        return 12 * 8 * self._game.words * self._game.longest_shoe * self._shoes
+
+    def state_dict(self) -> dict[str, Tensor]:
+        sums = {"plays": self._plays.sums, "edge": self._edge.sums, "by_count": self._by_count}
+        return sums | {"next_shoe": self._next_shoe}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(state[name])

@@ -1,0 +1,63 @@
+"""Sets a learned counter beside Hi-Lo and beside the exact effects of removal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vecgame.display import aligned
+from vecgame.games.blackjack import Counter, count, removal_effects
+from vecgame.games.blackjack.counting.players import CountingPlayer
+from vecgame.games.blackjack.counting.removal import correlation
+from vecgame.games.blackjack.counting.result import CountResult
+from vecgame.games.blackjack.counting.systems import SYSTEMS
+from vecgame.games.blackjack.shoe.rules import ShoeRules
+from vecgame.games.cards import NAMES, full_counts
+
+_MOST_ROUNDS = 400_000_000
+
+
+def _hilo(game: ShoeRules, rounds: int, seed: int) -> CountResult:
+    """With the Illustrious 18, and the Fab 4 if the rules have surrender."""
+    counter = Counter(indices="i18_fab4")
+    return count(game, counter, games=min(rounds, _MOST_ROUNDS), seed=seed, device="cpu")
+
+
+def hilo_score(game: ShoeRules, rounds: int) -> float:
+    return _hilo(game, rounds, 0).score
+
+
+def _like_hilo(tags: Sequence[float]) -> list[float]:
+    """The same count, balanced and with the spread of Hi-Lo's tags."""
+    deck = full_counts(1)
+    balanced = np.array(tags) - np.average(tags, weights=deck)
+    ours, hilos = (
+        np.average(np.square(each), weights=deck) for each in (balanced, SYSTEMS["hilo"])
+    )
+    return list((balanced * np.sqrt(hilos / ours)).tolist())
+
+
+def final_report(
+    game: ShoeRules, player: CountingPlayer, tags: Sequence[float], rounds: int, seed: int
+) -> dict[str, Any]:
+    """Both counters are priced on the same fresh shoes, with their best ramps from 1 to 12."""
+    learned = count(game, None, player, games=min(rounds, _MOST_ROUNDS), seed=seed, device="cpu")
+    hilo, effects = _hilo(game, rounds, seed), removal_effects(game)
+    shown = {"learned": _like_hilo(tags), "Hi-Lo": SYSTEMS["hilo"], "exact": _like_hilo(effects)}
+    rows = [["tags", *NAMES, "correlation"]] + [
+        [name, *(f"{tag:+.2f}" for tag in each), f"{correlation(each, effects):.3f}"]
+        for name, each in shown.items()
+    ]
+    lines = [aligned(rows), "`exact` is the effects of removal. All three have the same scale."]
+    for name, result in ("the learned counter", learned), ("Hi-Lo with its index plays", hilo):
+        low, high = result.intervals["score"]
+        lines.append(f"SCORE {result.score:.1f} (95%: {low:.1f} to {high:.1f}) for {name}")
+    lines.append(f"on {learned.games:,} fresh rounds, with the best ramps from 1 to 12")
+    return {
+        "score": learned.score,
+        "score_interval": learned.intervals["score"],
+        "hilo_score": hilo.score,
+        "tags": shown["learned"],
+        "effects": effects,
+        "summary": "\n".join(lines),
+    }

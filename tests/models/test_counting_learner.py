@@ -1,0 +1,54 @@
+"""The counter that is learned finds the effects of removal, with no solver and no known count."""
+
+import copy
+
+import pytest
+import torch
+from test_learners import setup_for, trained
+
+from vecgame import BlackjackShoe, Counter, Leduc, VecgameError, count, removal_effects
+from vecgame.games.blackjack.analysis.solver import BlackjackSolver
+from vecgame.games.blackjack.counting.removal import correlation
+from vecgame.models import Counting
+from vecgame.models.counting.regression import Regressions
+
+GAME = BlackjackShoe(decks=1, cut_card=30)
+
+
+def test_it_learns_to_beat_hilo_from_rounds_alone(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(BlackjackSolver, "__init__", None)
+        patch.setattr(Counter, "__init__", None)
+        player = trained(Counting(setup_for(GAME, 4_000_000), shoes=8192)).policy()
+    assert correlation((-player.tally.weights).tolist(), removal_effects(GAME)) > 0.98
+    learned, hilo = (
+        count(GAME, counter, policy, games=10_000_000, device="cpu")
+        for counter, policy in [(None, player), (Counter(indices="i18"), None)]
+    )
+    assert learned.intervals["score"][0] > hilo.intervals["score"][1]
+
+
+def test_it_resumes_and_both_backends_learn_the_same():
+    def learner(backend):
+        return Counting(setup_for(GAME, 1500, backend=backend), shoes=100, redraws=2)
+
+    unbroken, first, resumed = trained(learner("numba")), learner("torch"), learner("numba")
+    first.next_update()
+    resumed.load_state_dict(copy.deepcopy(first.state_dict()))
+    resumed.games, resumed.updates = first.games, first.updates
+    torch.testing.assert_close(trained(resumed).state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+def test_the_regression_recovers_a_linear_value():
+    generator = torch.Generator().manual_seed(0)
+    unseen = torch.randint(1, 9, (4000, 10), generator=generator)
+    truth, which = torch.randn((2, 3, 10), generator=generator), torch.arange(4000) % 2
+    targets = (truth[which] * unseen[:, None]).sum(2) / unseen.sum(1, keepdim=True)
+    regressions = Regressions(GAME.shoe_counts, 2, 3, ridge=1e-6)
+    regressions.add(which, unseen, targets, kept=1)
+    torch.testing.assert_close(regressions.weights().float(), truth, atol=1e-3, rtol=0)
+
+
+def test_it_refuses_other_games():
+    with pytest.raises(VecgameError, match="needs game=blackjack_shoe"):
+        Counting(setup_for(Leduc()))

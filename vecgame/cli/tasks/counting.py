@@ -1,0 +1,104 @@
+"""task=count and task=indices: what a card counter earns, and its index plays."""
+
+import warnings
+from dataclasses import asdict
+from typing import Any
+
+from vecgame.checks import VecgameError
+from vecgame.cli.progress import progress_bar
+from vecgame.cli.spreadsheets import write_csv
+from vecgame.cli.tasks.evaluation import Evaluation, Report
+from vecgame.core import title_of
+from vecgame.display import aligned, short
+from vecgame.games.blackjack import Blackjack, Counter
+from vecgame.games.blackjack.counting import deriving, pricing
+from vecgame.games.blackjack.counting.players import LinearPlayer
+from vecgame.games.blackjack.counting.result import AtCount
+from vecgame.policy import Policy
+from vecgame.runs.folder import plain
+from vecgame.runs.names import find_run, load_policy
+from vecgame.runs.run import Run
+
+_SHOWN_PLAYS = 25
+
+
+def _policy(job: Evaluation) -> Policy | None:
+    """The chart or the run that `policy=` names, if any."""
+    rules, trust = pricing.shoe_game(job.game).house_rules, job.config.trust
+    if not job.names:
+        return None
+    if job.name == "hilo":
+        raise VecgameError("here Hi-Lo is no policy=, but counter.system=hilo counter.indices=i18")
+    if run := find_run(job.name):
+        return Run(run[0], trust=trust).policy
+    return load_policy(job.name, Blackjack(**rules), trust=trust)
+
+
+def _described(job: Evaluation, counter: Counter, policy: Policy | None) -> str:
+    """Who counts, and how."""
+    table = f", sitting out below {counter.wong}" * (counter.wong is not None)
+    table += f", with {counter.other_players} more at the table" * bool(counter.other_players)
+    if isinstance(policy, LinearPlayer):
+        return f"{job.name}, whose count is its predicted edge in quarters of a point{table}"
+    count = f"running count from {counter.first_count(pricing.shoe_game(job.game).decks):g}"
+    if counter.is_balanced:
+        count = f"true count ({counter.deck_estimate} decks, {counter.rounding})"
+    chart = f" on {job.name}" if job.names else ""
+    return f"{counter.system}, {count}, indices {counter.indices}{chart}{table}"
+
+
+def price(job: Evaluation) -> Report:
+    """Play whole shoes, and price the counter's ramp."""
+    config, policy = job.config, _policy(job)
+    counter, games = Counter(**config.counter or {}), config.games or pricing.USUAL_ROUNDS
+    if config.backend == "torch":
+        warnings.warn("task=count always runs as a kernel, whatever backend= says", stacklevel=2)
+    device = pricing.counting_device(config.device, games)
+    with progress_bar(games + pricing.pilot_rounds(counter, games)) as show:
+        result = pricing.count(
+            job.game,
+            counter,
+            policy,
+            games=games,
+            seed=config.seed,
+            device=device,
+            progress=lambda rounds: show(rounds, f"{short(rounds)} rounds"),
+        )
+    heading = f"{_described(job, counter, policy)}\non {title_of(job.game)}"
+    write_csv(job.folder / "count.csv", [AtCount._fields, *plain(result.by_count)])
+    files = job.save_figure(result.figure(heading), "count")
+    fields: dict[str, Any] = asdict(result) | {"by_count": [at._asdict() for at in result.by_count]}
+    fields |= {"counter": config.counter, "objective": result.score}
+    fields |= {"device": device.type, "backend": "numba"}
+    unit = min(filter(None, result.ramp))
+    ruin = (
+        f"ruin is that of a bankroll of {counter.bankroll * unit:,.0f}: "
+        f"{counter.bankroll:,g} times the ramp's smallest bet, {unit:g}"
+    )
+    return fields, f"{heading}\n{result}\n{ruin}\nsee {files} and count.csv"
+
+
+def indices(job: Evaluation) -> Report:
+    """Derive index plays, and write them as a file that `counter.indices=` reads."""
+    config, policy = job.config, _policy(job)
+    counter, games = Counter(**config.counter or {}), config.games or deriving.USUAL_ROUNDS
+    with progress_bar(games) as show:
+        plays = deriving.derive_indices(
+            job.game,
+            counter,
+            policy,
+            games=games,
+            seed=config.seed,
+            progress=lambda rounds: show(rounds, f"{short(rounds)} rounds"),
+        )
+    head = "hand", "upcard", "when", "play", "gain"
+    rows = [(play.hand, play.upcard, play.when, play.play, play.gain or 0) for play in plays]
+    write_csv(job.folder / "indices.csv", [head, *rows])
+    shown = [[*row[:-1], f"{100 * row[-1]:.4f}"] for row in rows[:_SHOWN_PLAYS]]
+    lines = [
+        f"{_described(job, counter, policy)}\non {title_of(job.game)}",
+        aligned([[*head[:-1], "bets in 100 rounds"], *shown]),
+        f"indices.csv has all {len(rows)}, for counter.indices=",
+    ]
+    fields = {"indices": [dict(zip(head, row, strict=True)) for row in rows]}
+    return fields | {"counter": config.counter, "games": games}, "\n".join(lines)

@@ -1,0 +1,159 @@
+"""The settings of a card counter."""
+
+import os
+import warnings
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from vecgame.checks import Range, VecgameError, checked_arguments, suggestion
+from vecgame.games.blackjack.charts.chart import Chart
+from vecgame.games.blackjack.counting.index_files import read_index_plays
+from vecgame.games.blackjack.counting.index_plays import INSURANCE, NAMED_SETS, IndexPlay
+from vecgame.games.blackjack.counting.players import IndexPlayer
+from vecgame.games.blackjack.counting.ramps import WIDEST_SPREAD, Ramp
+from vecgame.games.blackjack.counting.systems import SYSTEMS, TAG_SCALE, Tags, imbalance, tags_of
+from vecgame.games.blackjack.counting.tally import COUNTS, Rounding, Tally, tally_of
+from vecgame.games.blackjack.shoe.rules import ShoeRules
+
+_DECK = 52
+_ESTIMATED_TO = {"exact": 1, "quarter": 13, "half": 26, "full": 52}  # cards
+_A_COUNT = Annotated[int, Range(COUNTS[0], COUNTS[-1])]
+
+
+@dataclass(frozen=True)
+class Counter:
+    """How someone counts, plays and bets. docs/counting.md explains each setting."""
+
+    system: Any = "hilo"  # a name, or ten tags
+    indices: Any = "none"  # a name, a file, or a list of IndexPlay
+    deck_estimate: Literal["exact", "quarter", "half", "full"] = "half"
+    rounding: Rounding = "floor"
+    spread: Annotated[float, Range(1, WIDEST_SPREAD)] = 12
+    ramp: tuple[Annotated[float, Range(0, 1e9)], ...] | None = None
+    wong: _A_COUNT | None = None
+    bankroll: Annotated[float, Range(1, 1e12)] = 1000
+    ramp_from: _A_COUNT = 0
+    start: _A_COUNT | None = None
+    other_players: Annotated[int, Range(0, 6)] = 0
+
+    def __post_init__(self) -> None:
+        given = {setting.name: getattr(self, setting.name) for setting in fields(self)}
+        given |= {key: None for key in ("ramp", "wong", "start") if _means_none(given[key])}
+        for setting, value in checked_arguments(Counter, given, "counter.").items():
+            object.__setattr__(self, setting, value)
+        if self.given_ramp is None and self.ramp_from:
+            raise VecgameError("counter.ramp_from says where counter.ramp begins, which is not set")
+        if self.given_ramp and self.spread != Counter.spread:
+            raise VecgameError("counter.spread bounds a ramp that is found, so not counter.ramp")
+        if self.start is not None and self.is_balanced:
+            raise VecgameError("counter.start is for an unbalanced system, and this one balances")
+        if not (self.is_balanced or isinstance(self.system, str)):
+            warnings.warn(
+                f"these tags add up to {imbalance(self.tags):+g} in a deck, so they give no true "
+                "count. The running count is used instead, from counter.start",
+                stacklevel=3,
+            )
+        is_hilo_set = self.plays in NAMED_SETS.values() and isinstance(self.indices, str)
+        if self.plays and is_hilo_set and self.tags != SYSTEMS["hilo"]:
+            warnings.warn(
+                f"counter.indices={self.indices} are for Hi-Lo, and task=indices derives this "
+                "system's own",
+                stacklevel=3,
+            )
+
+    @cached_property
+    def tags(self) -> Tags:
+        """For the ace, 2 to 9 and the ten."""
+        return tags_of(self.system)
+
+    @property
+    def is_balanced(self) -> bool:
+        return imbalance(self.tags) == 0
+
+    @cached_property
+    def plays(self) -> tuple[IndexPlay, ...]:
+        given = self.indices
+        if isinstance(given, list | tuple) and all(isinstance(p, IndexPlay) for p in given):
+            return tuple(given)
+        if given is None or (isinstance(given, str) and given.lower() in NAMED_SETS):
+            return NAMED_SETS[str(given).lower()]
+        # Unlike those of Path, these two functions raise nothing for a name that is no path.
+        is_text = isinstance(given, str | os.PathLike)
+        if not (is_text and os.path.exists(path := os.path.expanduser(given))):  # noqa: PTH110, PTH111
+            raise VecgameError(
+                f"counter.indices={given} is neither a file nor a set of index plays. "
+                + suggestion(str(given), NAMED_SETS)
+            )
+        return read_index_plays(Path(path), self.is_balanced)
+
+    @property
+    def given_ramp(self) -> Ramp | None:
+        return None if self.ramp is None else Ramp(self.ramp, self.ramp_from, self.wong)
+
+    def first_count(self, decks: int) -> float:
+        """The running count of a new shoe. Unless it is set, it ends at one deck's imbalance."""
+        per_deck = imbalance(self.tags)
+        return per_deck - per_deck * decks if self.start is None else self.start
+
+    def tally(self, game: ShoeRules) -> Tally:
+        """The true count or, for an unbalanced system, the running count."""
+        tags = [round(tag * TAG_SCALE) for tag in self.tags]
+        of_all = sum(tag * count for tag, count in zip(tags, game.shoe_counts, strict=True))
+        offset = of_all + round(self.first_count(game.decks) * TAG_SCALE)
+        unit, is_balanced = _ESTIMATED_TO[self.deck_estimate], self.is_balanced
+
+        def divisor(unseen: int) -> float:
+            decks = max((2 * unseen + unit) // (2 * unit), 1) * unit / _DECK
+            return TAG_SCALE * (decks if is_balanced else 1)
+
+        return tally_of([-tag for tag in tags], offset, divisor, self.rounding)
+
+    def player(self, game: ShoeRules, chart: Chart | None = None) -> IndexPlayer:
+        """Who plays `chart`, or basic strategy, with these index plays and a flat bet."""
+        return IndexPlayer(game, self.tally(game), self.plays, chart)
+
+    def warn_of_doubtful_plays(self, player: IndexPlayer) -> None:
+        """Of plays that are for other rules, give up a surrender, or seem to be the wrong way."""
+        r, is_named = player.game.plain.constants, self.plays in NAMED_SETS.values()
+        if self.plays and is_named and (r.early_upcards or not r.peeks):
+            warnings.warn(
+                "the Illustrious 18 and the Fab 4 are for a dealer who peeks before any surrender, "
+                "and some of them lose money here; task=indices derives these rules' own",
+                stacklevel=3,
+            )
+            return
+        chart, plays = player.chart, [play for play in self.plays if play.hand != INSURANCE]
+        cells = [(play.hand, play.upcard) for play in plays]
+        alone = [play for play in plays if cells.count((play.hand, play.upcard)) == 1]
+        lost = [p for p in alone if p.usual(chart)[0] == "R" and p.play == "S" and not p.below]
+        if lost:
+            warnings.warn(
+                f"the index play {lost[0]} takes the place of a surrender. To keep that, write "
+                "Rs, as counter.indices=i18_fab4 does",
+                stacklevel=3,
+            )
+        idle = [play for play in alone if play.code(chart) == play.usual(chart)]
+        if idle and not is_named:
+            warnings.warn(
+                f"these index plays change nothing, since the chart plays so at every count: "
+                f"{'; '.join(map(str, idle))}. A line has to give the departure from the chart",
+                stacklevel=3,
+            )
+        reversed_plays = [p for p in alone if p not in idle and _holds_nearly_always(p, self)]
+        if reversed_plays:
+            warnings.warn(
+                f"the index play {reversed_plays[0]} overrides the chart in most rounds. If it "
+                f"is meant for low counts, write <{reversed_plays[0].index}",
+                stacklevel=3,
+            )
+
+
+def _holds_nearly_always(play: IndexPlay, counter: Counter) -> bool:
+    """Whether a typed play holds from a negative true count up, as a bare number makes it."""
+    return counter.is_balanced and play.gain is None and not play.below and play.index < -1
+
+
+def _means_none(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() == "none"

@@ -1,0 +1,155 @@
+"""What a ramp earns, with intervals, from the results of a flat bet at each count."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from vecgame.display import Z95, aligned, as_html, new_figure, short
+from vecgame.games.blackjack.counting.ramps import (
+    REWARDS,
+    ROUNDS,
+    SQUARES,
+    Ramp,
+    Sums,
+    mean_and_sd,
+    score_of,
+)
+from vecgame.games.blackjack.counting.tally import COUNTS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_RAREST_SHOWN = 0.001  # of the rounds; rarer counts are only in `by_count`
+
+
+class AtCount(NamedTuple):
+    """The rounds that began at one count. `mean`, `sd` and `stderr` are for a bet of 1."""
+
+    count: int  # type: ignore[assignment]
+    rounds: int
+    mean: float
+    sd: float
+    stderr: float
+    frequency: float
+    bet: float
+
+
+@dataclass(frozen=True, repr=False)
+class CountResult:
+    """A counter's results for each round that is dealt. docs/counting.md defines each figure."""
+
+    games: int
+    flat_mean: float
+    mean: float
+    stderr: float
+    sd: float
+    score: float
+    n0: float
+    risk_of_ruin: float
+    intervals: dict[str, tuple[float, float]]  # 95%, of each figure above but `stderr`
+    ramp: list[float]
+    ramp_from: int
+    by_count: list[AtCount]
+    rounds_per_second: float
+
+    def __repr__(self) -> str:
+        forms: dict[str, tuple[str, Callable[[float], str]]] = {
+            "flat_mean": ("flat bet", "{:+.3%}".format),
+            "mean": ("win a round", "{:+.5f}".format),
+            "sd": ("standard deviation", "{:.3f}".format),
+            "score": ("SCORE", "{:.2f}".format),
+            "n0": ("N0, in rounds", lambda n: f"{n:,.0f}" if n < math.inf else "never"),
+            "risk_of_ruin": ("risk of ruin", lambda risk: f"{100 * risk:.3g}%"),
+        }
+        figures = [["", "", "95% interval"]] + [
+            [label, form(getattr(self, name)), " to ".join(map(form, self.intervals[name]))]
+            for name, (label, form) in forms.items()
+        ]
+        counts = [["count", "frequency", "edge", "+- 95%", "bet"]] + [
+            [
+                *(f"{at.count:+d}", f"{at.frequency:.2%}", f"{at.mean:+.2%}"),
+                *(f"{Z95 * at.stderr:.2%}", f"{at.bet:g}"),
+            ]
+            for at in self._usual_counts()
+        ]
+        ramp = ", ".join(f"{bet:g}" for bet in self.ramp)
+        return "\n".join(
+            [
+                *(aligned(counts), "", aligned(figures), ""),
+                f"ramp {ramp}, from a count of {self.ramp_from} or less",
+                f"{self.games:,} rounds at {short(self.rounds_per_second)} rounds/s",
+            ]
+        )
+
+    def _usual_counts(self) -> list[AtCount]:
+        return [at for at in self.by_count if at.frequency >= _RAREST_SHOWN]
+
+    def figure(self, title: str = "") -> "Figure":
+        """The edge, the frequency and the bet at each count."""
+        figure = new_figure(8, 7)
+        edges, frequencies, bets = figure.subplots(3, sharex=True, height_ratios=(2, 1, 1))
+        counts, _, means, _, stderrs, shares, staked = np.array(self._usual_counts()).T
+        edges.axhline(0, color="0.4", linewidth=0.8)
+        edges.errorbar(counts, 100 * means, 100 * Z95 * stderrs, fmt="o", ms=4)
+        frequencies.bar(counts, 100 * shares, color="0.6")
+        bets.bar(counts, staked, color="C2")
+        labels = "edge, % of the bet (95% interval)", "% of rounds", "bet"
+        for axes, label in zip((edges, frequencies, bets), labels, strict=True):
+            axes.set(ylabel=label, axisbelow=True)
+            axes.grid(alpha=0.25)
+        bets.set_xlabel("count before the deal")
+        bets.locator_params("x", integer=True, nbins=20)
+        low, high = self.intervals["score"]
+        score = f"SCORE {self.score:.1f} ({low:.1f} to {high:.1f})"
+        edges.set_title(f"{title}\n{score}".strip(), fontsize=10, parse_math=False, wrap=True)
+        return figure
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), self.figure())
+
+
+def _jackknife(without_each: Any) -> Any:
+    """The standard error of a figure, from its values with each group left out in turn."""
+    return np.sqrt((len(without_each) - 1) * without_each.var(0))
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # a rare count may have its rounds in one group
+def priced(groups: Sums, ramp: Ramp, bankroll: float, rounds_per_second: float) -> CountResult:
+    """`groups[group]` holds whole shoes, so the groups are independent where rounds are not."""
+    whole, bets = groups.sum(0), ramp.by_place()
+    samples = np.concatenate([whole[None], whole - groups])
+    mean, sd = mean_and_sd(samples, bets)
+    flat_mean, _ = mean_and_sd(samples, np.ones_like(bets))
+    in_sds = np.nan_to_num(mean / sd)
+    exponent = np.nan_to_num(2 * mean * bankroll * ramp.smallest / sd**2)
+    # Each figure is a monotonic function of an estimate that is close to normal.
+    derived: dict[str, tuple[Any, Any]] = {
+        "flat_mean": (flat_mean, float),
+        "mean": (mean, float),
+        "sd": (sd, float),
+        "score": (in_sds, score_of),
+        "n0": (in_sds, lambda x: 1 / x**2 if x > 0 else math.inf),
+        "risk_of_ruin": (exponent, lambda x: math.exp(-max(x, 0))),
+    }
+    figures, intervals = {}, {}
+    for name, (estimates, function) in derived.items():
+        estimate, half = float(estimates[0]), Z95 * float(_jackknife(estimates[1:]))
+        low, high = sorted([function(estimate - half), function(estimate + half)])
+        figures[name], intervals[name] = function(estimate), (low, high)
+
+    rounds, edges = whole[:, ROUNDS], samples[..., REWARDS] / samples[..., ROUNDS]
+    sds = np.sqrt((whole[:, SQUARES] / rounds - edges[0] ** 2).clip(0))
+    rows = np.stack([edges[0], sds, _jackknife(edges[1:]), rounds / rounds.sum(), bets], 1).tolist()
+    return CountResult(
+        games=int(rounds.sum()),
+        stderr=float(_jackknife(mean[1:])),
+        intervals=intervals,
+        ramp=list(ramp.bets),
+        ramp_from=ramp.first,
+        by_count=[AtCount(COUNTS[at], int(rounds[at]), *rows[at]) for at in np.flatnonzero(rounds)],
+        rounds_per_second=rounds_per_second,
+        **figures,
+    )

@@ -1,0 +1,113 @@
+"""Plays a counter's shoes at a flat bet, in memory that does not grow with their number."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecgame.chance import Stream, shoe_starts
+from vecgame.engines import launch
+from vecgame.engines.devices import CPU
+from vecgame.engines.kernels import LONG_MATCH
+from vecgame.engines.listing import as_lookups
+from vecgame.games.blackjack.counting.driver import count_shoes
+from vecgame.games.blackjack.counting.players import CountingPlayer, basic_strategy
+from vecgame.games.blackjack.counting.ramps import ROUNDS, Sums
+from vecgame.games.blackjack.counting.tally import PLACES
+from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.blackjack.shoe.rules import ShoeRules
+from vecgame.policy import tabulate
+
+GROUPS = 256  # shoe number n belongs to group n % GROUPS, and the groups give the intervals
+_CUDA_LANES = 128 * GROUPS
+_SHOES_A_LANE = 64  # in one launch, after which progress is shown and Ctrl-C is heard
+
+
+@dataclass(frozen=True)
+class _Table(BlackjackRules):
+    """More players take more cards, so the shoe may run out sooner."""
+
+    other_players: int = 0
+
+    @property
+    def players(self) -> int:
+        return 1 + self.other_players
+
+
+class FlatRun(NamedTuple):
+    """The sums `[group, place, 3]` of some shoes."""
+
+    sums: Sums
+    shoes: int
+    rounds_per_second: float  # without compiling
+
+
+class Simulation:
+    """One player at one table. `rounds_in_all` tells whether to compile the rules in."""
+
+    def __init__(
+        self,
+        game: ShoeRules,
+        player: CountingPlayer,
+        other_players: int,
+        device: torch.device,
+        rounds_in_all: int,
+    ) -> None:
+        self._table = _Table(**game.house_rules, other_players=other_players)
+        self._player, self._basic = player, torch.zeros(1, dtype=torch.uint8)
+        if other_players:
+            actions = tabulate(basic_strategy(game.plain), game.plain).argmax(1).byte()
+            self._basic = as_lookups(game.plain, actions[None])[0]
+        self._move_to(device, rounds_in_all)
+        trial = self._play(0, 0, GROUPS)  # which also compiles
+        if device.type != "cpu":
+            on_cpu = Simulation(game, player, other_players, CPU, 0)
+            if not torch.equal(trial, on_cpu._play(0, 0, GROUPS)):
+                warnings.warn(f"counting goes wrong on {device}. Using the CPU.", stacklevel=2)
+                self._move_to(CPU, rounds_in_all)
+
+    def _move_to(self, device: torch.device, rounds_in_all: int) -> None:
+        self.device, player = device, self._player
+        self._fixes_rules = rounds_in_all >= LONG_MATCH[device.type]
+        self._chooser, parameters = player.for_kernel(device)
+        others = self._table.other_players, self._basic.to(device)
+        self._arguments: tuple[Any, ...] = parameters, player.tally.for_kernel(device), *others
+
+    @property
+    def _lanes(self) -> int:
+        return 8 * GROUPS * torch.get_num_threads() if self.device.type == "cpu" else _CUDA_LANES
+
+    def _play(self, seed: int, first: int, shoes: int) -> Tensor:
+        """The sums by group of so many shoes. Both numbers are multiples of GROUPS."""
+        lanes = min(self._lanes, shoes)
+        sums = torch.zeros((lanes, PLACES, 3), dtype=torch.int64, device=self.device)
+        arguments = *self._arguments, shoe_starts(seed, Stream.CARDS, first), shoes, sums
+        chooser: Any = self._chooser
+        launch.run(
+            self._table, self.device, count_shoes, chooser, lanes, arguments, self._fixes_rules
+        )
+        return sums.view(-1, GROUPS, PLACES, 3).sum(0).cpu()
+
+    def run(
+        self, rounds: int, seed: int, first: int = 0, progress: Callable[[int], None] | None = None
+    ) -> FlatRun:
+        """Play shoes from number `first` on, GROUPS at a time, until they hold `rounds` rounds."""
+        sums, shoes, played = torch.zeros((GROUPS, PLACES, 3), dtype=torch.int64), 0, 0
+        began = time.perf_counter()
+        while played < rounds:
+            # So few cannot overshoot, which makes the end the same for any size of a launch.
+            needed = GROUPS * math.ceil((rounds - played) / (GROUPS * self._table.longest_shoe))
+            count = min(needed, self._lanes * _SHOES_A_LANE)
+            sums += self._play(seed, first + shoes, count)
+            shoes, played = shoes + count, int(sums[..., ROUNDS].sum())
+            if progress:
+                progress(played)
+        scale = self._table.scale
+        in_bets = sums.numpy() / np.array([1, scale, scale**2])
+        return FlatRun(in_bets, shoes, played / (time.perf_counter() - began))
