@@ -12,14 +12,14 @@ import numba
 import torch
 from matplotlib.figure import Figure as Plot
 
-from benchmarks import commands, peers, simulator
+from benchmarks import commands, paths, peers, poker, simulator
 from benchmarks.timing import Figure, processor
 from vecgame import VecgameError
 from vecgame.display import short, write_figure
 from vecgame.engines.devices import find_device
 from vecgame.runs.folder import plain
 
-_PARTS = "casino", "counting", "peers", "grid", "start", "training"
+_PARTS = "casino", "counting", "paths", "scaling", "peers", "poker", "grid", "start", "training"
 _ROW = "{:20}{:21}{:20}{:>8}{:>11} {:10}{:>22}{:>9}{:>7}"
 
 
@@ -81,6 +81,9 @@ def main() -> None:
     parts: dict[str, Callable[[], Iterator[Figure]]] = {
         "casino": lambda: simulator.casino(device, samples),
         "counting": lambda: simulator.counting(device, samples),
+        "paths": lambda: paths.paths(device, samples),
+        "scaling": lambda: paths.scaling(device, 3),
+        "poker": lambda: poker.poker(samples),
         "peers": lambda: peers.peers(samples),
         "grid": lambda: simulator.grid(device, sizes, 3),
         "start": lambda: commands.start_up(device, 1 if quick else 3),

@@ -12,23 +12,30 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.commands import train
-from vecgame import Blackjack, Env, VecgameError
+from benchmarks.simulator import CASINO
+from vecgame import Blackjack, Env, VecgameError, load_policy, match
 from vecgame.display import aligned
 from vecgame.engines.devices import find_device, synchronize
 
 _TABLES, _STEPS, _SAMPLES = 4096, 2000, 7
+_ROUNDS = 50_000_000_000
 
 
 class Target(NamedTuple):
-    """A measured figure, and the most that it should be."""
+    """A measured figure, and the most or the least that it should be."""
 
     name: str
     measured: float
-    most: float
+    bound: float
+    is_least: bool = False
 
     @property
     def is_met(self) -> bool:
-        return self.measured <= self.most
+        return self.measured >= self.bound if self.is_least else self.measured <= self.bound
+
+    def row(self) -> list[str]:
+        bound = f"{'at least' if self.is_least else 'at most'} {self.bound:g}"
+        return [self.name, f"{self.measured:.3g}", bound, "met" if self.is_met else "MISSED"]
 
 
 def training(device: torch.device, key: str, seconds: float, grade: float) -> Iterator[Target]:
@@ -62,6 +69,17 @@ def stepping(device: torch.device) -> Target:
     )
 
 
+def whole_rounds(device: torch.device) -> Target:
+    """Basic strategy on six decks with a cut card, as `match` plays it."""
+    policy = load_policy("basic", CASINO)
+    matches = [
+        match(CASINO, policy, games=_ROUNDS, seed=seed, device=device, backend="numba")
+        for seed in range(3)
+    ]
+    rate = statistics.median(each.games_per_second for each in matches)
+    return Target("whole rounds of blackjack a second", rate, 3.5e10, is_least=True)
+
+
 def main() -> None:
     device = find_device("cuda")
     print(f"{torch.cuda.get_device_name(device)}, PyTorch {torch.__version__}", flush=True)
@@ -71,12 +89,9 @@ def main() -> None:
         *training(device, "game.decks=0", seconds=5, grade=6e-5),
         *training(device, "experiment=precise", seconds=15, grade=1e-5),
         stepping(device),
+        whole_rounds(device),
     ]
-    rows = [
-        [each.name, f"{each.measured:.3g}", f"{each.most:g}", "met" if each.is_met else "MISSED"]
-        for each in targets
-    ]
-    print(aligned([["", "measured", "at most", ""], *rows]))
+    print(aligned([["", "measured", "target", ""], *(each.row() for each in targets)]))
     sys.exit(not all(each.is_met for each in targets))
 
 

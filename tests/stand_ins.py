@@ -21,6 +21,7 @@ from vecgame.games.blackjack.counting.players import LinearPlayer, keys_of
 from vecgame.games.blackjack.counting.simulation import Simulation
 from vecgame.models import MLP, Evolution, SelfPlay, Setup
 from vecgame.models.learners import network_learner
+from vecgame.teams import Policies
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
 STREAM = 0x5EED
@@ -30,6 +31,8 @@ GAMES = {
     if isinstance(cls, type) and issubclass(cls, vecgame.Game) and cls is not vecgame.Game
 }
 LEARNED = {"selfplay": vecgame.TwentyOne(players=2), "evolution": vecgame.Holdem()}
+MIXED = "threshold:17", "random"
+SHOE_KINDS = {"cut_card": 20}, {"decks": 0}, {"decks": 1, "cut_card": 52}
 
 
 class _Unguarded(TorchFunctionMode):
@@ -150,7 +153,7 @@ def driverless():
             return
         # The CPU's own layout, so that its kernel is not compiled for a second one.
         copies = [a.contiguous() if torch.is_tensor(a) else a for a in arguments]
-        run(game, CPU, body, decider, count, tuple(copies))
+        run(game, CPU, body, decider, count, tuple(copies), fixed)
         for given, copy in zip(arguments, copies, strict=True):
             if given is not copy:
                 given.copy_(copy)
@@ -195,6 +198,23 @@ def counted(name, device):
     return Simulation(game, player, 1, device, 0).run(1, 0).sums
 
 
+def by_table(device, **rules):
+    """The sums of a few shoes from a transition table."""
+    game = vecgame.Blackjack(**rules, max_split_hands=2)
+    engine = KernelEngine(game, CPU)
+    team = Policies(engine, [vecgame.load_policy("basic", game)])
+    lookup = team.program.parameters[0].to(device)
+    return game.shortcut(lookup).play_in_kernel(device, 0, range(12)).tolist()
+
+
+def mixed_match(device):
+    """The sums of a few games of two kinds of program."""
+    engine = KernelEngine(vecgame.TwentyOne(players=5), device)
+    team = Policies(engine, [vecgame.load_policy(name, engine.game) for name in MIXED])
+    lineups = 1 - torch.eye(5, dtype=torch.int64, device=device)
+    return engine.play_shoes(team, lineups, 0, range(12), 0).tolist()
+
+
 def simulate():
     """Prints where Numba's CUDA simulator first differs from the tensors, by game and learner."""
     from numba import config, cuda
@@ -218,6 +238,9 @@ def simulate():
     warnings.filterwarnings("error", "counting goes wrong")
     is_same = (counted("indices", HOST_AS_CUDA) == counted("indices", CPU)).all()
     print("counting", None if is_same else "differs")
+    is_same = all(by_table(HOST_AS_CUDA, **each) == by_table(CPU, **each) for each in SHOE_KINDS)
+    print("table", None if is_same else "differs")
+    print("mixed", None if mixed_match(HOST_AS_CUDA) == mixed_match(CPU) else "differs")
 
 
 if __name__ == "__main__":

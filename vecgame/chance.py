@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from numba import int64, uint64
+from numba import int64, types, uint64
 from numba.extending import overload
 from torch import Tensor
 
@@ -55,7 +55,26 @@ def _wrapped_in_a_kernel(x: Any, factor: Any) -> Any:
     def product(x: Any, factor: Any) -> Any:
         return int64(uint64(x) * uint64(factor))
 
-    return product
+    def of_vectors(x: Any, factor: Any) -> Any:
+        return x * factor
+
+    return product if isinstance(x, types.Number) else of_vectors
+
+
+def wrapped_sum(x: Integers, term: int) -> Integers:
+    """The low 64 bits of a sum."""
+    return x + term
+
+
+@overload(wrapped_sum, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+def _wrapped_sum_in_a_kernel(x: Any, term: Any) -> Any:
+    def added(x: Any, term: Any) -> Any:
+        return int64(uint64(x) + uint64(term))
+
+    def of_vectors(x: Any, term: Any) -> Any:
+        return x + term
+
+    return added if isinstance(x, types.Number) else of_vectors
 
 
 @jitable
@@ -65,18 +84,40 @@ def _shift(x: Integers, by: int) -> Integers:
 
 
 @jitable
-def bits(counter: Integers) -> Integers:
-    """Output number `counter` of SplitMix64 seeded with 0, as a signed 64-bit integer."""
-    z = wrapped(counter, _GAMMA)
+def generator_state(counter: Integers) -> Integers:
+    """What SplitMix64 holds when it gives output number `counter`."""
+    return wrapped(counter, _GAMMA)
+
+
+@jitable
+def next_state(state: Integers) -> Integers:
+    """The `generator_state` of the next counter."""
+    return wrapped_sum(state, _GAMMA)
+
+
+@jitable
+def _mixed(z: Integers) -> Integers:
     z = wrapped(z ^ _shift(z, 30), _FIRST)
     z = wrapped(z ^ _shift(z, 27), _SECOND)
     return z ^ _shift(z, 31)
 
 
 @jitable
+def bits(counter: Integers) -> Integers:
+    """Output number `counter` of SplitMix64 seeded with 0, as a signed 64-bit integer."""
+    return _mixed(generator_state(counter))
+
+
+@jitable
+def fraction_of(state: Integers) -> Integers:
+    """The `fraction` of the counter that has this `generator_state`."""
+    return _shift(_mixed(state), _DROPPED_BITS)
+
+
+@jitable
 def fraction(counter: Integers) -> Integers:
     """A number in `[0, 1)`, times 2^53."""
-    return _shift(bits(counter), _DROPPED_BITS)
+    return fraction_of(generator_state(counter))
 
 
 @jitable

@@ -1,10 +1,10 @@
 """Tells a game to people: at the terminal, and in history files."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,19 @@ from vecgame.checks import VecgameError
 from vecgame.core import LEGAL, SEAT, Game
 
 __all__ = ["Narrator"]
+
+
+NO_ACTION = -1
+
+
+class Played(NamedTuple):
+    """Finished games, one a row."""
+
+    shoe: Tensor  # its number
+    policy_seat: Tensor
+    undealt: Tensor  # the words just before the deal
+    finished: Tensor  # the words at the end
+    actions: Tensor  # in order, and then NO_ACTION
 
 
 class Narrator:
@@ -59,10 +72,25 @@ class Narrator:
 
     def write(self, records: Iterable[dict[str, Any]], folder: Path) -> Path:
         """Write records to a new file in `folder`, and return it."""
-        path = folder / "histories.jsonl"
-        with path.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(record) + "\n" for record in records)
-        return path
+        return write_lines((json.dumps(record) + "\n" for record in records), folder)
+
+    def write_played(self, batches: Iterable[Played], folder: Path) -> Path:
+        """`write` the `record` of each of these games. A subclass may be quicker at that."""
+        return self.write((each for batch in batches for each in self._records(batch)), folder)
+
+    def _records(self, games: Played) -> Iterator[dict[str, Any]]:
+        columns = games.shoe, games.policy_seat, games.undealt, games.actions
+        for shoe, seat, words, padded in zip(*map(Tensor.tolist, columns), strict=True):
+            actions = [action for action in padded if action != NO_ACTION]
+            yield {"shoe": shoe, "policy_seat": seat} | self.record(words, actions)
+
+
+def write_lines(lines: Iterable[str], folder: Path) -> Path:
+    """Write the lines of a history file."""
+    path = folder / "histories.jsonl"
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(lines)
+    return path
 
 
 def narrator_for(game: Game) -> Narrator:

@@ -20,8 +20,9 @@ from vecgame.display import as_png
 from vecgame.engines import Program, View
 from vecgame.engines.devices import CPU
 from vecgame.engines.listing import as_lookups, listing
+from vecgame.engines.observing import simple_program
 
-__all__ = ["Needs", "Policy", "Program", "View", "tabulate"]
+__all__ = ["Needs", "Policy", "Program", "View", "simple_program", "tabulate"]
 
 
 _TRIAL_ROWS, _MOST_TRIALS, _TRIAL_SECONDS = 4096, 500, 1.0
@@ -83,6 +84,10 @@ class Policy(ABC):
 
     def kernel_program(self, game: Game, device: torch.device) -> Program | None:
         """This policy for a kernel, if it has a better form than a lookup."""
+        return None
+
+    def pausing_program(self) -> Program | None:
+        """For a CPU kernel, a program that may pause and leave a decision to `__call__`."""
         return None
 
     @reprlib.recursive_repr()
@@ -163,10 +168,19 @@ def _ask(policy: Policy, view: View) -> Tensor:
 
 
 @torch.no_grad()
+def unchecked_probabilities(policy: Policy, view: View) -> Tensor:
+    return in_batches(partial(_ask, policy), view)
+
+
+def is_distribution(p: Tensor) -> Tensor:
+    """For each row."""
+    return (p.amin(1) >= 0) & ((p.sum(1) - 1).abs() < 1e-3)
+
+
 def probabilities(policy: Policy, view: View) -> Tensor:
     """What `policy` answers, once it is known to be a distribution over the legal actions."""
-    p, name = in_batches(partial(_ask, policy), view), type(policy).__name__
-    if not ((p >= 0).all() and ((p.sum(1) - 1).abs() < 1e-3).all()):
+    p, name = unchecked_probabilities(policy, view), type(policy).__name__
+    if not is_distribution(p).all():
         raise VecgameError(f"{name} gave probabilities that are NaN, negative or do not sum to 1")
     if (p * ~view.legal).any():
         raise VecgameError(f"{name} gave an illegal action a probability above 0")

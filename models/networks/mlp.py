@@ -62,16 +62,21 @@ class MLP(nn.Module):
             x = layer(x.relu_() if depth else x)
         return self._in_rewards(x)
 
+    def first_layer_rows(self) -> tuple[Tensor, Tensor]:
+        """What each value of a small field adds to the first layer, and each field's magnitude."""
+        weight = cast(nn.Linear, self.layers[0]).weight
+        hot, slopes = weight.T.split([len(self.fields), len(self.sizes)])
+        magnitudes = _magnitudes(self.values, self.sizes[self.fields])
+        return hot + magnitudes[:, None] * slopes.index_select(0, self.fields), slopes
+
     def by_lookup(self, observation: Tensor) -> Tensor:
         """What `forward` gives, with much less work for a CPU.
 
         The first layer becomes a sum of one stored row for each small field's value.
         """
         layers = cast(Iterable[nn.Linear], self.layers)
-        (weight, bias), *later = ((layer.weight, layer.bias) for layer in layers)
-        hot, slopes = weight.T.split([len(self.fields), len(self.sizes)])
-        magnitudes = _magnitudes(self.values, self.sizes[self.fields])
-        rows = hot + magnitudes[:, None] * slopes.index_select(0, self.fields)
+        (_, bias), *later = ((layer.weight, layer.bias) for layer in layers)
+        rows, slopes = self.first_layer_rows()
         rows, starts = (rows + bias / len(self.small)).contiguous(), self.starts.int()
         summed = _SumOfRows.apply if rows.requires_grad else _sum_of_rows
 

@@ -1,10 +1,20 @@
-"""Fixed policies to measure others against."""
+"""Fixed policies to measure others against.
 
+Where a game lists its observations, a kernel plays them from a lookup like any other policy.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
 from torch import Tensor
 
 from vecgame.checks import VecgameError
-from vecgame.core import Game
-from vecgame.policy import Policy, View, certainly
+from vecgame.core import LEGAL, Game, Row, allows, jitable
+from vecgame.engines.drivers import Decide, sampling_number
+from vecgame.engines.observing import Choose
+from vecgame.policy import Policy, Program, View, certainly, simple_program
+from vecgame.teams import thresholds
 
 
 class Random(Policy):
@@ -12,6 +22,32 @@ class Random(Policy):
 
     def __call__(self, view: View) -> Tensor:
         return view.legal / view.legal.sum(1, keepdim=True)
+
+    def kernel_program(self, game: Game, device: torch.device) -> Program | None:
+        if game.table_size:
+            return None
+        first_few = torch.ones((len(game.actions),) * 2, dtype=torch.bool).tril()
+        by_choices = thresholds(self(View(first_few, first_few)))
+        return Program(_at_random, by_choices[None].to(device))
+
+
+def _at_random(kernel: Any) -> Decide:
+    """Samples by `limits[player, choices - 1]` how many of the legal actions to pass over."""
+
+    @jitable
+    def decide(r: Any, s: Row, limits: Row, player: int, counter: int) -> int:
+        actions, chance = limits.shape[1], sampling_number(counter)
+        choices = skipped = met = action = 0
+        for each in range(actions):
+            choices += allows(s[LEGAL], each)
+        for each in range(choices - 1):
+            skipped += chance >= limits[player, choices - 1, each]
+        for each in range(actions):
+            met += allows(s[LEGAL], each)
+            action += met <= skipped
+        return action
+
+    return decide
 
 
 class Threshold(Policy):
@@ -31,3 +67,16 @@ class Threshold(Policy):
     def __call__(self, view: View) -> Tensor:
         hits = (view.observation[:, self._field] < self.total) & view.legal[:, self._hit]
         return certainly(hits * self._hit, view)
+
+    def kernel_program(self, game: Game, device: torch.device) -> Program | None:
+        total = torch.tensor([float(self.total)], device=device)
+        choose = _hits_below(self._field, self._hit)
+        return None if game.table_size else simple_program(game, choose, total)
+
+
+@cache
+def _hits_below(field: int, hit: int) -> Choose:
+    def choose(observation: Row, legal: int, total: Row) -> int:
+        return hit * allows(legal, hit) if observation[field] < total[0] else 0
+
+    return choose

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Range, checked
-from vecgame.models.networks.outputs import outputs
-from vecgame.policy import Policy, View, certainly
+from vecgame.models.networks import in_kernel
+from vecgame.models.networks.outputs import is_plain_mlp, outputs
+from vecgame.policy import Policy, Program, View, certainly
 
 
 @contextmanager
@@ -36,6 +37,11 @@ class NetworkPolicy(Policy):
     def acting(self) -> str:
         """How it chooses, in a word."""
         return "sampled" if self.temperature else "greedy"
+
+    def pausing_program(self) -> Program | None:
+        if type(self) is not NetworkPolicy or not is_plain_mlp(self.network):
+            return None
+        return in_kernel.program(self.network, self.temperature)
 
     def __repr__(self) -> str:
         weights = sum(part.numel() for part in self.network.parameters())

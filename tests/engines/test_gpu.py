@@ -17,14 +17,18 @@ from stand_ins import (
     GAMES,
     HOST_AS_CUDA,
     LEARNED,
+    SHOE_KINDS,
     STREAM,
+    by_table,
     counted,
     driverless,
     fake_tensors,
     learner,
+    mixed_match,
 )
 
-from vecgame import Blackjack, Env, TwentyOne, match
+from vecgame import Blackjack, Env, TwentyOne, load_policy, match
+from vecgame.arena import Arena, seated
 from vecgame.engines import KernelEngine, TensorEngine, drivers, launch
 from vecgame.engines.rehearsal import any_legal, rehearse
 from vecgame.models import MLP, Random, SelfPlay, Setup
@@ -51,7 +55,7 @@ def test_every_driver_in_the_cuda_simulator_equals_the_cpu():
     command = [sys.executable, ROOT / "tests" / "stand_ins.py"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.stdout.splitlines() == [
-        f"{name} None" for name in (*GAMES, *LEARNED, "counting")
+        f"{name} None" for name in (*GAMES, *LEARNED, "counting", "table", "mixed")
     ], done.stderr
 
 
@@ -114,6 +118,34 @@ def test_counting_compiles_to_registers_and_reaches_the_launch(name):
         counted(name, HOST_AS_CUDA)
     assert {each.driver for each in launches} == {"count_shoes"}
     _assert_fit_for_a_gpu(launches)
+
+
+@needs_numba_cuda
+@pytest.mark.parametrize("rules", SHOE_KINDS)
+def test_the_table_compiles_to_registers_and_branches_only_after_a_round(rules):
+    with driverless() as launches:
+        by_table(HOST_AS_CUDA, **rules)
+    _assert_fit_for_a_gpu(launches)
+    blocks = re.split(r"\$L__BB\w+:|bra\b.*", launches[0].ptx)
+    (a_card,) = [block for block in blocks if "ld.global" in block]  # which is the lookup
+    assert "-4658895280553007687" in a_card  # a factor of the generator, where a card begins
+
+
+@needs_numba_cuda
+def test_programs_of_several_kinds_compile_as_one():
+    with driverless() as launches:
+        mixed_match(HOST_AS_CUDA)
+        engine = KernelEngine(Blackjack(), HOST_AS_CUDA)
+        Arena(engine, *seated(engine, load_policy("optimal", Blackjack()), None)).play(1)
+    assert {each.driver for each in launches} == {"play"}
+    assert all(each.cubin.startswith(b"\x7fELF") for each in launches)
+
+
+@needs_cuda
+def test_tables_and_mixed_programs_on_cuda_equal_the_cpu():
+    cpu = torch.device("cpu")
+    assert [by_table(CUDA, **r) for r in SHOE_KINDS] == [by_table(cpu, **r) for r in SHOE_KINDS]
+    assert mixed_match(CUDA) == mixed_match(cpu)
 
 
 @needs_cuda

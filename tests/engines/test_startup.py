@@ -159,16 +159,17 @@ def test_a_fault_in_any_variant_fails_the_game(comparisons, monkeypatch):
     assert fresh_start(HigherLower()).startswith("it differs")
 
 
-def test_a_kernel_with_its_rules_compiled_in_has_to_equal_the_general_one(monkeypatch):
+@pytest.mark.parametrize("mixes", [True, False], ids=["rules compiled in", "transition table"])
+def test_a_quicker_kernel_has_to_equal_the_general_one(mixes, monkeypatch):
     def run(game, device, driver, decider, count, arguments, fixed=False):
         used.append(fixed)
-        arguments[-1].add_(fixed and is_faulty)
+        arguments[-1][:, 0] += fixed and is_faulty
 
     monkeypatch.setattr(launch, "run", run)
     monkeypatch.setattr(cuda, "resident_threads", lambda device: 8)
     for is_faulty in (False, True):
-        engine, used = KernelEngine(Blackjack(), HOST_AS_CUDA), []
-        players, lineups = team(engine), torch.zeros(1, 1, dtype=torch.int64)
+        engine, used = KernelEngine(Blackjack(max_split_hands=1), HOST_AS_CUDA), []
+        players, lineups = team(engine, mixes), torch.zeros(1, 1, dtype=torch.int64)
         with pytest.warns(match="plays wrongly") if is_faulty else nullcontext():
             for games in (10**6, 10**10, 10**10):
                 engine.play_shoes(players, lineups, 0, range(5), games)

@@ -81,6 +81,11 @@ def with_arrays(arguments: Any, as_array: Callable[[Tensor], Any]) -> Any:
     return as_array(arguments) if isinstance(arguments, Tensor) else arguments
 
 
+def is_slow_to_wait_for(device: torch.device) -> bool:
+    """Whether some wasted work costs less than asking the device which work is needed."""
+    return device.type != "cpu"
+
+
 def compiles_each_shape(device: torch.device) -> bool:
     """MPS compiles an operation anew for each shape that it meets, and keeps them all."""
     return device.type == "mps"

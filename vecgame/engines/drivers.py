@@ -34,7 +34,7 @@ def greedy(kernel: Any) -> Decide:
 
     @jitable
     def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
-        action: int = lookups[player, _not_negative(kernel.index(r, s))]
+        action: int = lookups[player, not_negative(kernel.index(r, s))]
         return action
 
     return decide
@@ -46,7 +46,7 @@ def sampled(kernel: Any) -> Decide:
     @jitable
     def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
         key, action = kernel.index(r, s), 0
-        chance = _sampling_number(counter)
+        chance = sampling_number(counter)
         for column in range(lookups.shape[2]):
             action += chance >= lookups[player, key, column]
         return action
@@ -56,17 +56,17 @@ def sampled(kernel: Any) -> Decide:
 
 def draw_action(thresholds: Tensor, counters: Tensor) -> Tensor:
     """What `sampled` decides, on tensors, given the entries `thresholds[table, action]`."""
-    return (_sampling_number(counters)[:, None] >= thresholds).sum(1)
+    return (sampling_number(counters)[:, None] >= thresholds).sum(1)
 
 
 @jitable
-def _sampling_number(counter: Integers) -> Integers:
+def sampling_number(counter: Integers) -> Integers:
     """A random number of SAMPLE_BITS bits."""
     return bits(counter) & ((1 << SAMPLE_BITS) - 1)
 
 
 @jitable
-def _not_negative(index: int) -> int:
+def not_negative(index: int) -> int:
     """Tells the compiler that an index is not negative, so that it adds no wrap-around."""
     return index & _LARGEST_INDEX
 
@@ -109,7 +109,7 @@ def advance(kernel: Any, _: None) -> Body:
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         mode, words, given, shoes, illegal, seat, seen, final, legal, done, payoff = arguments
         while i < stop:
-            i = _not_negative(i)
+            i = not_negative(i)
             load(s, words, i)
             deals = mode == DEAL and given[i] != 0
             if mode >= STEP and s[LEGAL]:  # STEP or STEP_AND_DEAL
@@ -161,7 +161,7 @@ def play(kernel: Any, decide: Decide) -> Body:
                 while games == 0 or s[COUNTER] < s[CUT]:
                     kernel.deal(r, s)
                     while s[LEGAL]:
-                        player = _not_negative(lineups[seat, s[SEAT]]) if kernel.SEATS > 1 else 0
+                        player = not_negative(lineups[seat, s[SEAT]]) if kernel.SEATS > 1 else 0
                         kernel.step(r, s, decide(r, s, parameters, player, counter))
                         counter += 1
                     kernel.settle(r, s)
@@ -261,7 +261,7 @@ def audition(kernel: Any, decide: Decide) -> Body:
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         parameters, words, lineups, counters, seats, candidates, payoffs = arguments
         while i < stop:
-            i = _not_negative(i)
+            i = not_negative(i)
             seat = seats[i]
             known, known_payoff = PAUSE, 0  # a first action that was also the last; none so far
             for candidate in range(len(candidates)):
@@ -269,8 +269,8 @@ def audition(kernel: Any, decide: Decide) -> Body:
                 counter, first, turns = counters[i], PAUSE, 0
                 while s[LEGAL]:
                     mine = s[SEAT] == seat
-                    player = candidates[candidate] if mine else lineups[i, _not_negative(s[SEAT])]
-                    action = decide(r, s, parameters, _not_negative(player), counter)
+                    player = candidates[candidate] if mine else lineups[i, not_negative(s[SEAT])]
+                    action = decide(r, s, parameters, not_negative(player), counter)
                     turns += mine
                     if mine and turns == 1:
                         first = action

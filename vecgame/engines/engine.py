@@ -149,7 +149,7 @@ class Program:
     """
 
     decider: Decider
-    parameters: Any  # a tensor; or, for two programs that are joined, the pair of theirs
+    parameters: Any  # a tensor; or, for programs that are joined, a tuple with theirs
 
 
 class Team(Protocol):
@@ -199,6 +199,10 @@ class Engine(ABC):
     def select(self, s: Tensor, rows: Tensor | slice) -> Tensor:
         """The words of some tables, laid out as `empty` does."""
         return s[:, rows].contiguous()
+
+    def put(self, tables: Tables, rows: Tensor, part: Tables) -> None:
+        """Write `part` over these rows of `tables`."""
+        tables.words[:, rows], tables.counters[rows] = part.words, part.counters
 
     def shuffled(self, shoes: Tensor) -> Tensor:
         """The words of tables with a new shoe, before any deal."""

@@ -1,5 +1,6 @@
-"""Seats the players of two teams at one table, without leaving the kernel."""
+"""Seats players of different kinds at one table, without leaving the kernel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,21 +15,54 @@ from vecgame.engines.engine import Program, Team, View
 
 
 @cache
-def _either(first: Decider, count: int, second: Decider) -> Decider:
-    """Decides as `first` for the players below `count`, and as `second` for the others."""
+def _either(first: Decider, second: Decider) -> Decider:
+    """Decides as `first` for the players below a count, and as `second` for the others."""
 
     def decider(kernel: Any) -> Decide:
         decide_first, decide_second = first(kernel), second(kernel)
 
         @jitable
         def decide(r: Any, s: Row, parameters: Any, player: int, counter: int) -> int:
+            count, for_first, for_second = parameters
             if player < count:
-                return decide_first(r, s, parameters[0], player, counter)
-            return decide_second(r, s, parameters[1], player - count, counter)
+                return decide_first(r, s, for_first, player, counter)
+            return decide_second(r, s, for_second, player - count, counter)
 
         return decide
 
     return decider
+
+
+def joined(first: Program, count: int, second: Program) -> Program:
+    """The `count` players of `first`, followed by those of `second`."""
+    parameters = count, first.parameters, second.parameters
+    return Program(_either(first.decider, second.decider), parameters)
+
+
+@cache
+def _renumbered(inner: Decider) -> Decider:
+    def decider(kernel: Any) -> Decide:
+        decide_inner = inner(kernel)
+
+        @jitable
+        def decide(r: Any, s: Row, parameters: Any, player: int, counter: int) -> int:
+            numbers, for_inner = parameters
+            return decide_inner(r, s, for_inner, numbers[player], counter)
+
+        return decide
+
+    return decider
+
+
+def as_one(groups: Sequence[tuple[Program, Sequence[int]]], device: torch.device) -> Program:
+    """One program for several, each given with the numbers that its players are to have."""
+    (program, players), *others = groups
+    if not others:
+        return program
+    for other, more in others:
+        program, players = joined(program, len(players), other), [*players, *more]
+    numbers = torch.tensor(players, device=device).argsort()
+    return Program(_renumbered(program.decider), (numbers, program.parameters))
 
 
 @dataclass(frozen=True)
@@ -42,10 +76,7 @@ class Joined:
     @property
     def program(self) -> Program | None:
         first, second = self.first.program, self.second.program
-        if first is None or second is None:
-            return None
-        decider = _either(first.decider, self.count, second.decider)
-        return Program(decider, (first.parameters, second.parameters))
+        return first and second and joined(first, self.count, second)
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         action, is_first = torch.zeros_like(player), player < self.count

@@ -2,6 +2,8 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,12 +13,18 @@ from vecgame.chance import Stream, shoe_starts
 from vecgame.core import SEAT, Game, State
 from vecgame.engines import cuda, drivers, launch
 from vecgame.engines.engine import Program, Redraws, Tables, Team
+from vecgame.engines.shortcuts import Shortcut
+from vecgame.engines.stepwise import Hurrying, play_on
 from vecgame.engines.tensors import TensorEngine
 
 # From this many games on, a match repays the seconds that it takes to compile its rules in.
 LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
+# And from this many, the fraction of a second that it takes to prepare a shortcut.
+WORTH_A_SHORTCUT = {"cpu": 5_000_000, "cuda": 1_000_000_000}
 _TRIAL_SHOES = range(300)
 _CACHE_LINE = 16  # words, generously
+
+_Player = Callable[[int, range], Tensor]  # from a seed and shoes to their sums
 
 
 class KernelEngine(TensorEngine):
@@ -31,7 +39,7 @@ class KernelEngine(TensorEngine):
 
     def __init__(self, game: Game, device: torch.device) -> None:
         super().__init__(game, device)
-        self._sound_with_fixed_rules: dict[drivers.Decider, bool] = {}
+        self._verdicts: dict[Hashable, bool] = {}  # of `_is_sound`
         if device.type == "cuda":
             cuda.library()  # as a part of start-up, and not of the first launch
 
@@ -41,7 +49,15 @@ class KernelEngine(TensorEngine):
         return super().empty(tables)
 
     def select(self, s: Tensor, rows: Tensor | slice) -> Tensor:
-        return s.T[rows].contiguous().T if self.device.type == "cpu" else super().select(s, rows)
+        if self.device.type != "cpu":
+            return super().select(s, rows)
+        return (s.T[rows].contiguous() if isinstance(rows, slice) else s.T.index_select(0, rows)).T
+
+    def put(self, tables: Tables, rows: Tensor, part: Tables) -> None:
+        if self.device.type != "cpu":
+            return super().put(tables, rows, part)
+        tables.words.T.index_copy_(0, rows, part.words.T)
+        tables.counters.index_copy_(0, rows, part.counters)
 
     def deal(self, s: Tensor, where: Tensor, shoes: Tensor) -> State:
         return self._advance(drivers.DEAL, s, where.long(), shoes)
@@ -81,8 +97,18 @@ class KernelEngine(TensorEngine):
         launch.run(self.game, self.device, driver, program.decider, len(lineups), arguments)
 
     def finish(self, tables: Tables, team: Team, lineups: Tensor) -> State:
-        if (program := team.program) is None:
-            return super().finish(tables, team, lineups)
+        if program := team.program:
+            self._play_on(drivers.finish, program, tables, lineups)
+        else:
+            helper = team.partial_program() if isinstance(team, Hurrying) else None
+            play_on(tables, team, lineups, partial(self._to_next_turn, helper))
+        return self.look(tables.words)
+
+    def _to_next_turn(
+        self, program: Program | None, tables: Tables, lineups: Tensor, state: State | None
+    ) -> State:
+        if program is None:
+            return state or self.look(tables.words)
         self._play_on(drivers.finish, program, tables, lineups)
         return self.look(tables.words)
 
@@ -113,13 +139,23 @@ class KernelEngine(TensorEngine):
         payoffs: Counter[int] | None = None,
     ) -> Tensor:
         if (program := team.program) is None or payoffs is not None:
-            return super().play_shoes(team, lineups, seed, shoes, games_in_all, payoffs)
-        is_long = games_in_all >= LONG_MATCH[self.device.type]
-        fixed = is_long and self._may_fix_rules(program, lineups)
-        return self._play_shoes(program, lineups, seed, shoes, fixed)
+            return self.play_shoes_by_rounds(team, lineups, seed, shoes, payoffs)
+        general = partial(self._play_shoes, program, lineups, False)
+        if shortcut := self.shortcut(team, games_in_all >= WORTH_A_SHORTCUT[self.device.type]):
+            quicker = partial(self._by_shortcut, shortcut)
+        elif games_in_all >= LONG_MATCH[self.device.type]:
+            quicker = partial(self._play_shoes, program, lineups, True)
+        else:
+            return general(seed, shoes)
+        is_sound = self._is_sound((program.decider, quicker.func), quicker, general)
+        return (quicker if is_sound else general)(seed, shoes)
+
+    def _by_shortcut(self, shortcut: Shortcut, seed: int, shoes: range) -> Tensor:
+        sums = shortcut.play_in_kernel(self.device, seed, shoes)
+        return torch.cat([sums, torch.zeros_like(sums)])  # one seat has no sums of its own
 
     def _play_shoes(
-        self, program: Program, lineups: Tensor, seed: int, shoes: range, fixed: bool
+        self, program: Program, lineups: Tensor, fixed: bool, seed: int, shoes: range
     ) -> Tensor:
         workers = launch.workers(self.device, drivers.play, len(shoes))
         width = drivers.SUMS * (len(lineups) + 1)
@@ -133,20 +169,16 @@ class KernelEngine(TensorEngine):
         launch.run(self.game, self.device, drivers.play, decider, len(shoes), arguments, fixed)
         return sums.sum(0)[:width]
 
-    def _may_fix_rules(self, program: Program, lineups: Tensor) -> bool:
-        """Whether the kernel with these rules compiled in plays as the general one does.
-
-        The start-up check vouches only for the general kernel, which serves all rules.
-        """
+    def _is_sound(self, name: Hashable, quicker: _Player, general: _Player) -> bool:
+        """Whether a quicker kernel plays as the general one, which the start-up check tried."""
         if self.device.type == "cpu":
             return True
-        if program.decider not in self._sound_with_fixed_rules:
-            both = [self._play_shoes(program, lineups, 0, _TRIAL_SHOES, f) for f in (False, True)]
-            self._sound_with_fixed_rules[program.decider] = sound = torch.equal(*both)
-            if not sound:
+        if name not in self._verdicts:
+            self._verdicts[name] = torch.equal(general(0, _TRIAL_SHOES), quicker(0, _TRIAL_SHOES))
+            if not self._verdicts[name]:
                 warnings.warn(
                     f"the kernel that was compiled for {self.game} plays wrongly on {self.device}. "
-                    "Using the general kernel, which is right and a little slower.",
+                    "Using the general kernel, which is right but slower.",
                     stacklevel=2,
                 )
-        return self._sound_with_fixed_rules[program.decider]
+        return self._verdicts[name]

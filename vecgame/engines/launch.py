@@ -2,19 +2,18 @@
 
 from functools import cache, partial
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numba
 import torch
-from numba.core import cgutils
-from numba.extending import intrinsic
 from torch import Tensor
 
-from vecgame.core import Game, jitable
+from vecgame.core import jitable
 from vecgame.engines import cuda
 from vecgame.engines.devices import with_arrays
 from vecgame.engines.disk_cache import with_cache
 from vecgame.engines.drivers import WORTH_A_THREAD, Decider, Driver
+from vecgame.engines.scratch import stack_array
 from vecgame.engines.sources import code_digest, file_digest, files_beside
 from vecgame.engines.threads import share_out
 
@@ -26,28 +25,10 @@ WORDS = 0
 RULES: Any = None  # if set, they are compiled in and the argument is ignored
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _stack(_: Any, words: Any) -> Any:
-    """An int64 array of constant length `words` on the stack, like `cuda.local.array`."""
-    kind = numba.int64[::1]
-
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        length = words.literal_value
-        memory = cgutils.alloca_once(builder, cgutils.ir.ArrayType(cgutils.intp_t, length))
-        array = context.make_array(kind)(context, builder)
-        data = cgutils.gep_inbounds(builder, memory, 0, 0)
-        shape, strides = [cgutils.intp_t(length)], [cgutils.intp_t(8)]
-        context.populate_array(
-            array, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None
-        )
-        return array._getvalue()
-
-    return (kind(words), generate) if isinstance(words, numba.types.IntegerLiteral) else None
-
-
 def _on_cpu(worker: int, workers: int, count: int, rules: Any, arguments: Any) -> None:
     first, stop = count * worker // workers, count * (worker + 1) // workers
-    body(worker, first, stop, 1, _stack(WORDS), rules if RULES is None else RULES, arguments)
+    s = stack_array(WORDS, 0)
+    body(worker, first, stop, 1, s, rules if RULES is None else RULES, arguments)
 
 
 def _on_cuda(workers: int, count: int, rules: Any, arguments: Any) -> None:
@@ -90,8 +71,18 @@ def workers(device: torch.device, driver: Driver, count: int) -> int:
     return min(threads, worth) * min(max(worth // (8 * threads), 1), 16)
 
 
+class Compilable(Protocol):
+    """What a launch takes from a game."""
+
+    @property
+    def kernel(self) -> Any: ...
+
+    @property
+    def constants(self) -> tuple[int, ...]: ...
+
+
 def run(
-    game: Game,
+    game: Compilable,
     device: torch.device,
     driver: Driver,
     decider: Decider | None,

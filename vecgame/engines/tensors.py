@@ -9,9 +9,12 @@ from torch import Tensor
 from vecgame.chance import STRIDE
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT, State, legal_mask
 from vecgame.engines.devices import marked_rows
-from vecgame.engines.drivers import PAUSE
+from vecgame.engines.drivers import greedy
 from vecgame.engines.engine import Engine, Redraws, Tables, Team
+from vecgame.engines.shortcuts import HasShortcut, Shortcut, count_payoffs, shoe_sums
+from vecgame.engines.stepwise import play_on
 
+_WORTH_A_SHORTCUT = 100_000  # games; fewer do not repay the time to prepare one
 _MOST_COPIES = 1 << 17  # tables that playouts hold at once
 
 
@@ -68,24 +71,8 @@ class TensorEngine(Engine):
         return False
 
     def finish(self, tables: Tables, team: Team, lineups: Tensor) -> State:
-        s, counters = tables.words, tables.counters
-        live = marked_rows(s[LEGAL] != 0)
-        playing = tables[live]
-        observation = self.game.observe(playing.words).short()
-        legal = legal_mask(self.game, playing.words[LEGAL])
-        while len(live):
-            player = lineups[live, playing.words[SEAT]]
-            action = team.act(playing.view(observation, legal), player, playing.counters)
-            if (action == PAUSE).any():
-                acts = marked_rows(action != PAUSE)
-                live, action, playing = live[acts], action[acts], playing[acts]
-            state = self.step(playing.words, action, settle=False)
-            self.check()
-            s[:, live], counters[live] = playing.words, playing.counters + 1
-            going = marked_rows(~state.done)
-            live, observation, legal = live[going], state.observation[going], state.legal[going]
-            playing = Tables(self, self.select(playing.words, going), counters[live])
-        return self.look(s)
+        play_on(tables, team, lineups, lambda at, _, state: state or self._state(at.words))
+        return self.look(tables.words)
 
     def try_actions(self, tables: Tables, team: Team, lineups: Tensor, redraws: Redraws) -> Tensor:
         samples, legal = redraws.samples, legal_mask(self.game, tables.words[LEGAL])
@@ -120,6 +107,23 @@ class TensorEngine(Engine):
         games_in_all: int,
         payoffs: Counter[int] | None = None,
     ) -> Tensor:
+        if shortcut := self.shortcut(team, games_in_all >= _WORTH_A_SHORTCUT):
+            return shortcut.play_on_tensors(seed, shoes, payoffs).repeat(2)  # for the only seat too
+        return self.play_shoes_by_rounds(team, lineups, seed, shoes, payoffs)
+
+    def shortcut(self, team: Team, is_worth_it: bool) -> Shortcut | None:
+        """The game's shortcut for this team, if it has one."""
+        if not (is_worth_it and isinstance(self.game, HasShortcut)):
+            return None
+        program = team.program
+        if program is None or program.decider is not greedy or len(program.parameters) > 1:
+            return None
+        return self.game.shortcut(program.parameters[0])
+
+    def play_shoes_by_rounds(
+        self, team: Team, lineups: Tensor, seed: int, shoes: range, payoffs: Counter[int] | None
+    ) -> Tensor:
+        """What `play_shoes` gives, with a call of `finish` for each round."""
         totals = lineups.new_zeros((len(lineups), 3, len(shoes)))  # games, payoff and wins
         for seat, lineup in enumerate(lineups):
             for playing, _, tables in self.rounds(seed, shoes.start, len(shoes), may_repeat=True):
@@ -127,8 +131,5 @@ class TensorEngine(Engine):
                 results = torch.ones_like(payoff), payoff, (payoff > 0).int()
                 totals[seat][:, playing] += torch.stack(results)
                 if payoffs is not None:
-                    real = playing.diff(prepend=playing[:1] - 1) > 0  # the last may stand again
-                    values, counts = payoff[real].cpu().unique(return_counts=True)
-                    payoffs.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
-        n, x, wins = torch.cat([totals.sum(0, keepdim=True), totals]).unbind(1)
-        return torch.stack([n, x, x * x, x * n, n * n, wins], 1).sum(2).flatten()
+                    count_payoffs(payoffs, playing, payoff)
+        return shoe_sums(*torch.cat([totals.sum(0, keepdim=True), totals]).unbind(1)).flatten()

@@ -15,8 +15,8 @@ def cards_between(
 
 
 def total(held: list[int]) -> int:
-    """The best total of some cards."""
-    return cards.total(cards.hand_of(held))
+    """The best total of some cards, of which only the last may bust."""
+    return cards.total(sum(held) + cards.ACE * (1 in held))
 
 
 def spelled(held: list[int]) -> str:

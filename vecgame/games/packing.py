@@ -45,3 +45,9 @@ def has_several(members: Integers) -> Integers:
 def legal_if(action: int, condition: Integers) -> Integers:
     """The LEGAL word of `action` alone if the condition holds, and else 0."""
     return condition * (1 << action)
+
+
+@jitable
+def unless(x: Integers, other: Integers | int, where: Integers | bool) -> Integers:
+    """`x`, unless the condition holds: then `other`."""
+    return x ^ ((x ^ other) * where)

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from vecgame.core import Game
 from vecgame.games.blackjack.analysis.solver import BlackjackSolver
 from vecgame.games.blackjack.narrator import BlackjackNarrator
 from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.blackjack.transitions.shortcut import Transitions, transitions
 
 # Between them these switch every rule on and off. The second one's shoe can run out.
 _VARIANTS: tuple[dict[str, Any], ...] = (
@@ -56,6 +59,10 @@ class Blackjack(BlackjackRules):
 
     def variants(self) -> tuple[Game, ...]:
         return tuple(Blackjack(**rules) for rules in _VARIANTS)
+
+    def shortcut(self, lookup: Tensor) -> Transitions | None:
+        """See `HasShortcut`. A subclass may have rules that the table would not follow."""
+        return transitions(self, lookup) if type(self) is Blackjack else None
 
     def make_solver(self) -> BlackjackSolver:
         return BlackjackSolver(self)

@@ -306,6 +306,17 @@ def _shown(r: Constants, s: Row) -> int:
 
 
 @jitable
+def code_of_shown(points: Integers, soft: Integers) -> Integers:
+    """A number below 32 for what the dealer shows."""
+    return points + 11 * soft - 2
+
+
+@jitable
+def shown_code(r: Constants, s: Row) -> int:
+    return code_of_shown(total(_shown(r, s)), softness(_shown(r, s)))
+
+
+@jitable
 def observe(r: Constants, s: Row, out: Row) -> None:
     out[_TOTAL], out[_SOFT], out[PAIR_FIELD] = total(s[HAND]), softness(s[HAND]), is_pair(s[CARDS])
     out[_DEALER_TOTAL], out[_DEALER_SOFT] = total(_shown(r, s)), softness(_shown(r, s))
@@ -314,11 +325,9 @@ def observe(r: Constants, s: Row, out: Row) -> None:
 @jitable
 def index(r: Constants, s: Row) -> int:
     hand: int = total(s[HAND]) + 10 * softness(s[HAND])  # soft totals follow the hard ones
-    shown = _shown(r, s)
-    dealer = total(shown) + 11 * softness(shown) - 2
     actions: int = s[LEGAL] >> HIT  # standing is always legal, so it takes no bit
     key: int = (actions << ACTIONS_SHIFT) | (is_pair(s[CARDS]) << PAIR_SHIFT)
-    return key | (dealer << DEALER_SHIFT) | hand
+    return key | (shown_code(r, s) << DEALER_SHIFT) | hand
 
 
 @jitable

@@ -46,7 +46,8 @@ class BlackjackRules(HouseRules):
     def observation_sizes(self) -> tuple[int, ...]:
         return 32, 2, 2, 22, 2
 
-    def _draw(self, s: Tensor, where: Tensor | int = 1) -> Tensor:
+    def draw(self, s: Tensor, where: Tensor | int = 1) -> Tensor:
+        """The next card at the tables that `where` marks; the others get 0."""
         if self.constants.may_run_out:
             discards = torch.stack(k.discards(self.constants, s[k.LOW_AT_DEAL], s[k.HIGH_AT_DEAL]))
             s[LOW : LEFT + 1] = discards.where((s[LEFT] == 0) * where != 0, s[LOW : LEFT + 1])
@@ -88,7 +89,7 @@ class BlackjackRules(HouseRules):
         s[k.LOW_AT_DEAL], s[k.HIGH_AT_DEAL] = s[LOW], s[HIGH]
         s[k.SPLIT_CARD] = s[k.WAITING] = s[k.SCORES] = s[k.PAYOFF] = 0
         s[k.HANDS] = 1
-        first, s[k.UPCARD], second, s[k.HOLE] = (self._draw(s) for _ in range(4))
+        first, s[k.UPCARD], second, s[k.HOLE] = (self.draw(s) for _ in range(4))
         s[k.DEALER] = two_cards(s[k.UPCARD], s[k.HOLE])
         self._start_hand(s, first, second, first > 0)
 
@@ -157,7 +158,7 @@ class BlackjackRules(HouseRules):
         s[k.HANDS] += splits
         s[k.WAITING] += 2 * splits
 
-        card = self._draw(s, draws)
+        card = self.draw(s, draws)
         s[k.HAND] = add(s[k.HAND], card)
         s[k.CARDS] = k.with_card(s[k.CARDS], card).where(draws, s[k.CARDS])
         points = total(s[k.HAND])
@@ -177,7 +178,7 @@ class BlackjackRules(HouseRules):
         if self.max_split_hands > 1:
             starts = ~goes_on & (s[k.WAITING] > 0)
             s[k.WAITING] -= starts.long()
-            self._start_hand(s, s[k.SPLIT_CARD], self._draw(s, starts), starts)
+            self._start_hand(s, s[k.SPLIT_CARD], self.draw(s, starts), starts)
 
     def settle(self, s: Tensor) -> None:
         r = self.constants
@@ -191,7 +192,7 @@ class BlackjackRules(HouseRules):
         needed = needed.any(0)
         for _ in range(_MOST_DEALER_DRAWS):
             hits = needed & self.dealer_draws(s[k.DEALER])
-            s[k.DEALER] = add(s[k.DEALER], self._draw(s, hits))
+            s[k.DEALER] = add(s[k.DEALER], self.draw(s, hits))
 
         dealer = total(s[k.DEALER])
         dealer = dealer.masked_fill(dealer > 21, 0)
@@ -261,7 +262,7 @@ class BlackjackRules(HouseRules):
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
         points, soft, pair, shown, shown_soft = observation.long().unbind(1)
-        hand, dealer = points + 10 * soft, shown + 11 * shown_soft - 2
+        hand, dealer = points + 10 * soft, k.code_of_shown(shown, shown_soft)
         key = (pair << k.PAIR_SHIFT) + (dealer << k.DEALER_SHIFT) + hand
         for action in range(HIT, len(self.actions)):
             key += legal[:, action] * (1 << (k.ACTIONS_SHIFT + action - HIT))

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from vecgame.chance import Integers, wrapped
 from vecgame.core import jitable
-from vecgame.games.packing import has_several, without_lowest
+from vecgame.games.packing import has_several, unless, without_lowest
 
 _RANK_COUNT, LANE_BITS = 13, 16
 _RANKS = (1 << _RANK_COUNT) - 1  # the set of all ranks
@@ -77,12 +77,6 @@ def _count_by_byte(x: Integers) -> Integers:
 def count(members: Integers) -> Integers:
     """The size of a set, added up in the top byte. Compilers make one instruction of this."""
     return (wrapped(_count_by_byte(members), 0x0101010101010101) >> 56) & 0xFF
-
-
-@jitable
-def _unless(x: Integers, other: Integers | int, where: Integers | bool) -> Integers:
-    """`x`, unless the condition holds: then `other`."""
-    return x ^ ((x ^ other) * where)
 
 
 @jitable
@@ -157,25 +151,25 @@ def strength(cards: Integers) -> Integers:
     once, twice, thrice, quads = _held(cards)
     higher_pairs = without_lowest(twice)
     two_pairs, three_pairs = higher_pairs != 0, has_several(higher_pairs)
-    pairs = _unless(twice, higher_pairs, three_pairs)
+    pairs = unless(twice, higher_pairs, three_pairs)
     kickers = without_lowest(once ^ pairs)
-    best = _value(_HIGH_CARD, pairs, _unless(without_lowest(kickers), kickers, three_pairs))
+    best = _value(_HIGH_CARD, pairs, unless(without_lowest(kickers), kickers, three_pairs))
     category = (twice != 0) * _PAIR + two_pairs + (thrice != 0) * (_TRIPS - _PAIR)
     best = best + (category << CATEGORY_SHIFT)
 
     straight = _straight(once)
-    best = _unless(best, _value(_STRAIGHT, 0, straight), straight != 0)
+    best = unless(best, _value(_STRAIGHT, 0, straight), straight != 0)
     suited = _ranks(cards & _suits_with(cards, 5))
     spare = count(suited) - 5
-    flush = _unless(suited, without_lowest(suited), spare > 0)
-    flush = _unless(flush, without_lowest(flush), spare > 1)
-    best = _unless(best, _value(_FLUSH, 0, flush), suited != 0)
-    trips = _unless(thrice, without_lowest(thrice), has_several(thrice))
+    flush = unless(suited, without_lowest(suited), spare > 0)
+    flush = unless(flush, without_lowest(flush), spare > 1)
+    best = unless(best, _value(_FLUSH, 0, flush), suited != 0)
+    trips = unless(thrice, without_lowest(thrice), has_several(thrice))
     house = _value(_FULL_HOUSE, trips, _highest(twice ^ trips))
-    best = _unless(best, house, (thrice != 0) & two_pairs)
-    best = _unless(best, _value(_QUADS, quads, _highest(once ^ quads)), quads != 0)
+    best = unless(best, house, (thrice != 0) & two_pairs)
+    best = unless(best, _value(_QUADS, quads, _highest(once ^ quads)), quads != 0)
     straight_flush = _straight(suited)
-    return _unless(best, _value(_STRAIGHT_FLUSH, 0, straight_flush), straight_flush != 0)
+    return unless(best, _value(_STRAIGHT_FLUSH, 0, straight_flush), straight_flush != 0)
 
 
 @jitable
@@ -185,10 +179,10 @@ def points(high: Integers, low: Integers) -> Integers:
     gap = rank - rank_of(low)
     # The high card in half points: its number up to a ten, then 12, 14, 16, and 20 for an ace.
     halves = rank + 2 + (rank >= _JACK) * (rank - _TEN) + (rank == _ACE) * 2
-    lost_to_gap = _unless((gap - 1) + (gap == 4), 5, gap > 4)
+    lost_to_gap = unless((gap - 1) + (gap == 4), 5, gap > 4)
     low_and_close = (gap <= 2) & (rank < _QUEEN)
     unpaired = ((halves + 1) >> 1) + suited * 2 - lost_to_gap + low_and_close
-    return _unless(unpaired * (unpaired > 0), _unless(halves, 5, halves < 5), gap == 0)
+    return unless(unpaired * (unpaired > 0), unless(halves, 5, halves < 5), gap == 0)
 
 
 @jitable
@@ -202,17 +196,17 @@ def made(hole: Integers, board: Integers) -> Integers:
     # How many steps lead from a low pair to this one: to a middle, a top or an overpair.
     steps = (paired >= _highest(shared ^ top)) * 1 + (paired >= top) + (paired > top) * 2
     steps = steps + ((paired == top) & ((mine ^ paired) >= (1 << _JACK)))
-    best = _unless(best, Made.LOW_PAIR.value + steps, paired != 0)
-    best = _unless(best, Made.TWO_PAIR.value, has_several(paired))
-    best = _unless(best, Made.TRIPS.value + pocket_pair * 1, (thrice & mine) != 0)
-    best = _unless(best, Made.STRAIGHT.value, _straight(once) > _straight(shared))
+    best = unless(best, Made.LOW_PAIR.value + steps, paired != 0)
+    best = unless(best, Made.TWO_PAIR.value, has_several(paired))
+    best = unless(best, Made.TRIPS.value + pocket_pair * 1, (thrice & mine) != 0)
+    best = unless(best, Made.STRAIGHT.value, _straight(once) > _straight(shared))
     suit = _suits_with(cards, 5)
     flush = _ranks(hole & suit)
-    best = _unless(best, Made.FLUSH.value + (flush >= (1 << _QUEEN)) * 1, flush != 0)
+    best = unless(best, Made.FLUSH.value + (flush >= (1 << _QUEEN)) * 1, flush != 0)
     house = (thrice != 0) & has_several(twice) & (paired != 0)
-    best = _unless(best, Made.FULL_HOUSE.value, house)
+    best = unless(best, Made.FULL_HOUSE.value, house)
     straight_flush = _straight(_ranks(cards & suit)) > _straight(_ranks(board & suit))
-    return _unless(best, Made.QUADS.value, ((quads & mine) != 0) | straight_flush)
+    return unless(best, Made.QUADS.value, ((quads & mine) != 0) | straight_flush)
 
 
 @jitable

@@ -1,6 +1,7 @@
 """Composition-dependent play: the best action for the exact cards held."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -8,13 +9,13 @@ from torch import Tensor
 from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.games.blackjack import kernel as k
-from vecgame.games.blackjack.analysis import odds
-from vecgame.games.blackjack.analysis.tree import Tree, greedy, payoffs
+from vecgame.games.blackjack.analysis import odds, preferences
+from vecgame.games.blackjack.analysis.tree import Tree, greedy, payoffs, upcards
 from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.kernel import STAND
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import ACE, total
-from vecgame.policy import Needs, Policy, View
+from vecgame.policy import Needs, Policy, Program, View
 
 _KEYS = torch.cat([torch.tensor([0]), odds.KEYS])  # by card, with 0 for no card
 _NATURAL = _KEYS[1] + _KEYS[10]
@@ -24,7 +25,6 @@ class Optimal(Policy):
     """Plays each hand as is best off the top of a new shoe, after a split as before one."""
 
     view_needs = Needs.EXACT_CARDS  # the observation has only the total of the hand
-    suits_gpu = False  # it computes on the CPU, so a GPU would only add copying
 
     def __init__(self, game: BlackjackRules, tree: Tree, values: Tensor) -> None:
         self._game, self._split_21, self._pay = game, tree.split_21(), payoffs(game)
@@ -34,6 +34,26 @@ class Optimal(Policy):
 
     def __call__(self, view: View) -> Tensor:
         return greedy(self.action_values(view), view.legal)
+
+    def kernel_program(self, game: Game, device: torch.device) -> Program:
+        return Program(self._program.decider, self._program.parameters.to(device))
+
+    @cached_property
+    def _program(self) -> Program:
+        shown = k.code_of_shown(*layout.shown(layout.columns_of(self._game)).T)
+        return preferences.program(self._hands.unique(), shown, self._in_every_column)
+
+    def _in_every_column(self, hands: Tensor, was_split: bool) -> Tensor:
+        """What `action_values` gives `[hand, column, action]`, wherever there is a choice."""
+        hands, is_early = (
+            hands[:, None],
+            k.surrenders_early(self._game.constants, upcards(self._game)),
+        )
+        is_first_decision = (odds.counts(hands).sum(2) == 2) & (not was_split)
+        values = self.values(hands, torch.arange(len(is_early)), is_early & is_first_decision)
+        if was_split:
+            values[..., STAND] = self._split_21.where(hands == _NATURAL, values[..., STAND])
+        return values.float()
 
     def was_solved_for(self, game: Game) -> bool:
         """Whether `game` has the rules that were solved, wherever its cut card lies."""

@@ -1,0 +1,154 @@
+"""Runs a small default network inside a CPU kernel.
+
+The kernel rounds otherwise than PyTorch does. So it pauses wherever that might change the action,
+and leaves those few decisions to PyTorch. Both then play the same games.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from vecgame.core import LEGAL, Row, allows, jitable
+from vecgame.engines import Program
+from vecgame.engines.drivers import PAUSE, SAMPLE_BITS, Decide, Decider, sampling_number
+from vecgame.engines.scratch import stack_array
+from vecgame.engines.vectors import add_scaled_row
+from vecgame.models.networks.mlp import MLP
+
+_WIDEST = 128  # units; wider layers are quicker as PyTorch's products over many tables
+_REGISTER = 16  # numbers of 32 bits
+_LOWEST_TEMPERATURE = 1e-20
+_ZERO = np.float32(0)
+_VALUE_ROUNDING = 2e-5  # allowed for, as a share of one stake plus the sizes of all values
+_SHARE_ROUNDING = 2e-6  # allowed for in a cumulative probability
+
+
+@torch.no_grad()
+def program(network: MLP, temperature: float) -> Program | None:
+    """The network with its weights as they are now, or None if it does not suit a kernel."""
+    *hidden, last = cast(list[nn.Linear], list(network.layers))
+    widest = max((layer.out_features for layer in hidden), default=0)
+    if not (0 < widest <= _WIDEST and last.weight.dtype == torch.float32 and last.weight.is_cpu):
+        return None
+    width, outputs = _in_registers(widest), _in_registers(last.out_features)
+
+    # A small field adds the row for its value. A large one adds its only row, times its magnitude.
+    by_value, slopes = network.first_layer_rows()
+    starts, sizes = len(by_value) + torch.arange(len(slopes)), network.sizes.clone()
+    starts[network.small], sizes[network.small] = network.starts, 0
+    first = pad(torch.cat([by_value, slopes, hidden[0].bias[None]]), (0, width - slopes.shape[1]))
+    middle = torch.cat([first[:0], *(_rows(layer, width, width) for layer in hidden[1:])])
+    weights = first.contiguous(), middle, _rows(last, width, outputs)
+    sharpness = network.stake / max(temperature, _LOWEST_TEMPERATURE) if temperature else 0.0
+    decider = _by_network(len(sizes), width, last.out_features - 1)
+    return Program(decider, (*weights, starts, sizes, sharpness))
+
+
+def _in_registers(units: int) -> int:
+    return _REGISTER * math.ceil(units / _REGISTER)
+
+
+def _rows(layer: nn.Linear, inputs: int, outputs: int) -> Tensor:
+    """The bias, and then a row for each input, padded with zeros."""
+    padding = 0, outputs - layer.out_features, 0, inputs - layer.in_features
+    return pad(torch.cat([layer.bias[None], layer.weight.T]), padding).contiguous()
+
+
+def _layer(inputs: int, outputs: int) -> Callable[[Row, Row, int], None]:
+    @jitable
+    def apply(x: Row, rows: Row, bias: int) -> None:
+        """Replace `x` by the layer of its ReLU. Two sums need not wait for each other."""
+        even, odd = stack_array(outputs, _ZERO), stack_array(outputs, _ZERO)
+        for unit in range(inputs):
+            x[unit] = _ZERO if x[unit] < 0 else x[unit]
+        for unit in range(outputs):
+            even[unit] = odd[unit] = 0
+        add_scaled_row(even, outputs, rows, bias, 1)
+        for unit in range(0, inputs, 2):
+            add_scaled_row(even, outputs, rows, bias + 1 + unit, x[unit])
+            add_scaled_row(odd, outputs, rows, bias + 2 + unit, x[unit + 1])
+        for unit in range(outputs):
+            x[unit] = even[unit] + odd[unit]
+
+    return apply
+
+
+@cache
+def _by_network(fields: int, width: int, actions: int) -> Decider:
+    outputs = _in_registers(actions + 1)
+    hidden_layer, last_layer, most = (
+        _layer(width, width),
+        _layer(width, outputs),
+        max(width, outputs),
+    )
+
+    def decider(kernel: Any) -> Decide:
+        @jitable
+        def decide(r: Any, s: Row, parameters: Any, player: int, counter: int) -> int:
+            first, middle, last, starts, sizes, sharpness = parameters
+            observation, x = stack_array(fields, 0), stack_array(most, _ZERO)
+            kernel.observe(r, s, observation)
+            for unit in range(width):
+                x[unit] = 0
+            add_scaled_row(x, width, first, len(first) - 1, 1)
+            for field in range(fields):
+                value, size = observation[field], sizes[field]
+                if size:
+                    add_scaled_row(x, width, first, starts[field], (2 * value + 1) / size - 1)
+                else:
+                    add_scaled_row(x, width, first, starts[field] + value, 1)
+            for bias in range(0, len(middle), width + 1):
+                hidden_layer(x, middle, bias)
+            last_layer(x, last, 0)
+            if sharpness:
+                return _sampled(x, actions, s[LEGAL], sharpness, sampling_number(counter))
+            return _greedy(x, actions, s[LEGAL])
+
+        return decide
+
+    return decider
+
+
+@jitable
+def _best(values: Row, actions: int, legal: int) -> tuple[int, float]:
+    """The legal action of the highest value, and how far rounding may have moved any value."""
+    best, highest, size = 0, -math.inf, 1.0
+    for action in range(actions):
+        value = values[action] if allows(legal, action) else -math.inf
+        best, highest = (action, value) if value > highest else (best, highest)
+        size += abs(values[action])
+    return best, _VALUE_ROUNDING * size
+
+
+@jitable
+def _greedy(values: Row, actions: int, legal: int) -> int:
+    best, margin = _best(values, actions, legal)
+    rivals = 0
+    for action in range(actions):
+        rivals += allows(legal, action) * (not values[best] - values[action] > margin)
+    return best if rivals == 1 and allows(legal, best) else PAUSE
+
+
+@jitable
+def _sampled(values: Row, actions: int, legal: int, sharpness: float, chance: int) -> int:
+    """What `drivers.sampled` draws from the softmax of `sharpness * values`. It overwrites them."""
+    best, margin = _best(values, actions, legal)
+    highest, whole, margin = values[best], 0.0, margin * sharpness
+    for action in range(actions):
+        weight = math.exp(np.float32((values[action] - highest) * sharpness))
+        values[action] = weight if allows(legal, action) else 0
+        whole += values[action]
+    drawn, share, chosen, is_clear = chance / (1 << SAMPLE_BITS), 0.0, 0, margin < 0.25
+    for action in range(actions - 1):
+        share += values[action] * (1 / whole)
+        chosen += drawn >= share
+        # To first order, which is why the margin has to be small.
+        uncertainty = _SHARE_ROUNDING + 2 * margin * share * (1 - share)
+        is_clear &= abs(drawn - share) > uncertainty
+    return chosen if is_clear else PAUSE

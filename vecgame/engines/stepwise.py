@@ -1,0 +1,97 @@
+"""Plays games on one decision at a time, for players that no kernel can run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeAlias, runtime_checkable
+
+from torch import Tensor
+
+from vecgame.core import SEAT, State
+from vecgame.engines import devices
+from vecgame.engines.devices import marked_rows
+from vecgame.engines.drivers import PAUSE
+from vecgame.engines.engine import Program, Tables, Team, View
+
+DECISIONS_BETWEEN_WAITS = 6
+
+ToNextTurn: TypeAlias = Callable[[Tables, Tensor, State | None], State]
+"""From tables, their lineups and perhaps their state, to the state that the team is asked in."""
+
+
+@runtime_checkable
+class Hurrying(Protocol):
+    """A team that knows quicker ways than `act` for some of its players."""
+
+    def partial_program(self) -> Program | None:
+        """Plays for those whom a kernel can run, and pauses for the others."""
+
+    @property
+    def can_act_unchecked(self) -> bool:
+        """Whether its players go by observations alone, and never pause."""
+
+    def act_unchecked(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
+        """`act` without waiting for the device. A faulty answer gives an illegal action."""
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Some of the tables, with what their seats to act see."""
+
+    rows: Tensor  # among all tables
+    tables: Tables
+    lineups: Tensor
+    observation: Tensor
+    legal: Tensor
+
+    def __getitem__(self, rows: Tensor) -> "_Batch":
+        parts = self.rows, self.lineups, self.observation, self.legal
+        among_all, *others = (part.index_select(0, rows) for part in parts)
+        return _Batch(among_all, self.tables[rows], *others)
+
+    def player(self) -> Tensor:
+        return self.lineups.gather(1, self.tables.words[SEAT, :, None])[:, 0]
+
+
+def play_on(tables: Tables, team: Team, lineups: Tensor, to_next_turn: ToNextTurn) -> None:
+    """What `Engine.finish` does, but for settling. Tables drop out as their games end."""
+    engine, state = tables.engine, to_next_turn(tables, lineups, None)
+    rows = engine.numbers(0, len(lineups))
+    batch = _Batch(rows, tables, lineups, state.observation, state.legal)[marked_rows(~state.done)]
+    is_hurrying = devices.is_slow_to_wait_for(engine.device)
+    while len(batch.rows):
+        if is_hurrying and isinstance(team, Hurrying) and team.can_act_unchecked:
+            state = _decide_unchecked(batch, team, to_next_turn)
+            # A table with a faulty answer has stayed as it was, so `act` will name the fault.
+            is_hurrying = not engine.illegal.item()
+            engine.illegal.zero_()
+        else:
+            view = batch.tables.view(batch.observation, batch.legal)
+            action = team.act(view, batch.player(), batch.tables.counters)
+            if (action == PAUSE).any():
+                engine.put(tables, batch.rows, batch.tables)
+                acts = marked_rows(action != PAUSE)
+                batch, action = batch[acts], action[acts]
+            state = engine.step(batch.tables.words, action, settle=False)
+            engine.check()
+            batch.tables.counters.add_(1)
+            state = to_next_turn(batch.tables, batch.lineups, state)
+        batch = replace(batch, observation=state.observation, legal=state.legal)
+        if len(ended := marked_rows(state.done)):
+            engine.put(tables, batch.rows[ended], batch.tables[ended])
+            batch = batch[marked_rows(~state.done)]
+
+
+def _decide_unchecked(batch: _Batch, team: Hurrying, to_next_turn: ToNextTurn) -> State:
+    """Several decisions at every table. A finished one shows its last view, and ignores answers."""
+    tables, observation, legal = batch.tables, batch.observation, batch.legal
+    is_live = legal.any(1)
+    for _ in range(DECISIONS_BETWEEN_WAITS):
+        view = View(observation, legal, game=tables.engine.game)
+        action = team.act_unchecked(view, batch.player(), tables.counters)
+        state = tables.engine.step(tables.words, action, settle=False)
+        tables.counters.add_(is_live)
+        state = to_next_turn(tables, batch.lineups, state)
+        is_live = ~state.done
+        observation = state.observation.where(is_live[:, None], observation)
+        legal = state.legal.where(is_live[:, None], legal)
+    return state

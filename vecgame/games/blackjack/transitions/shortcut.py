@@ -1,0 +1,80 @@
+"""Plays a match from a transition table, in a kernel or on tensors."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from vecgame.chance import Stream, shoe_starts
+from vecgame.engines import launch
+from vecgame.engines.devices import marked_rows
+from vecgame.engines.drivers import SUMS
+from vecgame.engines.shortcuts import count_payoffs, shoe_sums
+from vecgame.engines.threads import threads
+from vecgame.games.blackjack.rules import BlackjackRules
+from vecgame.games.blackjack.transitions import kernel, steps
+from vecgame.games.blackjack.transitions.deriving import derive
+from vecgame.games.blackjack.transitions.steps import GAMES, PAYOFF, ROUNDS_WON, SHOE, ShoeKind
+
+_CARDS_OF_THE_DEAL = 4
+
+
+class _Compiled(NamedTuple):
+    """Stands for the game in a launch, so that one kernel serves all rules of its kind."""
+
+    kernel: Any
+    constants: ShoeKind
+
+
+class Transitions:
+    """One chart under one set of rules, as a `Shortcut`."""
+
+    def __init__(self, game: BlackjackRules, table: Tensor) -> None:
+        self._rules, self._table = game.constants, table
+        self._kind = ShoeKind(game.decks > 0, bool(game.constants.may_run_out))
+
+    def play_in_kernel(self, device: torch.device, seed: int, shoes: range) -> Tensor:
+        driver = kernel.side_by_side if device.type == "cpu" else kernel.one_shoe_at_a_time
+        sums = self._table.new_zeros((launch.workers(device, driver, len(shoes)), SUMS))
+        arguments = self._rules, self._table, shoe_starts(seed, Stream.CARDS, shoes.start), sums
+        launch.run(_Compiled(kernel, self._kind), device, driver, None, len(shoes), arguments, True)
+        return sums.sum(0)
+
+    def play_on_tensors(self, seed: int, shoes: range, payoffs: Counter[int] | None) -> Tensor:
+        """All shoes take a card together, and those that are spent drop out."""
+        kind, r, table = self._kind, self._rules, self._table
+        numbers = torch.arange(len(shoes), device=table.device)
+        s = [torch.zeros_like(numbers) for _ in range(steps.WORDS)]
+        steps.open_shoe(r, s, shoe_starts(seed, Stream.CARDS, shoes.start), numbers, True)
+        steps.open_round(s, True)
+        totals, dealt = numbers.new_zeros((3, len(shoes))), 0
+        while len(s[SHOE]):
+            ends = steps.follow(s, table.index_select(0, steps.draw(kind, r, s)))
+            dealt += 1
+            if dealt < _CARDS_OF_THE_DEAL:
+                continue
+            payoff = steps.end_round(r, s, ends)
+            if payoffs is not None:
+                count_payoffs(payoffs, s[SHOE][ends], payoff[ends])
+            if dealt < r.cut_card:
+                continue
+            spent = marked_rows(ends)
+            for total, word in zip(totals, (GAMES, PAYOFF, ROUNDS_WON), strict=True):
+                total[s[SHOE].index_select(0, spent)] = s[word].index_select(0, spent)
+            going = marked_rows(~ends)
+            s = [word.index_select(0, going) for word in s]
+        return shoe_sums(*totals)
+
+
+def transitions(game: BlackjackRules, lookup: Tensor) -> Transitions | None:
+    """The shortcut for the actions in `lookup`, on its device. None if the table is too large."""
+    table = _remembered(game, lookup.cpu().numpy().tobytes())
+    return None if table is None else Transitions(game, table.to(lookup.device))
+
+
+@lru_cache(maxsize=4)
+def _remembered(game: BlackjackRules, lookup: bytes) -> Tensor | None:
+    with threads(1):  # more would only wait for each other, at this size
+        return derive(game, torch.frombuffer(bytearray(lookup), dtype=torch.uint8))
