@@ -220,9 +220,9 @@ def simulate():
     from numba import config, cuda
 
     assert config.ENABLE_CUDASIM
-    # In a compiled kernel an overflow is undefined, except in `chance.wrapped`.
+    # In a compiled kernel an overflow is undefined, except in `arithmetic.wrapped`.
     warnings.filterwarnings("error", "overflow encountered")
-    warnings.filterwarnings("ignore", "overflow encountered", module="vecgame.chance")
+    warnings.filterwarnings("ignore", "overflow encountered", module="vecgame.(chance|arithmetic)")
     patch = pytest.MonkeyPatch()
     _describe_a_gpu(patch, 5)  # few threads, so that each has to stride
     patch.setattr(cuda_engine, "BLOCK", 3)

@@ -10,7 +10,7 @@ import pytest
 from places import ROOT
 
 LAYERS = [
-    {"links", "checks", "openmp", "display", "core", "chance"},
+    {"links", "checks", "openmp", "display", "core", "arithmetic", "chance"},
     {"engines"},
     {"policy", "teams", "solver", "narrator", "small_games", "grading"},
     {"games", "arena", "exploiting", "env"},

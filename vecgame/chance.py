@@ -9,19 +9,14 @@ import pickle
 import random
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from numba import int64, types, uint64
-from numba.extending import overload
-from torch import Tensor
 
+from vecgame.arithmetic import Integers, wrapped, wrapped_sum
 from vecgame.core import jitable
 
 __all__ = ["below", "bits"]
-
-Integers = TypeVar("Integers", int, Tensor)
 
 STRIDE = 4099  # more than the draws or decisions of any shoe; odd, so that low bits vary too
 _FRACTION_BITS, _DROPPED_BITS = 53, 11  # a `fraction` is the top 53 of an output's 64 bits
@@ -41,40 +36,6 @@ class Stream(IntEnum):
     ACTIONS = 1
     LEARNER = 2
     TRAINING = 3  # gives the seed that a run trains on
-
-
-def wrapped(x: Integers, factor: int) -> Integers:
-    """The low 64 bits of a product. Python's integers keep more, which no caller looks at."""
-    return x * factor
-
-
-@overload(wrapped, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
-def _wrapped_in_a_kernel(x: Any, factor: Any) -> Any:
-    """Numba lets the compiler assume that signed integers never overflow, and it does assume so."""
-
-    def product(x: Any, factor: Any) -> Any:
-        return int64(uint64(x) * uint64(factor))
-
-    def of_vectors(x: Any, factor: Any) -> Any:
-        return x * factor
-
-    return product if isinstance(x, types.Number) else of_vectors
-
-
-def wrapped_sum(x: Integers, term: int) -> Integers:
-    """The low 64 bits of a sum."""
-    return x + term
-
-
-@overload(wrapped_sum, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
-def _wrapped_sum_in_a_kernel(x: Any, term: Any) -> Any:
-    def added(x: Any, term: Any) -> Any:
-        return int64(uint64(x) + uint64(term))
-
-    def of_vectors(x: Any, term: Any) -> Any:
-        return x + term
-
-    return added if isinstance(x, types.Number) else of_vectors
 
 
 @jitable

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vecgame.chance import Integers
+from vecgame.arithmetic import Integers
 from vecgame.checks import VecgameError
 from vecgame.core import COUNTER, LEGAL, SEAT, Game, Row, jitable
 from vecgame.engines import Program

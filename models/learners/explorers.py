@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from vecgame.chance import Integers, bits
+from vecgame.arithmetic import Integers
+from vecgame.chance import bits
 from vecgame.checks import VecgameError
 from vecgame.core import LEGAL, Row, allows, jitable
 from vecgame.engines import Program, Redraws, Team, drivers

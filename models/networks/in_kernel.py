@@ -26,6 +26,7 @@ _REGISTER = 16  # numbers of 32 bits
 _LOWEST_TEMPERATURE = 1e-20
 _ZERO = np.float32(0)
 _VALUE_ROUNDING = 2e-5  # allowed for, as a share of one stake plus the sizes of all values
+_WIDEST_MARGIN = 10  # in logits; beyond it, a weight that underflowed might have mattered
 _SHARE_ROUNDING = 2e-6  # allowed for in a cumulative probability
 
 
@@ -144,11 +145,11 @@ def _sampled(values: Row, actions: int, legal: int, sharpness: float, chance: in
         weight = math.exp(np.float32((values[action] - highest) * sharpness))
         values[action] = weight if allows(legal, action) else 0
         whole += values[action]
-    drawn, share, chosen, is_clear = chance / (1 << SAMPLE_BITS), 0.0, 0, margin < 0.25
+    drawn, share, chosen, is_clear = chance / (1 << SAMPLE_BITS), 0.0, 0, margin < _WIDEST_MARGIN
+    odds_error = 4 * margin if margin < 0.5 else math.exp(2 * margin)  # at most, as a share
     for action in range(actions - 1):
         share += values[action] * (1 / whole)
         chosen += drawn >= share
-        # To first order, which is why the margin has to be small.
-        uncertainty = _SHARE_ROUNDING + 2 * margin * share * (1 - share)
+        uncertainty = _SHARE_ROUNDING + odds_error * share * (1 - share)
         is_clear &= abs(drawn - share) > uncertainty
     return chosen if is_clear else PAUSE

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 
 from torch import Tensor
 
-from vecgame.chance import STRIDE, Integers, bits, branch, sample_start
+from vecgame.arithmetic import Integers
+from vecgame.chance import STRIDE, bits, branch, sample_start
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT, Row, allows, jitable
 
 Decide: TypeAlias = Callable[[Any, Row, Row, int, int], int]

@@ -18,16 +18,8 @@ from typing import Any, ClassVar, Protocol
 import torch
 from torch import Tensor
 
-from vecgame.chance import (
-    STRIDE,
-    Integers,
-    Stream,
-    below,
-    branch,
-    even_spacing,
-    sample_start,
-    shoe_starts,
-)
+from vecgame.arithmetic import Integers
+from vecgame.chance import STRIDE, Stream, below, branch, even_spacing, sample_start, shoe_starts
 from vecgame.checks import Count, VecgameError, checked
 from vecgame.core import COUNTER, CUT, SEAT, Game, State, jitable, read_field
 from vecgame.engines.devices import marked_rows, require_memory

@@ -1,11 +1,13 @@
 """The engine that runs a game's kernel, on CPU threads or CUDA."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,11 +22,20 @@ from vecgame.engines.tensors import TensorEngine
 # From this many games on, a match repays the seconds that it takes to compile its rules in.
 LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
 # And from this many, the fraction of a second that it takes to prepare a shortcut.
-WORTH_A_SHORTCUT = {"cpu": 5_000_000, "cuda": 1_000_000_000}
+WORTH_A_SHORTCUT = {"cpu": 10_000_000, "cuda": 1_000_000_000}
 _TRIAL_SHOES = range(300)
+_MANY_FIELDS = 1 << 23  # in all observations together
 _CACHE_LINE = 16  # words, generously
 
 _Player = Callable[[int, range], Tensor]  # from a seed and shoes to their sums
+
+
+def _empty_observations(s: Tensor, fields: int) -> Tensor:
+    """Large ones take new memory at each step. NumPy asks for huge pages, which clear faster."""
+    shape = s.shape[1], fields
+    if s.is_cpu and math.prod(shape) >= _MANY_FIELDS:
+        return torch.from_numpy(np.empty(shape, np.int16))
+    return s.new_empty(shape, dtype=torch.int16)
 
 
 class KernelEngine(TensorEngine):
@@ -76,8 +87,8 @@ class KernelEngine(TensorEngine):
     def _advance(self, mode: int, s: Tensor, given: Tensor, shoes: Tensor) -> State:
         game, n = self.game, s.shape[1]
         seat = torch.empty_like(s[SEAT])
-        seen = s.new_empty((n, len(game.observation_sizes)), dtype=torch.int16)
-        final = torch.empty_like(seen) if mode == drivers.STEP_AND_DEAL else seen
+        seen = _empty_observations(s, len(game.observation_sizes))
+        final = _empty_observations(s, seen.shape[1]) if mode == drivers.STEP_AND_DEAL else seen
         legal = s.new_empty((n, len(game.actions)), dtype=torch.bool)
         done = s.new_empty(n, dtype=torch.bool)
         payoff = s.new_empty((n, game.seats), dtype=torch.int32)

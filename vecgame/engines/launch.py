@@ -68,7 +68,7 @@ def workers(device: torch.device, driver: Driver, count: int) -> int:
     if device.type == "cuda":
         return min(count, cuda.resident_threads(device))
     threads, worth = torch.get_num_threads(), max(count // WORTH_A_THREAD.get(driver, 128), 1)
-    return min(threads, worth) * min(max(worth // (8 * threads), 1), 16)
+    return min(threads, worth) * min(max(worth // (8 * threads), 1), 64)
 
 
 class Compilable(Protocol):

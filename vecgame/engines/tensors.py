@@ -116,7 +116,7 @@ class TensorEngine(Engine):
         if not (is_worth_it and isinstance(self.game, HasShortcut)):
             return None
         program = team.program
-        if program is None or program.decider is not greedy or len(program.parameters) > 1:
+        if program is None or program.decider is not greedy:
             return None
         return self.game.shortcut(program.parameters[0])
 

@@ -16,7 +16,8 @@ from typing import Any
 
 from torch import Tensor
 
-from vecgame.chance import Integers, fraction, scaled, wrapped
+from vecgame.arithmetic import Integers, bits_set, on_single_numbers, wrapped
+from vecgame.chance import fraction, scaled
 from vecgame.checks import VecgameError
 from vecgame.core import COUNTER, OWN, Row, jitable
 
@@ -85,12 +86,22 @@ def _top_bits(word: Integers) -> Integers:
     return (word >> (_LANE_BITS - 1)) & _ONES
 
 
+def _lanes_marked(first: Integers, second: Integers) -> Integers:
+    """How many lanes of two words hold 1, where all others hold 0."""
+    sums = wrapped(first + second, _ONES)  # this adds every lane into the last one
+    return (sums >> _LAST_LANE_SHIFT) & CARD_MASK
+
+
+@on_single_numbers(_lanes_marked)
+def _bits_of_both(first: int, second: int) -> Any:
+    return bits_set(first | (second << 1))
+
+
 @jitable
 def find(low: Integers, high: Integers, position: Integers) -> tuple[Integers, Integers, Integers]:
     """The card at `position` of the sorted shoe, and what dealing it takes from each word."""
     from_low, from_high = _top_bits(low - position * _ONES), _top_bits(high - position * _ONES)
-    sums = wrapped(from_low + from_high, _ONES)  # this adds every lane into the last one
-    return (sums >> _LAST_LANE_SHIFT) & CARD_MASK, from_low, from_high
+    return _lanes_marked(from_low, from_high), from_low, from_high
 
 
 @jitable

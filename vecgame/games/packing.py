@@ -3,7 +3,7 @@
 A set of seats, ranks or actions has bit `n` on if `n` is a member. Bytes count from the lowest.
 """
 
-from vecgame.chance import Integers
+from vecgame.arithmetic import Integers
 from vecgame.core import jitable
 
 BYTE_BITS = 8
@@ -45,9 +45,3 @@ def has_several(members: Integers) -> Integers:
 def legal_if(action: int, condition: Integers) -> Integers:
     """The LEGAL word of `action` alone if the condition holds, and else 0."""
     return condition * (1 << action)
-
-
-@jitable
-def unless(x: Integers, other: Integers | int, where: Integers | bool) -> Integers:
-    """`x`, unless the condition holds: then `other`."""
-    return x ^ ((x ^ other) * where)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from vecgame.chance import Integers
+from vecgame.arithmetic import Integers
 from vecgame.checks import Range, VecgameError
 from vecgame.core import Game
 from vecgame.games import cards

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from vecgame.chance import Integers, fraction, small_below
+from vecgame.arithmetic import Integers
+from vecgame.chance import fraction, small_below
 from vecgame.core import COUNTER, CUT, LEGAL, Row, jitable
 from vecgame.games import cards
 from vecgame.games.cards import AFTER_SHOE, HIGH, LEFT, LOW, add, softness, total, two_cards

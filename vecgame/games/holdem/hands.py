@@ -7,9 +7,9 @@ as many ranks compare as integers just as they do at a showdown.
 
 from enum import IntEnum
 
-from vecgame.chance import Integers, wrapped
+from vecgame.arithmetic import Integers, unless, wrapped
 from vecgame.core import jitable
-from vecgame.games.packing import has_several, unless, without_lowest
+from vecgame.games.packing import has_several, without_lowest
 
 _RANK_COUNT, LANE_BITS = 13, 16
 _RANKS = (1 << _RANK_COUNT) - 1  # the set of all ranks

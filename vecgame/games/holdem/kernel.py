@@ -8,7 +8,8 @@ one STAKE, and there are no side pots. Words that differ by seat give each seat 
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
-from vecgame.chance import Integers, small_below
+from vecgame.arithmetic import Integers
+from vecgame.chance import small_below
 from vecgame.core import COUNTER, LEGAL, OWN, SEAT, Row, jitable
 from vecgame.games import pots
 from vecgame.games.holdem import hands

@@ -6,7 +6,8 @@ followed. Any other call ends the round.
 
 from typing import NamedTuple
 
-from vecgame.chance import Integers, small_below
+from vecgame.arithmetic import Integers
+from vecgame.chance import small_below
 from vecgame.core import COUNTER, LEGAL, OWN, SEAT, Row, jitable
 from vecgame.games.packing import legal_if
 

@@ -6,7 +6,8 @@ codes of all seats, side by side, are also the index into a lookup.
 
 from typing import NamedTuple
 
-from vecgame.chance import Integers, fraction
+from vecgame.arithmetic import Integers
+from vecgame.chance import fraction
 from vecgame.core import COUNTER, LEGAL, SEAT, Row, jitable
 from vecgame.games import cards, pots
 from vecgame.games.cards import ACE, AFTER_SHOE

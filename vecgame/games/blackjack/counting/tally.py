@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from vecgame.chance import Integers
+from vecgame.arithmetic import Integers
 from vecgame.core import jitable
 from vecgame.games.cards import full_counts, lane_weights, weighted_sum
 

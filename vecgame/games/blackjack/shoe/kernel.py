@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from vecgame.chance import Integers, fraction
+from vecgame.arithmetic import Integers
+from vecgame.chance import fraction
 from vecgame.core import COUNTER, LEGAL, Row, jitable
 from vecgame.games import cards
 from vecgame.games.blackjack import kernel as hand

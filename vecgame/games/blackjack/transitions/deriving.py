@@ -41,7 +41,7 @@ class _Points(NamedTuple):
 
     words: Tensor
     taken: Tensor  # the cards that the move has taken so far, the first one lowest
-    count: Tensor  # of those cards
+    size: Tensor  # how many those are
     needs_dealer: Tensor  # whether the result of a finished hand depends on the dealer's total
 
     def select(self, rows: Tensor) -> "_Points":
@@ -92,12 +92,12 @@ class _Explorer:
     def give_each_card(self, points: _Points) -> tuple[_Points, Tensor, Tensor]:
         """Where each point and card lead, what they add to the word, and who is done there."""
         is_deal = not points.words[k.HANDS].any()  # every deal ends at the same depth
-        before, taken, count, needs_dealer = points.select(
-            torch.arange(len(points.count)).repeat_interleave(len(VALUES))
+        before, taken, size, needs_dealer = points.select(
+            torch.arange(len(points.size)).repeat_interleave(len(VALUES))
         )
-        taken = taken + (torch.tensor(VALUES).repeat(len(points.count)) << (CARD_BITS * count))
+        taken = taken + (torch.tensor(VALUES).repeat(len(points.size)) << (CARD_BITS * size))
         moved = self._moved(before, taken, is_deal)
-        is_whole = moved[COUNTER] == count + 1
+        is_whole = moved[COUNTER] == size + 1
         then = self._moved(moved, 0)
         needs_no_card = (moved[LEGAL] != 0) & (then[COUNTER] == 0)  # as a last stand does
         then = then.where(needs_no_card, moved)
@@ -107,7 +107,7 @@ class _Explorer:
         after = _Points(
             then.where(is_whole, before),
             taken * ~is_whole,
-            (count + 1) * ~is_whole,
+            (size + 1) * ~is_whole,
             needs_dealer | (won != won[0]).any(0),
         )
         return after, p.with_results(won) + p.with_dealer_row(dealt), is_whole & (then[LEGAL] == 0)
@@ -141,7 +141,8 @@ def _dealer_row(game: BlackjackRules, hand: Tensor) -> Tensor:
 
 def _dealer_entries(game: BlackjackRules) -> Tensor:
     hands, drawn = torch.tensor([*product(range(p.FIRST_PLAYER_ROW), VALUES)]).T
-    return p.with_dealer_row(_dealer_row(game, cards.add(hands, drawn)) - hands)
+    moves: Tensor = _dealer_row(game, cards.add(hands, drawn)) - hands
+    return p.with_dealer_row(moves)
 
 
 def _explore(explorer: _Explorer) -> tuple[list[list[int]], list[list[int]]] | None:
@@ -153,7 +154,7 @@ def _explore(explorer: _Explorer) -> tuple[list[list[int]], list[list[int]]] | N
     points = _Points(nothing.repeat(k.WORDS, 1), nothing, nothing, nothing.bool())
     numbers = {int(explorer.keys(points)): p.FIRST_PLAYER_ROW}
     leads_to, adds = [], []
-    while len(points.count):
+    while len(points.size):
         if len(numbers) > _MOST_POINTS:
             return None
         after, added, is_done = explorer.give_each_card(points)

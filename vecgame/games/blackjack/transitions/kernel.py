@@ -6,12 +6,12 @@ Every card runs the same instructions, so CUDA's threads and a vector's lanes st
 from typing import Any
 
 from vecgame.core import Row, jitable
-from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, Body, N, X, not_negative
+from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, Body, N, X
 from vecgame.engines.scratch import stack_array
 from vecgame.engines.vectors import LANES, lane_numbers, look_up, sum_of_lanes
 from vecgame.games.blackjack.kernel import Constants
-from vecgame.games.blackjack.transitions import steps
-from vecgame.games.blackjack.transitions.steps import GAMES, PAYOFF, ROUNDS_WON, SHOE
+from vecgame.games.blackjack.transitions import steps, takings
+from vecgame.games.blackjack.transitions.steps import SHOE, TAKINGS
 
 TOTALS = steps.WORDS  # the sums of the finished shoes follow the words of the one in play
 WORDS = TOTALS + SUMS
@@ -26,14 +26,14 @@ def _start(r: Constants, s: Any, first_counter: int, shoe: Any) -> None:
 
 
 @jitable
-def _add_shoe(s: Any, where: Any) -> None:
-    n, x = s[GAMES] * where, s[PAYOFF] * where
+def _add_shoe(r: Constants, s: Any, where: Any) -> None:
+    n, x, wins = takings.totals(r, s[TAKINGS] * where)
     s[TOTALS + N] += n
     s[TOTALS + X] += x
     s[TOTALS + XX] += x * x
     s[TOTALS + XN] += x * n
     s[TOTALS + NN] += n * n
-    s[TOTALS + WINS] += s[ROUNDS_WON] * where
+    s[TOTALS + WINS] += wins
 
 
 def one_shoe_at_a_time(kernel: Any, _: None) -> Body:
@@ -43,10 +43,10 @@ def one_shoe_at_a_time(kernel: Any, _: None) -> Body:
         r, table, first_counter, sums = given
         _start(r, s, first_counter, i)
         while s[SHOE] < stop:
-            if steps.follow(s, table[not_negative(steps.draw(kind, r, s))]):
-                steps.end_round(r, s, True)
+            if steps.follow(s, table[steps.draw(kind, r, s)]):
+                steps.end_round(s, True)
                 if steps.is_past_cut(kind, r, s):
-                    _add_shoe(s, True)
+                    _add_shoe(r, s, True)
                     steps.open_shoe(r, s, first_counter, s[SHOE] + stride, True)
         for term in range(SUMS):
             sums[worker, term] = s[TOTALS + term]
@@ -64,11 +64,11 @@ def side_by_side(kernel: Any, _: None) -> Body:
         unfinished = stop - i
         while unfinished:
             ends = steps.follow(s, look_up(table, steps.draw(kind, r, s)))
-            steps.end_round(r, s, ends)
+            steps.end_round(s, ends)
             is_spent = ends & steps.is_past_cut(kind, r, s)
             if sum_of_lanes(is_spent):
                 counts = is_spent & (s[SHOE] < stop)
-                _add_shoe(s, counts)
+                _add_shoe(r, s, counts)
                 unfinished -= sum_of_lanes(counts)
                 steps.open_shoe(r, s, first_counter, s[SHOE] + LANES, is_spent)
         for term in range(SUMS):

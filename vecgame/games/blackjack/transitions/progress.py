@@ -11,29 +11,30 @@ the round by moving to the last outcome, if the dealer's cards cannot change the
 
 from collections.abc import Iterable
 
-from vecgame.chance import Integers
+from vecgame.arithmetic import Integers
 from vecgame.core import jitable
 from vecgame.games import cards
-from vecgame.games.blackjack.kernel import Constants
 
-PLAYER_BITS, _DEALER_BITS, _RESULT_BITS = 15, 6, 7
+PLAYER_BITS, _DEALER_BITS, RESULT_BITS = 15, 6, 7
 _RESULTS_SHIFT = PLAYER_BITS + _DEALER_BITS
-_NO_RESULT = 1 << (_RESULT_BITS - 1)  # what the bits of a result hold for 0
+NO_RESULT = (1 << (RESULT_BITS - 1)) - 1  # what the bits of a result hold for 0
 
 DEALER_TOTALS = range(17, 23)  # the outcomes, of which the last stands for any bust
 FIRST_PLAYER_ROW = 1 << _DEALER_BITS
-FIRST_OUTCOME = FIRST_PLAYER_ROW - len(DEALER_TOTALS)
-DEALERS_TURN, DEALER_NOT_NEEDED = 0, FIRST_PLAYER_ROW - 1  # the rows of a player who is done
+_OUTCOME_BITS = 3  # the outcomes have a block of rows that agree in all higher bits
+FIRST_OUTCOME = FIRST_PLAYER_ROW - (1 << _OUTCOME_BITS)
+# The rows of a player who is done.
+DEALERS_TURN, DEALER_NOT_NEEDED = 0, FIRST_OUTCOME + len(DEALER_TOTALS) - 1
 ROW_LENGTH = len(cards.VALUES)
 _ANY_SHIFT = 63
 
 # Results count half bets. This one stands for a natural's pay, which may be any fraction.
-NATURAL_WON = _NO_RESULT - 1
+NATURAL_WON = NO_RESULT + 1
 
 
 def with_results(results: Iterable[Integers]) -> Integers | int:
     """What adds these results, one for each of DEALER_TOTALS, to a word."""
-    return sum(each * (1 << (_RESULTS_SHIFT + _RESULT_BITS * n)) for n, each in enumerate(results))
+    return sum(each * (1 << (_RESULTS_SHIFT + RESULT_BITS * n)) for n, each in enumerate(results))
 
 
 def with_dealer_row(row: Integers) -> Integers:
@@ -41,7 +42,7 @@ def with_dealer_row(row: Integers) -> Integers:
     return row * (1 << PLAYER_BITS)
 
 
-BEFORE_THE_DEAL = FIRST_PLAYER_ROW + with_results([_NO_RESULT] * len(DEALER_TOTALS))
+BEFORE_THE_DEAL = FIRST_PLAYER_ROW + with_results([NO_RESULT] * len(DEALER_TOTALS))
 
 
 @jitable
@@ -57,19 +58,12 @@ def dealer_row(progress: Integers) -> Integers:
 @jitable
 def is_outcome(row: Integers) -> Integers:
     """Whether a round that has come to this row is over."""
-    return (row >= FIRST_OUTCOME) & (row < FIRST_PLAYER_ROW)
+    return (row >> _OUTCOME_BITS) == (FIRST_OUTCOME >> _OUTCOME_BITS)
 
 
 @jitable
-def result(progress: Integers, outcome_row: Integers) -> Integers:
-    """What a finished round won, in half bets, or NATURAL_WON."""
-    shift = _RESULTS_SHIFT + _RESULT_BITS * (outcome_row - FIRST_OUTCOME)
+def result_bits(progress: Integers, outcome_row: Integers) -> Integers:
+    """What a finished round won, in half bets or as NATURAL_WON, plus NO_RESULT."""
+    shift = _RESULTS_SHIFT + RESULT_BITS * (outcome_row - FIRST_OUTCOME)
     shift = shift & _ANY_SHIFT  # so that an unfinished round gives some number too
-    return ((progress >> shift) & ((1 << _RESULT_BITS) - 1)) - _NO_RESULT
-
-
-@jitable
-def payoff(r: Constants, result: Integers) -> Integers:
-    """The game's own payoff for a `result`."""
-    half_bet = r.bet >> 1
-    return result * half_bet + (result == NATURAL_WON) * (r.natural_pays - NATURAL_WON * half_bet)
+    return (progress >> shift) & ((1 << RESULT_BITS) - 1)

@@ -14,9 +14,9 @@ from vecgame.engines.drivers import SUMS
 from vecgame.engines.shortcuts import count_payoffs, shoe_sums
 from vecgame.engines.threads import threads
 from vecgame.games.blackjack.rules import BlackjackRules
-from vecgame.games.blackjack.transitions import kernel, steps
+from vecgame.games.blackjack.transitions import kernel, steps, takings
 from vecgame.games.blackjack.transitions.deriving import derive
-from vecgame.games.blackjack.transitions.steps import GAMES, PAYOFF, ROUNDS_WON, SHOE, ShoeKind
+from vecgame.games.blackjack.transitions.steps import SHOE, TAKINGS, ShoeKind
 
 _CARDS_OF_THE_DEAL = 4
 
@@ -33,7 +33,7 @@ class Transitions:
 
     def __init__(self, game: BlackjackRules, table: Tensor) -> None:
         self._rules, self._table = game.constants, table
-        self._kind = ShoeKind(game.decks > 0, bool(game.constants.may_run_out))
+        self._kind = ShoeKind(int(game.decks > 0), game.constants.may_run_out)
 
     def play_in_kernel(self, device: torch.device, seed: int, shoes: range) -> Tensor:
         driver = kernel.side_by_side if device.type == "cpu" else kernel.one_shoe_at_a_time
@@ -49,23 +49,20 @@ class Transitions:
         s = [torch.zeros_like(numbers) for _ in range(steps.WORDS)]
         steps.open_shoe(r, s, shoe_starts(seed, Stream.CARDS, shoes.start), numbers, True)
         steps.open_round(s, True)
-        totals, dealt = numbers.new_zeros((3, len(shoes))), 0
+        by_shoe, dealt = torch.zeros_like(numbers), 0
         while len(s[SHOE]):
             ends = steps.follow(s, table.index_select(0, steps.draw(kind, r, s)))
             dealt += 1
             if dealt < _CARDS_OF_THE_DEAL:
                 continue
-            payoff = steps.end_round(r, s, ends)
-            if payoffs is not None:
-                count_payoffs(payoffs, s[SHOE][ends], payoff[ends])
-            if dealt < r.cut_card:
-                continue
-            spent = marked_rows(ends)
-            for total, word in zip(totals, (GAMES, PAYOFF, ROUNDS_WON), strict=True):
-                total[s[SHOE].index_select(0, spent)] = s[word].index_select(0, spent)
-            going = marked_rows(~ends)
-            s = [word.index_select(0, going) for word in s]
-        return shoe_sums(*totals)
+            won = steps.end_round(s, ends)
+            if payoffs is not None and len(ended := marked_rows(ends)):
+                count_payoffs(payoffs, s[SHOE][ended], takings.totals(r, won[ended])[1])
+            if dealt >= r.cut_card:
+                by_shoe[s[SHOE]] = s[TAKINGS]
+                going = marked_rows(~ends)
+                s = [word.index_select(0, going) for word in s]
+        return shoe_sums(*takings.totals(r, by_shoe))
 
 
 def transitions(game: BlackjackRules, lookup: Tensor) -> Transitions | None:

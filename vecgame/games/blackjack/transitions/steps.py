@@ -5,12 +5,13 @@ Nothing here branches, so the words `s` may be integers, a CPU's vectors or tens
 
 from typing import Any, NamedTuple
 
+from vecgame.arithmetic import unless
 from vecgame.chance import STRIDE, fraction_of, generator_state, next_state, scaled
 from vecgame.core import jitable
 from vecgame.games import cards
 from vecgame.games.blackjack.kernel import Constants, discards
 from vecgame.games.blackjack.transitions import progress as p
-from vecgame.games.packing import unless
+from vecgame.games.blackjack.transitions import takings
 
 (
     SHOE,  # its number
@@ -20,36 +21,33 @@ from vecgame.games.packing import unless
     LEFT,
     PROGRESS,
     ROW,  # of the table, as PROGRESS has it
-    GAMES,  # this word and the next two count the shoe's rounds
-    PAYOFF,
-    ROUNDS_WON,
+    TAKINGS,
     LOW_AT_DEAL,  # these three are used only if the shoe may run out
     HIGH_AT_DEAL,
     HAS_RUN_OUT,
     WORDS,
-) = range(14)
+) = range(12)
 
-_MOST_CARDS = 1023  # masking with this changes no count, but allows a narrower multiplication
+# Masking with these changes no number, but lets the compiler use narrower instructions.
+_MOST_CARDS, _LAST_PLACE = (1 << 10) - 1, (1 << 20) - 1
 
 
 class ShoeKind(NamedTuple):
     """The rules that a kernel has compiled in. All others are in the table or in `Constants`."""
 
-    shrinks: bool
-    may_run_out: bool
+    shrinks: int
+    may_run_out: int
 
 
 @jitable
 def open_shoe(r: Constants, s: Any, first_counter: int, shoe: Any, where: Any) -> None:
     """Shuffle the shoe of this number, between two rounds. `first_counter` is that of shoe 0."""
     s[SHOE] = unless(s[SHOE], shoe, where)
-    s[CHANCE] = unless(s[CHANCE], generator_state(first_counter + shoe * STRIDE), where)
+    s[CHANCE] = unless(s[CHANCE], generator_state(first_counter + s[SHOE] * STRIDE), where)
     s[LOW] = unless(s[LOW], r.full_low, where)
     s[HIGH] = unless(s[HIGH], r.full_high, where)
     s[LEFT] = unless(s[LEFT], r.full_size, where)
-    s[GAMES] = unless(s[GAMES], 0, where)
-    s[PAYOFF] = unless(s[PAYOFF], 0, where)
-    s[ROUNDS_WON] = unless(s[ROUNDS_WON], 0, where)
+    s[TAKINGS] = unless(s[TAKINGS], 0, where)
     s[HAS_RUN_OUT] = unless(s[HAS_RUN_OUT], 0, where)
 
 
@@ -83,7 +81,7 @@ def draw(kind: ShoeKind, r: Constants, s: Any) -> Any:
         s[LOW] -= from_low
         s[HIGH] -= from_high
         s[LEFT] -= 1
-    return s[ROW] * p.ROW_LENGTH + card
+    return (s[ROW] * p.ROW_LENGTH + card) & _LAST_PLACE
 
 
 @jitable
@@ -96,15 +94,12 @@ def follow(s: Any, entry: Any) -> Any:
 
 
 @jitable
-def end_round(r: Constants, s: Any, where: Any) -> Any:
-    """Count the finished round, and return its payoff."""
-    result = p.result(s[PROGRESS], s[ROW]) * where
-    payoff = p.payoff(r, result)
-    s[GAMES] += where
-    s[PAYOFF] += payoff
-    s[ROUNDS_WON] += result > 0
+def end_round(s: Any, where: Any) -> Any:
+    """Count the finished round, and return its takings."""
+    won = takings.of_round(p.result_bits(s[PROGRESS], s[ROW])) * where
+    s[TAKINGS] += won
     open_round(s, where)
-    return payoff
+    return won
 
 
 @jitable
