@@ -189,12 +189,14 @@ def _learned(engine):
 
 
 def counted(name, device):
-    """The sums of a few short shoes with another player, for a counter of either kind."""
-    game = vecgame.BlackjackShoe(decks=1, cut_card=16)
+    """The sums of a few short shoes: for a counter of either kind and another player, or by table."""
+    game = vecgame.BlackjackShoe(decks=1, cut_card=16, max_split_hands=2)
     player = vecgame.Counter(indices="i18").player(game)
     if name == "weights":
         weights = torch.arange(len(keys_of(game)) * 70).view(-1, 7, 10) ** 2 % 997
         player = LinearPlayer(game, player.tally, weights)
+    if name == "table":
+        return Simulation(game, player, 0, device, 10**10).run(1, 0).sums
     return Simulation(game, player, 1, device, 0).run(1, 0).sums
 
 
@@ -236,7 +238,7 @@ def simulate():
         simulated = _learned(KernelEngine(game, HOST_AS_CUDA))
         print(name, difference(_learned(TensorEngine(game, CPU)), simulated))
     warnings.filterwarnings("error", "counting goes wrong")
-    is_same = (counted("indices", HOST_AS_CUDA) == counted("indices", CPU)).all()
+    is_same = all((counted(n, HOST_AS_CUDA) == counted(n, CPU)).all() for n in ("indices", "table"))
     print("counting", None if is_same else "differs")
     is_same = all(by_table(HOST_AS_CUDA, **each) == by_table(CPU, **each) for each in SHOE_KINDS)
     print("table", None if is_same else "differs")

@@ -111,12 +111,14 @@ def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
 
 
 @needs_numba_cuda
-@pytest.mark.parametrize("name", ["indices", "weights"])
+@pytest.mark.parametrize("name", ["indices", "weights", "table"])
 def test_counting_compiles_to_registers_and_reaches_the_launch(name):
     with driverless() as launches, warnings.catch_warnings():
         warnings.filterwarnings("error", "counting goes wrong")
         counted(name, HOST_AS_CUDA)
-    assert {each.driver for each in launches} == {"count_shoes"}
+    assert {each.driver for each in launches} == {
+        "one_shoe_at_a_time" if name == "table" else "count_shoes"
+    }
     _assert_fit_for_a_gpu(launches)
 
 
@@ -149,7 +151,7 @@ def test_tables_and_mixed_programs_on_cuda_equal_the_cpu():
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", ["indices", "weights"])
+@pytest.mark.parametrize("name", ["indices", "weights", "table"])
 def test_counting_on_cuda_equals_the_cpu(name):
     with warnings.catch_warnings(action="error"):
         on_cuda, on_cpu = (counted(name, torch.device(each)) for each in ("cuda:0", "cpu"))

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from vecgame.engines.vectors import LANES, lane_numbers, look_up, sum_of_lanes
+from vecgame.engines.vectors import LANES, lane_numbers, sum_of_lanes
 
 
 def formula(a, b):
@@ -16,7 +16,7 @@ def test_operators_equal_those_of_numpy():
 
     @numba.njit
     def by_lane(left, right, out):
-        found = inlined(look_up(left, lane_numbers()), look_up(right, lane_numbers()))
+        found = inlined(left[lane_numbers()], right[lane_numbers()])
         for lane in range(LANES):
             out[lane] = sum_of_lanes(found * (lane_numbers() == lane))
 

@@ -100,7 +100,7 @@ def sum_of_lanes(_: Any, vector: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def look_up(_: Any, table: Any, places: Any) -> Any:
+def _look_up(_: Any, table: Any, places: Any) -> Any:
     """`table[place]` for the place in each lane.
 
     It loads them one by one. A gather instruction is slower on many CPUs, and by far on those with
@@ -116,6 +116,29 @@ def look_up(_: Any, table: Any, places: Any) -> Any:
         return found
 
     return VECTOR(table, VECTOR), generate
+
+
+@overload(operator.getitem, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+def _index_by_vector(table: Any, places: Any) -> Any:
+    def looked_up(table: Any, places: Any) -> Any:
+        return _look_up(table, places)
+
+    return looked_up if places == VECTOR else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_at(_: Any, sums: Any, places: Any, terms: Any) -> Any:
+    """`sums.flat[place] += term` for each lane, in a contiguous int64 array."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        data = context.make_array(sums)(context, builder, arguments[0]).data
+        for lane in map(_WORD, range(LANES)):
+            place, term = (builder.extract_element(each, lane) for each in arguments[1:])
+            address = builder.gep(data, [place])
+            builder.store(builder.add(builder.load(address), term), address)
+        return context.get_dummy_value()
+
+    return types.none(sums, VECTOR, VECTOR), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -16,12 +16,15 @@ from vecgame.engines import launch
 from vecgame.engines.devices import CPU
 from vecgame.engines.kernels import LONG_MATCH
 from vecgame.engines.listing import as_lookups
+from vecgame.engines.vectors import LANES
+from vecgame.games.blackjack.counting import by_table
 from vecgame.games.blackjack.counting.driver import count_shoes
-from vecgame.games.blackjack.counting.players import CountingPlayer, basic_strategy
+from vecgame.games.blackjack.counting.players import CountingPlayer, IndexPlayer, basic_strategy
 from vecgame.games.blackjack.counting.ramps import ROUNDS, Sums
 from vecgame.games.blackjack.counting.tally import PLACES
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.blackjack.shoe.rules import ShoeRules
+from vecgame.games.blackjack.transitions.steps import Launched, kind_of
 from vecgame.policy import tabulate
 
 GROUPS = 256  # shoe number n belongs to group n % GROUPS, and the groups give the intervals
@@ -49,7 +52,7 @@ class FlatRun(NamedTuple):
 
 
 class Simulation:
-    """One player at one table. `rounds_in_all` tells whether to compile the rules in."""
+    """One player at one table. `rounds_in_all` tells how much preparation pays."""
 
     def __init__(
         self,
@@ -74,8 +77,11 @@ class Simulation:
 
     def _move_to(self, device: torch.device, rounds_in_all: int) -> None:
         self.device, player = device, self._player
-        self._fixes_rules = rounds_in_all >= LONG_MATCH[device.type]
+        self._is_long = rounds_in_all >= LONG_MATCH[device.type]
         self._chooser, parameters = player.for_kernel(device)
+        self._by_table = None
+        if self._is_long and not self._table.other_players and isinstance(player, IndexPlayer):
+            self._by_table = by_table.prepared(self._table, player, device)
         others = self._table.other_players, self._basic.to(device)
         self._arguments: tuple[Any, ...] = parameters, player.tally.for_kernel(device), *others
 
@@ -87,12 +93,22 @@ class Simulation:
         """The sums by group of so many shoes. Both numbers are multiples of GROUPS."""
         lanes = min(self._lanes, shoes)
         sums = torch.zeros((lanes, PLACES, 3), dtype=torch.int64, device=self.device)
-        arguments = *self._arguments, shoe_starts(seed, Stream.CARDS, first), shoes, sums
-        chooser: Any = self._chooser
-        launch.run(
-            self._table, self.device, count_shoes, chooser, lanes, arguments, self._fixes_rules
-        )
+        job = shoe_starts(seed, Stream.CARDS, first), shoes, sums
+        if self._by_table:
+            self._launch_by_table(lanes, job)
+        else:
+            chooser: Any = self._chooser
+            arguments, fixed = (*self._arguments, *job), self._is_long
+            launch.run(self._table, self.device, count_shoes, chooser, lanes, arguments, fixed)
         return sums.view(-1, GROUPS, PLACES, 3).sum(0).cpu()
+
+    def _launch_by_table(self, lanes: int, job: tuple[Any, ...]) -> None:
+        r, is_cpu = self._table.constants, self.device.type == "cpu"
+        driver = by_table.side_by_side if is_cpu else by_table.one_shoe_at_a_time
+        items, arguments = lanes // LANES if is_cpu else lanes, (r, self._by_table, *job)
+        launch.run(
+            Launched(by_table, kind_of(r)), self.device, driver, None, items, arguments, True
+        )
 
     def run(
         self, rounds: int, seed: int, first: int = 0, progress: Callable[[int], None] | None = None

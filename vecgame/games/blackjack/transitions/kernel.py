@@ -8,7 +8,7 @@ from typing import Any
 from vecgame.core import Row, jitable
 from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, Body, N, X
 from vecgame.engines.scratch import stack_array
-from vecgame.engines.vectors import LANES, lane_numbers, look_up, sum_of_lanes
+from vecgame.engines.vectors import LANES, lane_numbers, sum_of_lanes
 from vecgame.games.blackjack.kernel import Constants
 from vecgame.games.blackjack.transitions import steps, takings
 from vecgame.games.blackjack.transitions.steps import SHOE, TAKINGS
@@ -43,7 +43,7 @@ def one_shoe_at_a_time(kernel: Any, _: None) -> Body:
         r, table, first_counter, sums = given
         _start(r, s, first_counter, i)
         while s[SHOE] < stop:
-            if steps.follow(s, table[steps.draw(kind, r, s)]):
+            if steps.play_card(kind, r, s, table):
                 steps.end_round(s, True)
                 if steps.is_past_cut(kind, r, s):
                     _add_shoe(r, s, True)
@@ -63,7 +63,7 @@ def side_by_side(kernel: Any, _: None) -> Body:
         _start(r, s, first_counter, i + lane_numbers())
         unfinished = stop - i
         while unfinished:
-            ends = steps.follow(s, look_up(table, steps.draw(kind, r, s)))
+            ends = steps.play_card(kind, r, s, table)
             steps.end_round(s, ends)
             is_spent = ends & steps.is_past_cut(kind, r, s)
             if sum_of_lanes(is_spent):

@@ -25,6 +25,7 @@ _OUTCOME_BITS = 3  # the outcomes have a block of rows that agree in all higher 
 FIRST_OUTCOME = FIRST_PLAYER_ROW - (1 << _OUTCOME_BITS)
 # The rows of a player who is done.
 DEALERS_TURN, DEALER_NOT_NEEDED = 0, FIRST_OUTCOME + len(DEALER_TOTALS) - 1
+LAST_ROW = (1 << PLAYER_BITS) - 1
 ROW_LENGTH = len(cards.VALUES)
 _ANY_SHIFT = 63
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import lru_cache
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,20 +11,12 @@ from vecgame.engines import launch
 from vecgame.engines.devices import marked_rows
 from vecgame.engines.drivers import SUMS
 from vecgame.engines.shortcuts import count_payoffs, shoe_sums
-from vecgame.engines.threads import threads
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.blackjack.transitions import kernel, steps, takings
 from vecgame.games.blackjack.transitions.deriving import derive
-from vecgame.games.blackjack.transitions.steps import SHOE, TAKINGS, ShoeKind
+from vecgame.games.blackjack.transitions.steps import SHOE, TAKINGS
 
 _CARDS_OF_THE_DEAL = 4
-
-
-class _Compiled(NamedTuple):
-    """Stands for the game in a launch, so that one kernel serves all rules of its kind."""
-
-    kernel: Any
-    constants: ShoeKind
 
 
 class Transitions:
@@ -33,13 +24,15 @@ class Transitions:
 
     def __init__(self, game: BlackjackRules, table: Tensor) -> None:
         self._rules, self._table = game.constants, table
-        self._kind = ShoeKind(int(game.decks > 0), game.constants.may_run_out)
+        self._kind = steps.kind_of(game.constants)
 
     def play_in_kernel(self, device: torch.device, seed: int, shoes: range) -> Tensor:
         driver = kernel.side_by_side if device.type == "cpu" else kernel.one_shoe_at_a_time
         sums = self._table.new_zeros((launch.workers(device, driver, len(shoes)), SUMS))
         arguments = self._rules, self._table, shoe_starts(seed, Stream.CARDS, shoes.start), sums
-        launch.run(_Compiled(kernel, self._kind), device, driver, None, len(shoes), arguments, True)
+        launch.run(
+            steps.Launched(kernel, self._kind), device, driver, None, len(shoes), arguments, True
+        )
         return sums.sum(0)
 
     def play_on_tensors(self, seed: int, shoes: range, payoffs: Counter[int] | None) -> Tensor:
@@ -51,7 +44,7 @@ class Transitions:
         steps.open_round(s, True)
         by_shoe, dealt = torch.zeros_like(numbers), 0
         while len(s[SHOE]):
-            ends = steps.follow(s, table.index_select(0, steps.draw(kind, r, s)))
+            ends = steps.play_card(kind, r, s, table)
             dealt += 1
             if dealt < _CARDS_OF_THE_DEAL:
                 continue
@@ -73,5 +66,6 @@ def transitions(game: BlackjackRules, lookup: Tensor) -> Transitions | None:
 
 @lru_cache(maxsize=4)
 def _remembered(game: BlackjackRules, lookup: bytes) -> Tensor | None:
-    with threads(1):  # more would only wait for each other, at this size
-        return derive(game, torch.frombuffer(bytearray(lookup), dtype=torch.uint8))
+    only_case = torch.frombuffer(bytearray(lookup), dtype=torch.uint8)[None]
+    table = derive(game, only_case, insures=torch.tensor([False]))
+    return table.by_card if table else None

@@ -39,6 +39,17 @@ class ShoeKind(NamedTuple):
     may_run_out: int
 
 
+class Launched(NamedTuple):
+    """Stands for the game in a launch, so that one kernel serves all rules of its kind."""
+
+    kernel: Any
+    constants: ShoeKind
+
+
+def kind_of(r: Constants) -> ShoeKind:
+    return ShoeKind(int(r.decks > 0), r.may_run_out)
+
+
 @jitable
 def open_shoe(r: Constants, s: Any, first_counter: int, shoe: Any, where: Any) -> None:
     """Shuffle the shoe of this number, between two rounds. `first_counter` is that of shoe 0."""
@@ -71,7 +82,7 @@ def _refill(r: Constants, s: Any) -> None:
 
 @jitable
 def draw(kind: ShoeKind, r: Constants, s: Any) -> Any:
-    """Deal a card as the game does, and return its place in the table."""
+    """Deal a card as the game does."""
     if kind.may_run_out:
         _refill(r, s)
     position = scaled(fraction_of(s[CHANCE]), s[LEFT] & _MOST_CARDS)
@@ -81,6 +92,12 @@ def draw(kind: ShoeKind, r: Constants, s: Any) -> Any:
         s[LOW] -= from_low
         s[HIGH] -= from_high
         s[LEFT] -= 1
+    return card
+
+
+@jitable
+def place_of_card(s: Any, card: Any) -> Any:
+    """Where the table has the entry for the round's next card."""
     return (s[ROW] * p.ROW_LENGTH + card) & _LAST_PLACE
 
 
@@ -91,6 +108,12 @@ def follow(s: Any, entry: Any) -> Any:
     player, dealer = p.player_row(s[PROGRESS]), p.dealer_row(s[PROGRESS])
     s[ROW] = unless(player, dealer, dealer > player)
     return p.is_outcome(s[ROW])
+
+
+@jitable
+def play_card(kind: ShoeKind, r: Constants, s: Any, table: Any) -> Any:
+    """Deal a card to a player who is asked no questions, and return whether the round is over."""
+    return follow(s, table[place_of_card(s, draw(kind, r, s))])
 
 
 @jitable
