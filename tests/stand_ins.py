@@ -189,7 +189,7 @@ def _learned(engine):
 
 
 def counted(name, device):
-    """The sums of a few short shoes: for a counter of either kind and another player, or by table."""
+    """The sums of a few short shoes: for either kind of counter and another player, or by table."""
     game = vecgame.BlackjackShoe(decks=1, cut_card=16, max_split_hands=2)
     player = vecgame.Counter(indices="i18").player(game)
     if name == "weights":
@@ -206,7 +206,7 @@ def by_table(device, **rules):
     engine = KernelEngine(game, CPU)
     team = Policies(engine, [vecgame.load_policy("basic", game)])
     lookup = team.program.parameters[0].to(device)
-    return game.shortcut(lookup).play_in_kernel(device, 0, range(12)).tolist()
+    return game.make_shortcut(lookup).play_in_kernel(device, 0, range(12)).tolist()
 
 
 def mixed_match(device):

@@ -27,7 +27,7 @@ SIGNATURES = {
     "vecgame:Chart.check": "self, game",
     "vecgame:Run.export_onnx": "self, path",
     "vecgame.policy:Program": "decider, parameters",
-    "vecgame.policy:simple_program": "game, choose, settings",
+    "vecgame.policy:simple_program": "game, choose, settings=()",
     "vecgame.policy:tabulate": "policy, game",
     "vecgame.solver:Metric": "name, lower_is_better=True, floor=0",
     "vecgame.solver:Solver.grade": "self, policy",

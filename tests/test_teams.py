@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from vecgame import Blackjack, Holdem, Policy, TwentyOne, VecgameError, load_policy, match
+from vecgame import Blackjack, Holdem, Kuhn, Policy, TwentyOne, VecgameError, load_policy, match
 from vecgame.arena import Arena, seated
 from vecgame.engines import devices, open_engine
 from vecgame.engines.stepwise import DECISIONS_BETWEEN_WAITS
@@ -28,7 +28,7 @@ class Chaser(Policy):
         return certainly((view.field("total") < goal).long(), view)
 
     def kernel_program(self, game, device):
-        return simple_program(game, chases, torch.tensor([self.claimed], device=device))
+        return simple_program(game, chases, [self.claimed])
 
 
 def network(game):
@@ -66,6 +66,38 @@ def test_players_of_all_kinds_share_a_kernel(game, names):
 def test_a_simple_program_has_to_play_as_its_policy_does():
     with pytest.raises(VecgameError, match="kernel_program of Chaser plays other actions"):
         match(SIX, Random(), Chaser(15, claimed=18), games=10, device="cpu")
+
+
+def only_wrong_against_a_bet(observation, legal, settings):
+    return 0 if legal & 1 else 1
+
+
+def uses_pytorch(observation, legal, settings):
+    return int(torch.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("choose", "settings", "cause"),
+    [
+        (only_wrong_against_a_bet, (), "Caller plays other actions"),
+        (uses_pytorch, (), "Caller does not compile: .*ones"),
+        (lambda observation, legal, settings: 77, (), "77, which is no legal action"),
+        (lambda observation, legal, settings: settings[9], [1], "failed: .*out of bounds"),
+        (lambda observation: 1, (), "failed: .*argument"),
+        (chases, "x", "settings must be numbers"),
+        (1, (), "needs a plain function"),
+    ],
+)
+def test_a_bad_simple_program_is_refused_with_its_cause(choose, settings, cause):
+    class Caller(Policy):
+        def __call__(self, view):
+            return certainly(torch.ones(len(view.legal), dtype=torch.int64), view)
+
+        def kernel_program(self, game, device):
+            return simple_program(game, choose, settings)
+
+    with pytest.raises(VecgameError, match=cause):
+        match(Kuhn(), Caller(), Random(), games=10, device="cpu")
 
 
 def test_a_subclass_that_plays_otherwise_does_not_inherit_a_program():
@@ -134,15 +166,9 @@ def test_a_gpu_is_waited_for_only_between_runs_of_decisions(as_on_a_gpu, monkeyp
     assert {len(run) for run in "".join(events).split()} == {DECISIONS_BETWEEN_WAITS}
 
 
-@pytest.mark.parametrize(
-    ("answer", "cause"),
-    [(lambda legal: legal * torch.nan, "NaN"), (lambda legal: legal * 0 + 1 / 6, "illegal action")],
-)
-def test_a_faulty_answer_is_still_named_without_waiting(answer, cause, as_on_a_gpu):
-    class Faulty(Policy):
-        def __call__(self, view):
-            return answer(view.legal)
-
+def test_a_faulty_answer_is_still_named_without_waiting(as_on_a_gpu):
+    policy = network(HOLDEM)
+    policy.network.layers[-1].bias.data.fill_(torch.nan)
     as_on_a_gpu()
-    with pytest.raises(VecgameError, match=f"Faulty gave .*{cause}"):
-        match(HOLDEM, Faulty(), games=300, device="cpu")
+    with pytest.raises(VecgameError, match=r"NetworkPolicy gave .*NaN"):
+        match(HOLDEM, policy, games=300, device="cpu")

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,10 +12,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vecgame.checks import VecgameError
 from vecgame.core import Game
-from vecgame.engines import Engine, Program, Team, View, drivers
+from vecgame.engines import Engine, Program, View, drivers
 from vecgame.engines.devices import CPU, marked_rows
 from vecgame.engines.joining import Absent, as_one
 from vecgame.engines.listing import as_lookups, listing
+from vecgame.engines.trial import program_fault
 from vecgame.policy import (
     Lookup,
     Policy,
@@ -27,33 +29,22 @@ from vecgame.policy import (
     unchecked_probabilities,
 )
 
-_TRIAL_SHOES = range(200)
-
 
 def can_play_in_kernel(policy: Policy, game: Game) -> bool:
     """Whether a kernel can play `policy`, from a lookup or by a program of its own."""
-    return fits_a_lookup(policy, game) or _own_program(policy, game, CPU) is not None
+    return fits_a_lookup(policy, game) or policy.kernel_program(game, CPU) is not None
 
 
-def _own_program(policy: Policy, game: Game, device: torch.device) -> Program | None:
-    """The policy's program, unless it has inherited one that knows nothing of its `__call__`."""
-    for cls in type(policy).__mro__:
-        if "kernel_program" in vars(cls):
-            break
-        if "__call__" in vars(cls):
-            return None
-    return policy.kernel_program(game, device)
+def _is_ours(policy: Policy) -> bool:
+    """Whether tests vouch for the policy. A user's subclass may play in any way."""
+    return type(policy).__module__.startswith("vecgame.")
 
 
-def _home(decider: drivers.Decider) -> str:
-    return getattr(decider, "__module__", None) or ""
-
-
-def _stacked(programs: Sequence[Program]) -> Program:
+def _stacked(programs: Sequence[Program], device: torch.device) -> Program:
     """Programs of one decider, as one with a player for each."""
     rows = [row for program in programs for row in program.parameters]
     padded = pad_sequence(rows, batch_first=True) if rows[0].dim() else torch.stack(rows)
-    return Program(programs[0].decider, padded)
+    return Program(programs[0].decider, padded.to(device))
 
 
 def thresholds(p: Tensor) -> Tensor:
@@ -68,14 +59,11 @@ def sample(p: Tensor, counters: Tensor) -> Tensor:
     return drivers.draw_action(thresholds(p), counters)
 
 
-class _Trial:
-    """A team that is played by `program` or, without one, by asking `team`."""
+class _Grouping(NamedTuple):
+    """A team's players, by whether they bring a program."""
 
-    def __init__(self, program: Program | None, team: Team) -> None:
-        self.program, self._team = program, team
-
-    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
-        return self._team.act(view, player, counters)
+    programs: list[tuple[Program, list[int]]]  # one for each decider, with its players
+    others: list[int]
 
 
 class Policies:
@@ -89,54 +77,45 @@ class Policies:
 
     @cached_property
     def program(self) -> Program | None:
-        groups, others = self._groups
+        programs, others = self._grouping
         if not others:
-            return as_one(groups, self._device)
-        lookups = self._lookups([self._policies[number] for number in others])
-        return lookups and as_one([*groups, (lookups, others)], self._device)
+            return as_one(programs, self._device)
+        if lookups := self._lookups([self._policies[number] for number in others]):
+            return as_one([*programs, (lookups, others)], self._device)
+        return None
 
     def partial_program(self) -> Program | None:
         """Plays for those who bring a program, if any do, and pauses for the others."""
-        groups, others = list(self._groups[0]), list(self._groups[1])
+        programs, others = list(self._grouping.programs), list(self._grouping.others)
         if self._device.type == "cpu" and self._makes_lookups:
-            for number in tuple(others):
+            for number in self._grouping.others:
                 if program := self._policies[number].pausing_program():
-                    groups.append((program, [number]))
+                    programs.append((program, [number]))
                     others.remove(number)
         pauses = [(Absent(self._device).program, others)] if others else []
-        return as_one(groups + pauses, self._device) if groups else None
+        return as_one(programs + pauses, self._device) if programs else None
 
     @cached_property
-    def _groups(self) -> tuple[list[tuple[Program, list[int]]], list[int]]:
-        """The program and the players of each decider that policies bring; then the others."""
-        own = [_own_program(policy, self._game, self._device) for policy in self._policies]
+    def _grouping(self) -> _Grouping:
+        own = [policy.kernel_program(self._game, self._device) for policy in self._policies]
         deciders = dict.fromkeys(program.decider for program in own if program)
-        groups = []
-        for decider in sorted(deciders, key=_home):  # seats need not recompile
+        programs = []
+        # In a fixed order, so that another seating needs no other kernel.
+        for decider in sorted(deciders, key=lambda each: getattr(each, "__module__", "")):
             members = {n: each for n, each in enumerate(own) if each and each.decider is decider}
-            program = _stacked(list(members.values()))
-            if not _home(decider).startswith("vecgame."):
-                self._try_out(
-                    program, list(members)
-                )  # ours have tests, but a kernel checks nothing
-            groups.append((program, list(members)))
-        return groups, [number for number, program in enumerate(own) if not program]
+            program = _stacked(list(members.values()), self._device)
+            for place, number in enumerate(members):
+                self._try_out(program, place, number)
+            programs.append((program, list(members)))
+        return _Grouping(programs, [number for number, program in enumerate(own) if not program])
 
-    def _try_out(self, program: Program, players: list[int]) -> None:
-        """Refuse a program that plays a few shoes otherwise than its policies do."""
-        seats = torch.zeros((self._game.seats,) * 2, dtype=torch.int64, device=self._device)
-        if self._engine.backend == "torch":  # which would not run the program
+    def _try_out(self, program: Program, place: int, number: int) -> None:
+        """Refuse a user's program that does not play as its policy does."""
+        policy = self._policies[number]
+        if _is_ours(policy) or self._engine.backend == "torch":  # which runs no program
             return
-        for place, number in enumerate(players):
-            found, expected = (
-                self._engine.play_shoes(team, seats + player, 0, _TRIAL_SHOES, 0)[: drivers.SUMS]
-                for team, player in ((_Trial(program, self), place), (_Trial(None, self), number))
-            )
-            if not torch.equal(found, expected):
-                raise VecgameError(
-                    f"the kernel_program of {type(self._policies[number]).__name__} plays other "
-                    "actions than its __call__ does"
-                )
+        if fault := program_fault(self._engine, program, place, self, number):
+            raise VecgameError(f"the kernel_program of {type(policy).__name__} {fault}")
 
     def _lookups(self, policies: list[Policy]) -> Program | None:
         """A lookup for each policy: of actions, or of probabilities if any of them samples."""
@@ -159,7 +138,7 @@ class Policies:
         require_fit(policy, self._game)
         self._policies[number] = policy
         program = vars(self).pop("program", None)
-        vars(self).pop("_groups", None)
+        vars(self).pop("_grouping", None)
         if program and program.decider is drivers.sampled and isinstance(policy, Lookup):
             entries = thresholds(policy.probabilities.to(self._device))
             program.parameters[number, listing(self._game, self._device).places] = entries
@@ -177,12 +156,14 @@ class Policies:
 
     @property
     def can_act_unchecked(self) -> bool:
-        return not any(self._policies[number].plans for number in self._asked)
+        asked = [self._policies[number] for number in self._asked]
+        return all(_is_ours(policy) and not policy.plans for policy in asked)
 
     @property
     def _asked(self) -> Sequence[int]:
         """The players who are left to `act` when the engine has run `partial_program`."""
-        return self._groups[1] if self._engine.backend == "numba" else range(len(self._policies))
+        has_kernel = self._engine.backend == "numba"
+        return self._grouping.others if has_kernel else range(len(self._policies))
 
     def act_unchecked(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         """Every policy is asked at every table, since finding its own would take a wait."""

@@ -26,6 +26,7 @@ _REGISTER = 16  # numbers of 32 bits
 _LOWEST_TEMPERATURE = 1e-20
 _ZERO = np.float32(0)
 _VALUE_ROUNDING = 2e-5  # allowed for, as a share of one stake plus the sizes of all values
+_TERM_ROUNDING = 6e-8  # of a float32
 _WIDEST_MARGIN = 10  # in logits; beyond it, a weight that underflowed might have mattered
 _SHARE_ROUNDING = 2e-6  # allowed for in a cumulative probability
 
@@ -48,7 +49,17 @@ def program(network: MLP, temperature: float) -> Program | None:
     weights = first.contiguous(), middle, _rows(last, width, outputs)
     sharpness = network.stake / max(temperature, _LOWEST_TEMPERATURE) if temperature else 0.0
     decider = _by_network(len(sizes), width, last.out_features - 1)
-    return Program(decider, (*weights, starts, sizes, sharpness))
+    return Program(decider, (*weights, starts, sizes, sharpness, _inner_rounding(network)))
+
+
+def _inner_rounding(network: MLP) -> float:
+    """What to allow for large terms that cancel. It goes by the sizes of a value's terms."""
+    first, *later = cast(list[nn.Linear], list(network.layers))
+    hot, slopes = first.weight.abs().split([len(network.fields), len(network.sizes)], 1)
+    sizes = first.bias.abs() + slopes.sum(1) + hot.mean(1) * len(network.small)
+    for layer in later:
+        sizes = layer.bias.abs() + layer.weight.abs() @ sizes
+    return _TERM_ROUNDING * float(sizes[:-1].max())
 
 
 def _in_registers(units: int) -> int:
@@ -83,16 +94,13 @@ def _layer(inputs: int, outputs: int) -> Callable[[Row, Row, int], None]:
 @cache
 def _by_network(fields: int, width: int, actions: int) -> Decider:
     outputs = _in_registers(actions + 1)
-    hidden_layer, last_layer, most = (
-        _layer(width, width),
-        _layer(width, outputs),
-        max(width, outputs),
-    )
+    hidden_layer, last_layer = _layer(width, width), _layer(width, outputs)
+    most = max(width, outputs)
 
     def decider(kernel: Any) -> Decide:
         @jitable
         def decide(r: Any, s: Row, parameters: Any, player: int, counter: int) -> int:
-            first, middle, last, starts, sizes, sharpness = parameters
+            first, middle, last, starts, sizes, sharpness, rounding = parameters
             observation, x = stack_array(fields, 0), stack_array(most, _ZERO)
             kernel.observe(r, s, observation)
             for unit in range(width):
@@ -107,9 +115,11 @@ def _by_network(fields: int, width: int, actions: int) -> Decider:
             for bias in range(0, len(middle), width + 1):
                 hidden_layer(x, middle, bias)
             last_layer(x, last, 0)
+            best, margin = _best(x, actions, s[LEGAL])
             if sharpness:
-                return _sampled(x, actions, s[LEGAL], sharpness, sampling_number(counter))
-            return _greedy(x, actions, s[LEGAL])
+                chance = sampling_number(counter)
+                return _sampled(x, actions, s[LEGAL], best, margin + rounding, sharpness, chance)
+            return _greedy(x, actions, s[LEGAL], best, margin + rounding)
 
         return decide
 
@@ -128,8 +138,7 @@ def _best(values: Row, actions: int, legal: int) -> tuple[int, float]:
 
 
 @jitable
-def _greedy(values: Row, actions: int, legal: int) -> int:
-    best, margin = _best(values, actions, legal)
+def _greedy(values: Row, actions: int, legal: int, best: int, margin: float) -> int:
     rivals = 0
     for action in range(actions):
         rivals += allows(legal, action) * (not values[best] - values[action] > margin)
@@ -137,9 +146,10 @@ def _greedy(values: Row, actions: int, legal: int) -> int:
 
 
 @jitable
-def _sampled(values: Row, actions: int, legal: int, sharpness: float, chance: int) -> int:
+def _sampled(
+    values: Row, actions: int, legal: int, best: int, margin: float, sharpness: float, chance: int
+) -> int:
     """What `drivers.sampled` draws from the softmax of `sharpness * values`. It overwrites them."""
-    best, margin = _best(values, actions, legal)
     highest, whole, margin = values[best], 0.0, margin * sharpness
     for action in range(actions):
         weight = math.exp(np.float32((values[action] - highest) * sharpness))

@@ -22,7 +22,7 @@ def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
     """Whether `network` is an MLP as it was built, so that we know all that it computes."""
     return (
         type(network) is MLP
-        and all(type(layer) is nn.Linear for layer in network.layers)
+        and all(type(layer) is nn.Linear and layer.bias is not None for layer in network.layers)
         and not any(
             part._forward_hooks or part._forward_pre_hooks for part in (network, *network.layers)
         )

@@ -12,8 +12,8 @@ from torch import Tensor
 from vecgame.checks import VecgameError
 from vecgame.core import LEGAL, Game, Row, allows, jitable
 from vecgame.engines.drivers import Decide, sampling_number
-from vecgame.engines.observing import Choose
-from vecgame.policy import Policy, Program, View, certainly, simple_program
+from vecgame.engines.observing import Choose, observing
+from vecgame.policy import Policy, Program, View, certainly
 from vecgame.teams import thresholds
 
 
@@ -24,7 +24,7 @@ class Random(Policy):
         return view.legal / view.legal.sum(1, keepdim=True)
 
     def kernel_program(self, game: Game, device: torch.device) -> Program | None:
-        if game.table_size:
+        if game.table_size or type(self) is not Random:  # a subclass may play otherwise
             return None
         first_few = torch.ones((len(game.actions),) * 2, dtype=torch.bool).tril()
         by_choices = thresholds(self(View(first_few, first_few)))
@@ -69,9 +69,10 @@ class Threshold(Policy):
         return certainly(hits * self._hit, view)
 
     def kernel_program(self, game: Game, device: torch.device) -> Program | None:
-        total = torch.tensor([float(self.total)], device=device)
-        choose = _hits_below(self._field, self._hit)
-        return None if game.table_size else simple_program(game, choose, total)
+        if game.table_size or type(self) is not Threshold:
+            return None
+        decider = observing(_hits_below(self._field, self._hit), len(game.observation_sizes))
+        return Program(decider, torch.tensor([[float(self.total)]], device=device))
 
 
 @cache

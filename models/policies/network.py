@@ -39,7 +39,8 @@ class NetworkPolicy(Policy):
         return "sampled" if self.temperature else "greedy"
 
     def pausing_program(self) -> Program | None:
-        if type(self) is not NetworkPolicy or not is_plain_mlp(self.network):
+        is_unchanged = type(self) is NetworkPolicy and "values" not in vars(self)
+        if not (is_unchanged and is_plain_mlp(self.network)):
             return None
         return in_kernel.program(self.network, self.temperature)
 

@@ -76,7 +76,7 @@ class Joined:
     @property
     def program(self) -> Program | None:
         first, second = self.first.program, self.second.program
-        return first and second and joined(first, self.count, second)
+        return None if first is None or second is None else joined(first, self.count, second)
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         action, is_first = torch.zeros_like(player), player < self.count
@@ -84,6 +84,16 @@ class Joined:
             if len(rows := marked_rows(plays)):
                 action[rows] = team.act(view[rows], player[rows] - offset, counters[rows])
         return action
+
+
+@dataclass(frozen=True)
+class OfProgram:
+    """Players whom only a kernel can run."""
+
+    program: Program
+
+    def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
+        raise TypeError("these players need backend=numba")
 
 
 def _pause(kernel: Any) -> Decide:

@@ -119,7 +119,7 @@ class KernelEngine(TensorEngine):
         self, program: Program | None, tables: Tables, lineups: Tensor, state: State | None
     ) -> State:
         if program is None:
-            return state or self.look(tables.words)
+            return self.look(tables.words) if state is None else state
         self._play_on(drivers.finish, program, tables, lineups)
         return self.look(tables.words)
 
@@ -153,12 +153,12 @@ class KernelEngine(TensorEngine):
             return self.play_shoes_by_rounds(team, lineups, seed, shoes, payoffs)
         general = partial(self._play_shoes, program, lineups, False)
         if shortcut := self.shortcut(team, games_in_all >= WORTH_A_SHORTCUT[self.device.type]):
-            quicker = partial(self._by_shortcut, shortcut)
+            kind, quicker = "shortcut", partial(self._by_shortcut, shortcut)
         elif games_in_all >= LONG_MATCH[self.device.type]:
-            quicker = partial(self._play_shoes, program, lineups, True)
+            kind, quicker = "fixed rules", partial(self._play_shoes, program, lineups, True)
         else:
             return general(seed, shoes)
-        is_sound = self._is_sound((program.decider, quicker.func), quicker, general)
+        is_sound = self._is_sound((program.decider, kind), quicker, general)
         return (quicker if is_sound else general)(seed, shoes)
 
     def _by_shortcut(self, shortcut: Shortcut, seed: int, shoes: range) -> Tensor:

@@ -2,28 +2,61 @@
 
 from collections.abc import Callable
 from functools import cache
+from types import FunctionType
 from typing import Any, TypeAlias
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from vecgame.core import LEGAL, Game, Row, jitable
+from vecgame.checks import VecgameError, first_line
+from vecgame.core import LEGAL, Game, Row, allows, jitable
+from vecgame.engines.devices import CPU
 from vecgame.engines.drivers import Decide, Decider
 from vecgame.engines.engine import Program
 from vecgame.engines.scratch import stack_array
+from vecgame.engines.tensors import TensorEngine
 
 Choose: TypeAlias = Callable[[Row, int, Row], int]
 
+_TRIAL_TABLES = 100
+_MOST_ACTIONS = 63  # that a LEGAL word can mark
 
-def simple_program(game: Game, choose: Choose, settings: Tensor) -> Program:
-    """The program that takes `choose(observation, legal, settings)` for each decision.
 
-    `legal` has bit `a` set if action `a` is legal. `settings` is a tensor with one axis.
+def simple_program(game: Game, choose: Choose, settings: Any = ()) -> Program:
+    """The program that takes `choose(observation, legal, settings)` at each decision.
+
+    `choose` is a plain function that Numba can compile. `legal` has bit `a` set if action `a` is
+    legal, and `settings` is a list of numbers. It has to return what the policy's `__call__` plays.
     """
-    return Program(_observing(choose, len(game.observation_sizes)), settings[None])
+    choose = getattr(choose, "py_func", choose)  # as `numba.njit` keeps it
+    if not isinstance(choose, FunctionType):
+        raise VecgameError(f"simple_program needs a plain function to choose with, not {choose!r}")
+    try:
+        numbers = torch.as_tensor(settings).detach().cpu().reshape(-1)
+    except (TypeError, ValueError, RuntimeError):
+        raise VecgameError(f"simple_program's settings must be numbers, not {settings!r}") from None
+    numbers = numbers.float() if numbers.is_floating_point() else numbers.long()
+    _try_in_python(game, choose, numbers)
+    return Program(observing(choose, len(game.observation_sizes)), numbers[None])
+
+
+def _try_in_python(game: Game, choose: Choose, settings: Tensor) -> None:
+    """Python finds an index that is out of range, where a kernel would read other memory."""
+    s, state = TensorEngine(game, CPU).start(torch.arange(_TRIAL_TABLES))
+    for observation, legal in zip(state.observation.long().numpy(), s[LEGAL].tolist(), strict=True):
+        try:
+            action = choose(observation, legal, settings.numpy())
+        except Exception as error:
+            raise VecgameError(f"{choose.__name__} failed: {first_line(error)}") from None
+        is_number = isinstance(action, int | np.integer | np.bool_)
+        if not (is_number and 0 <= action < len(game.actions) and allows(legal, int(action))):
+            raise VecgameError(f"{choose.__name__} returned {action!r}, which is no legal action")
 
 
 @cache
-def _observing(choose: Choose, fields: int) -> Decider:
+def observing(choose: Choose, fields: int) -> Decider:
+    """An illegal choice becomes the first legal action, so that every game still ends."""
     inlined = jitable(choose)
 
     def decider(kernel: Any) -> Decide:
@@ -31,9 +64,13 @@ def _observing(choose: Choose, fields: int) -> Decider:
         def decide(r: Any, s: Row, settings: Row, player: int, counter: int) -> int:
             observation = stack_array(fields, 0)
             kernel.observe(r, s, observation)
-            return inlined(observation, s[LEGAL], settings[player])
+            action = inlined(observation, s[LEGAL], settings[player]) * 1
+            if not (0 <= action < _MOST_ACTIONS and allows(s[LEGAL], action)):
+                action = 0
+                while not allows(s[LEGAL], action):
+                    action += 1
+            return action
 
         return decide
 
-    decider.__module__ = choose.__module__  # which tells whether it has to be tried out
     return decider

@@ -17,7 +17,7 @@ class Shortcut(Protocol):
 
 @runtime_checkable
 class HasShortcut(Protocol):
-    def shortcut(self, lookup: Tensor) -> Shortcut | None:
+    def make_shortcut(self, lookup: Tensor) -> Shortcut | None:
         """For the player who takes the actions in `lookup`, on its device; None if it is unfit."""
 
 

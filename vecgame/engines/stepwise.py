@@ -27,7 +27,7 @@ class Hurrying(Protocol):
 
     @property
     def can_act_unchecked(self) -> bool:
-        """Whether its players go by observations alone, and never pause."""
+        """Whether its players are known to go by observations alone, and never to pause."""
 
     def act_unchecked(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         """`act` without waiting for the device. A faulty answer gives an illegal action."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vecgame.chance import STRIDE
+from vecgame.checks import VecgameError
 from vecgame.core import COUNTER, CUT, LEGAL, SEAT, State, legal_mask
 from vecgame.engines.devices import marked_rows
 from vecgame.engines.drivers import greedy
@@ -71,8 +72,11 @@ class TensorEngine(Engine):
         return False
 
     def finish(self, tables: Tables, team: Team, lineups: Tensor) -> State:
-        play_on(tables, team, lineups, lambda at, _, state: state or self._state(at.words))
+        play_on(tables, team, lineups, self._as_they_stand)
         return self.look(tables.words)
+
+    def _as_they_stand(self, tables: Tables, lineups: Tensor, state: State | None) -> State:
+        return self._state(tables.words) if state is None else state
 
     def try_actions(self, tables: Tables, team: Team, lineups: Tensor, redraws: Redraws) -> Tensor:
         samples, legal = redraws.samples, legal_mask(self.game, tables.words[LEGAL])
@@ -115,10 +119,13 @@ class TensorEngine(Engine):
         """The game's shortcut for this team, if it has one."""
         if not (is_worth_it and isinstance(self.game, HasShortcut)):
             return None
-        program = team.program
+        try:
+            program = team.program
+        except VecgameError:  # a policy that cannot be tabulated may still be asked at its tables
+            return None
         if program is None or program.decider is not greedy:
             return None
-        return self.game.shortcut(program.parameters[0])
+        return self.game.make_shortcut(program.parameters[0])
 
     def play_shoes_by_rounds(
         self, team: Team, lineups: Tensor, seed: int, shoes: range, payoffs: Counter[int] | None

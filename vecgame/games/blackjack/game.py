@@ -60,7 +60,7 @@ class Blackjack(BlackjackRules):
     def variants(self) -> tuple[Game, ...]:
         return tuple(Blackjack(**rules) for rules in _VARIANTS)
 
-    def shortcut(self, lookup: Tensor) -> Transitions | None:
+    def make_shortcut(self, lookup: Tensor) -> Transitions | None:
         """See `HasShortcut`. A subclass may have rules that the table would not follow."""
         return transitions(self, lookup) if type(self) is Blackjack else None
 

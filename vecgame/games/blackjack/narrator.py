@@ -41,6 +41,8 @@ class BlackjackNarrator(Narrator):
         return {**told, **totals, "reward": s[k.PAYOFF] / self._game.scale}
 
     def write_played(self, batches: Iterable[Played], folder: Path) -> Path:
+        if type(self) is not BlackjackNarrator:  # a subclass may record or write otherwise
+            return super().write_played(batches, folder)
         return write_lines((line for each in batches for line in lines(self._game, each)), folder)
 
     def show(self, words: list[int], actions: list[int], seat: int) -> str:

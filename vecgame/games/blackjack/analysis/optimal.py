@@ -35,7 +35,9 @@ class Optimal(Policy):
     def __call__(self, view: View) -> Tensor:
         return greedy(self.action_values(view), view.legal)
 
-    def kernel_program(self, game: Game, device: torch.device) -> Program:
+    def kernel_program(self, game: Game, device: torch.device) -> Program | None:
+        if type(self) is not Optimal:  # a subclass may play otherwise
+            return None
         return Program(self._program.decider, self._program.parameters.to(device))
 
     @cached_property
@@ -45,10 +47,8 @@ class Optimal(Policy):
 
     def _in_every_column(self, hands: Tensor, was_split: bool) -> Tensor:
         """What `action_values` gives `[hand, column, action]`, wherever there is a choice."""
-        hands, is_early = (
-            hands[:, None],
-            k.surrenders_early(self._game.constants, upcards(self._game)),
-        )
+        hands = hands[:, None]
+        is_early = k.surrenders_early(self._game.constants, upcards(self._game))
         is_first_decision = (odds.counts(hands).sum(2) == 2) & (not was_split)
         values = self.values(hands, torch.arange(len(is_early)), is_early & is_first_decision)
         if was_split:
