@@ -23,6 +23,7 @@ benchmark: .venv/bench
 
 figures: .venv/base
 	$(BIN)/python -m benchmarks.figures
+	$(BIN)/python -m benchmarks.peers_picture
 
 compare: .venv/base
 	$(BIN)/python -m benchmarks.learners $(ARGS)

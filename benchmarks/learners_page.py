@@ -54,7 +54,7 @@ def write_page(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
     ):
         curves = {learner: outcome.curves for learner, outcome in outcomes.items()}
-        draw_curves(axes, curves, GAMES[game].metric, along="seconds")
+        draw_curves(axes, curves, GAMES[game].metric, along="seconds", spans_runs=True)
         axes.set_title(GAMES[game].title)
     write_figure(figure, folder / "images" / "learners.png", figures)
     runs = next(iter(outcomes.values())).curves
@@ -63,8 +63,9 @@ def write_page(
         _paragraph(
             f"Each [learner](learners.md) trains for {runs[0][-1].seconds:g} seconds on one core "
             f"({processor()}), and is graded exactly; 0 is perfect. Curves are means over "
-            f"{len(runs)} seeds, and bands and intervals are 95%. `make compare` writes this page "
-            "and its figure. Twenty-one uses the infinite deck, on which its grade is exact."
+            f"{len(runs)} seeds, a band goes from the best seed to the worst, and the tables give "
+            "95% intervals. `make compare` writes this page and its figure. Twenty-one uses the "
+            "infinite deck, on which its grade is exact."
         ),
         "![Exact grades of the learners against time](images/learners.png)",
         *(part for game, outcomes in results.items() for part in _section(GAMES[game], outcomes)),

@@ -43,6 +43,11 @@ def _gymnasium(gymnasium: Any) -> Callable[[], int]:
 
 def _open_spiel(pyspiel: Any) -> Callable[[], int]:
     game = pyspiel.load_game("blackjack")
+    return open_spiel_games(game, lambda state: int(state.get_best_player_total(0) >= 17))
+
+
+def open_spiel_games(game: Any, choose: Callable[[Any], int]) -> Callable[[], int]:
+    """Plays one game of OpenSpiel at each call, and fetches every observation."""
 
     def work() -> int:
         state = game.new_initial_state()
@@ -51,7 +56,7 @@ def _open_spiel(pyspiel: Any) -> Callable[[], int]:
                 state.apply_action(random.choice(state.legal_actions()))
             else:
                 state.observation_tensor()
-                state.apply_action(int(state.get_best_player_total(0) >= 17))
+                state.apply_action(choose(state))
         return 1
 
     return work

@@ -4,7 +4,6 @@ Both seats always check, and each library deals anew and returns an observation 
 """
 
 import os
-import random
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,6 +12,7 @@ from importlib.util import find_spec
 
 import torch
 
+from benchmarks.peers import open_spiel_games
 from benchmarks.timing import Figure, measure
 from vecgame import Env, Game, Kuhn, Leduc
 from vecgame.engines.devices import CPU
@@ -50,19 +50,7 @@ def _pgx(name: str, check: int, tables: int) -> Callable[[], int]:
 
 
 def _open_spiel(name: str, check: int) -> Callable[[], int]:
-    game = import_module("pyspiel").load_game(name)
-
-    def work() -> int:
-        state = game.new_initial_state()
-        while not state.is_terminal():
-            if state.is_chance_node():
-                state.apply_action(random.choice(state.legal_actions()))
-            else:
-                state.observation_tensor()
-                state.apply_action(check)
-        return 1
-
-    return work
+    return open_spiel_games(import_module("pyspiel").load_game(name), lambda _: check)
 
 
 def poker(samples: int) -> Iterator[Figure]:

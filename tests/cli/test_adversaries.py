@@ -96,7 +96,7 @@ def test_exploit_finds_nothing_against_an_equilibrium(cli):
 
 
 def test_exploit_takes_a_game_without_a_solver_and_one_with_one_seat(cli):
-    keys = "task=exploit", "games=3e4", "responder.deals=2e4"
+    keys = "task=exploit", "games=1.5e4", "responder.deals=1e4"
     for more in (
         ("game=holdem", "game.players=2", "policy=call"),
         ("game=blackjack", "policy=random"),

@@ -56,7 +56,7 @@ def test_training_takes_a_gpu_only_if_that_is_faster(gpus):
         ({"policy": "basic"}, "cpu"),
         ({"policy": "basic", "games": 10**9}, "cuda:0"),
         ({"policy": "basic", "games": 10**9, "task": "exact"}, "cpu"),
-        ({"policy": "optimal", "games": 10**9}, "cpu"),
+        ({"policy": "optimal", "games": 10**9}, "cuda:0"),
         ({"policy": "rollout"}, "cuda:0"),
         ({"policy": "rollout", "games": 100}, "cpu"),
     ],
@@ -70,7 +70,9 @@ def test_evaluation_takes_a_gpu_only_for_long_play(gpus, keys, device):
 
 def test_a_match_of_a_policy_that_computes_on_the_cpu_stays_there(gpus):
     game = Blackjack(decks=0)
-    assert match(game, load_policy("optimal", game), games=10).games == 10
+    policy = load_policy("random", game)
+    policy.suits_gpu = False
+    assert match(game, policy, games=10).games == 10
 
 
 def test_a_mac_takes_the_cpu_wherever_there_is_a_kernel(monkeypatch):

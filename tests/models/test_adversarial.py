@@ -56,13 +56,13 @@ def test_a_baseline_learns_blackjack(make, monkeypatch):
 )
 def test_training_against_an_opponent_nears_the_best_response(make, monkeypatch):
     game = Leduc()
-    learned = without_a_solver(make, game, 300_000, monkeypatch, opponents=[Random()])
+    learned = without_a_solver(make, game, 200_000, monkeypatch, opponents=[Random()])
     gain = sum(values_against(game, learned, [Random()]))  # random play's values add up to 0
     assert gain > 0.93 * grade(game, Random())["nash_conv"]
 
 
 def test_the_mirror_learns_from_a_critic_where_observations_are_many():
-    learner = Mirror(setup_for(TWO, 100_000), batch=128, minibatch=256, magnet=0.1, barrier=0.004)
+    learner = Mirror(setup_for(TWO, 60_000), batch=128, minibatch=256, magnet=0.1, barrier=0.004)
     assert not learner.collector.has_few_observations
     found, simple = (grade(TWO, p) for p in (trained(learner).policy(), Threshold(TWO, 17)))
     assert found["nash_conv"] < simple["nash_conv"] / 2

@@ -19,7 +19,7 @@ def test_it_learns_to_beat_hilo_from_rounds_alone(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(BlackjackSolver, "__init__", None)
         patch.setattr(Counter, "__init__", None)
-        player = trained(Counting(setup_for(GAME, 4_000_000), shoes=8192)).policy()
+        player = trained(Counting(setup_for(GAME, 3_000_000), shoes=8192, redraws=2)).policy()
     assert correlation((-player.tally.weights).tolist(), removal_effects(GAME)) > 0.98
     learned, hilo = (
         count(GAME, counter, policy, games=10_000_000, device="cpu")

@@ -1,6 +1,5 @@
 """The engine that runs a game's kernel, on CPU threads or CUDA."""
 
-import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -24,18 +23,18 @@ LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
 # And from this many, the fraction of a second that it takes to prepare a shortcut.
 WORTH_A_SHORTCUT = {"cpu": 10_000_000, "cuda": 1_000_000_000}
 _TRIAL_SHOES = range(300)
-_MANY_FIELDS = 1 << 23  # in all observations together
+_MANY_BYTES = 1 << 24
 _CACHE_LINE = 16  # words, generously
 
 _Player = Callable[[int, range], Tensor]  # from a seed and shoes to their sums
 
 
-def _empty_observations(s: Tensor, fields: int) -> Tensor:
-    """Large ones take new memory at each step. NumPy asks for huge pages, which clear faster."""
-    shape = s.shape[1], fields
-    if s.is_cpu and math.prod(shape) >= _MANY_FIELDS:
-        return torch.from_numpy(np.empty(shape, np.int16))
-    return s.new_empty(shape, dtype=torch.int16)
+def _empty(s: Tensor, columns: int, dtype: torch.dtype) -> Tensor:
+    """For a result of each table. NumPy gets large ones as huge pages, which are quicker to map."""
+    shape, size = (s.shape[1], columns), s.shape[1] * columns * dtype.itemsize
+    if s.is_cpu and size >= _MANY_BYTES:
+        return torch.from_numpy(np.empty(size, np.uint8)).view(dtype).view(shape)
+    return s.new_empty(shape, dtype=dtype)
 
 
 class KernelEngine(TensorEngine):
@@ -87,11 +86,11 @@ class KernelEngine(TensorEngine):
     def _advance(self, mode: int, s: Tensor, given: Tensor, shoes: Tensor) -> State:
         game, n = self.game, s.shape[1]
         seat = torch.empty_like(s[SEAT])
-        seen = _empty_observations(s, len(game.observation_sizes))
-        final = _empty_observations(s, seen.shape[1]) if mode == drivers.STEP_AND_DEAL else seen
+        seen = _empty(s, len(game.observation_sizes), torch.int16)
+        final = _empty(s, seen.shape[1], torch.int16) if mode == drivers.STEP_AND_DEAL else seen
         legal = s.new_empty((n, len(game.actions)), dtype=torch.bool)
         done = s.new_empty(n, dtype=torch.bool)
-        payoff = s.new_empty((n, game.seats), dtype=torch.int32)
+        payoff = _empty(s, game.seats, torch.int32)
         inputs = mode, s.T, given.contiguous(), shoes.contiguous(), self.illegal
         outputs = seat, seen, final, legal, done, payoff
         launch.run(game, self.device, drivers.advance, None, n, (*inputs, *outputs))

@@ -1,7 +1,7 @@
 """Exact values from depleted shoes, and the newer rules, against outside figures."""
 
 import pytest
-from test_blackjack_solver import Spy, table
+from test_blackjack_solver import table
 
 from vecgame import Blackjack, VecgameError, grade, load_policy, match, removal_effects
 from vecgame.games.blackjack.counting.removal import INSURANCE_EFFECTS, correlation
@@ -63,7 +63,7 @@ def test_a_hands_values_include_a_natural_that_has_not_been_ruled_out():
 
 def test_the_simulator_agrees_on_a_depleted_shoe():
     game = Blackjack(shoe=[9, 1, 0, 2, 0, 3, 8, 8, 8, 50], early_surrender="any")
-    played = match(game, Spy(game.make_solver()), games=100_000, device="cpu")
+    played = match(game, load_policy("optimal", game), games=1_000_000, device="cpu")
     assert value(**game.house_rules) == pytest.approx(played.mean, abs=4 * played.stderr)
     assert value("basic", **game.house_rules) < value(**game.house_rules)
     assert load_policy("basic", game) == load_policy("basic", Blackjack(early_surrender="any"))

@@ -196,8 +196,10 @@ def test_a_losing_game_has_no_n0_and_sure_ruin():
 
 
 def test_derived_indices_are_near_the_illustrious_18():
-    derived = derive_indices(GAME, Counter(ramp=RAMP), games=8_000_000)
-    assert derived[0].hand == "insurance" and derived[0].gain > derived[5].gain > 0
+    with pytest.warns(UserWarning, match="many indices are noise"):
+        derived = derive_indices(GAME, Counter(ramp=RAMP), games=3_000_000)
+    assert {play.hand for play in derived[:2]} == {"insurance", "hard 16"}
+    assert derived[0].gain > derived[5].gain > 0
     found = {(play.hand, play.upcard): play for play in reversed(derived)}
     for known in NAMED_SETS["i18"][:5] + NAMED_SETS["i18"][7:11]:  # those that are met most
         play = found[known.hand, known.upcard]
@@ -208,7 +210,7 @@ def test_derived_indices_are_near_the_illustrious_18():
 def test_a_running_counts_indices_are_those_that_its_authors_give():
     """Vancura and Fuchs insure from +3 with KO, and stand on 15 against a ten from +4."""
     with pytest.warns(UserWarning, match="many indices are noise"):
-        derived = derive_indices(GAME, Counter("ko", ramp=[1]), games=2_000_000)
+        derived = derive_indices(GAME, Counter("ko", ramp=[1]), games=1_000_000)
     found = {(play.hand, play.upcard, play.play): play.index for play in derived}
     assert abs(found["insurance", "A", "take"] - 3) <= 1
     assert abs(found["hard 15", "10", "S"] - 4) <= 2

@@ -27,17 +27,25 @@ def draw_curves(
     groups: Mapping[str, Sequence[Sequence[Point]]],
     metric: Metric,
     along: Along = "games",
+    spans_runs: bool = False,
 ) -> None:
     """Draw each group's mean curve with its 95% band, and put a legend below the axes.
 
     `groups` has the curves of each label's runs. A mean is dotted while some of its runs have no
-    grade yet. The figure needs a constrained layout, with room for the legend.
+    grade yet. The figure needs a constrained layout, with room for the legend. With `spans_runs`, a
+    band goes from the lowest run to the highest instead.
     """
     lines, labels, means, lows = [], [], [], []
     for place, (label, curves) in enumerate(groups.items()):
         points, colour = mean_curve(curves, metric, along), f"C{place}"
         x = np.array([getattr(point, along) for point in points])
         runs, mean, low, high, _ = np.array([point.grade for point in points]).reshape(-1, 5).T
+        if spans_runs:
+            each = [
+                np.interp(x, [getattr(at, along) for at in curve], [at.value for at in curve])
+                for curve in curves
+            ]
+            low, high = np.min(each, 0), np.max(each, 0)
         count = int(runs.max(initial=0))
         full = runs == count
         early = slice(int((~full).sum()) + 1)

@@ -1,7 +1,8 @@
 """Tells a round with a bet and insurance."""
 
-from typing import Any
+from typing import Any, cast
 
+from vecgame.core import LEGAL
 from vecgame.games.blackjack.narrator import BlackjackNarrator
 from vecgame.games.blackjack.shoe import kernel as k
 from vecgame.games.blackjack.shoe.rules import ShoeRules
@@ -15,6 +16,16 @@ class ShoeNarrator(Narrator):
     def __init__(self, game: ShoeRules) -> None:
         super().__init__(game)
         self._plain, self._rules = BlackjackNarrator(game.plain), game
+
+    def replay(self, words: list[int], actions: list[int]) -> list[int]:
+        """By the kernel's functions, which for one table are far quicker than tensors."""
+        r, s = self._rules.constants, cast(Any, words.copy())
+        k.deal(r, s)
+        for action in actions:
+            k.step(r, s, action)
+        if not s[LEGAL]:
+            k.settle(r, s)
+        return list(s)
 
     def record(self, words: list[int], actions: list[int]) -> dict[str, Any]:
         s = self.replay(words, actions)
