@@ -13,6 +13,7 @@ import torch
 from matplotlib.figure import Figure as Plot
 
 from benchmarks import commands, paths, peers, poker, simulator
+from benchmarks.options import add_figure_format
 from benchmarks.timing import Figure, processor
 from vecgame import VecgameError
 from vecgame.display import short, write_figure
@@ -68,9 +69,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="fewer sizes, samples and seeds")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--out", type=Path, default=time.strftime("outputs/benchmark-%F-%H-%M-%S"))
-    parser.add_argument(
-        "--figures", choices=("png", "pdf", "svg"), default="png", help="a format beside PNG"
-    )
+    add_figure_format(parser)
     options = parser.parse_args()
     device, quick = find_device(options.device), options.quick
     if (options.out / "benchmark.json").exists():

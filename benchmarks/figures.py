@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from matplotlib.figure import Figure
 
 from benchmarks.commands import ROOT, RUNS, train
+from benchmarks.options import add_figure_format
 from vecgame import Blackjack, Counter, Run, count
 from vecgame.display import write_figure
 from vecgame.grading import solver_for
@@ -19,9 +20,7 @@ _TITLES = {"twenty_one": "four-player 21, infinite deck", "blackjack": "six-deck
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.figures", description=__doc__)
-    parser.add_argument(
-        "--figures", choices=("png", "pdf", "svg"), default="png", help="a format beside PNG"
-    )
+    add_figure_format(parser)
     kind = parser.parse_args().figures
     images, figure = ROOT / "docs" / "images", Figure(figsize=(9, 3.2), layout="constrained")
     images.mkdir(exist_ok=True)

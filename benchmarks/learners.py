@@ -21,6 +21,7 @@ from omegaconf import OmegaConf
 
 from benchmarks.commands import ROOT
 from benchmarks.learners_page import GAMES, Outcome, write_page
+from benchmarks.options import add_figure_format
 from vecgame import grade
 from vecgame.engines import open_engine
 from vecgame.engines.threads import threads
@@ -109,9 +110,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, choices=range(2, 101), metavar="2..100")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="trials side by side")
     parser.add_argument("--out", type=Path, default=ROOT / "docs", help="the folder of the page")
-    parser.add_argument(
-        "--figures", choices=("png", "pdf", "svg"), default="png", help="a format beside PNG"
-    )
+    add_figure_format(parser)
     given = parser.parse_args()
     if not (0 < given.seconds < math.inf and given.jobs > 0):
         parser.error("--seconds and --jobs must be above 0")

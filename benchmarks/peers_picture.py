@@ -8,6 +8,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from benchmarks.commands import ROOT
+from benchmarks.options import add_figure_format
 from vecgame.display import short, write_figure
 
 _ROW = re.compile(r"^\| ([^|]+) \| ([^|]+) \| ([\d.]+) \| ([\d.]+) \| [\d,.]+ \|$", re.M)
@@ -46,9 +47,7 @@ def draw(page: str) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers_picture", description=__doc__)
-    parser.add_argument(
-        "--figures", choices=("png", "pdf", "svg"), default="png", help="a format beside PNG"
-    )
+    add_figure_format(parser)
     page = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
     write_figure(draw(page), ROOT / "docs" / "images" / "peers.png", parser.parse_args().figures)
 

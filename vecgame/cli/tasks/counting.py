@@ -1,6 +1,8 @@
 """task=count and task=indices: what a card counter earns, and its index plays."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -47,6 +49,17 @@ def _described(job: Evaluation, counter: Counter, policy: Policy | None) -> str:
     return f"{counter.system}, {count}, indices {counter.indices}{chart}{table}"
 
 
+def _heading(job: Evaluation, counter: Counter, policy: Policy | None) -> str:
+    return f"{_described(job, counter, policy)}\non {title_of(job.game)}"
+
+
+@contextmanager
+def _rounds_shown(total: int) -> Iterator[Callable[[int], None]]:
+    """A progress bar that is told the rounds so far."""
+    with progress_bar(total) as show:
+        yield lambda rounds: show(rounds, f"{short(rounds)} rounds")
+
+
 def price(job: Evaluation) -> Report:
     """Play whole shoes, and price the counter's ramp."""
     config, policy = job.config, _policy(job)
@@ -54,7 +67,7 @@ def price(job: Evaluation) -> Report:
     if config.backend == "torch":
         warnings.warn("task=count always runs as a kernel, whatever backend= says", stacklevel=2)
     device = pricing.counting_device(config.device, games)
-    with progress_bar(games + pricing.pilot_rounds(counter, games)) as show:
+    with _rounds_shown(games + pricing.pilot_rounds(counter, games)) as progress:
         result = pricing.count(
             job.game,
             counter,
@@ -62,9 +75,9 @@ def price(job: Evaluation) -> Report:
             games=games,
             seed=config.seed,
             device=device,
-            progress=lambda rounds: show(rounds, f"{short(rounds)} rounds"),
+            progress=progress,
         )
-    heading = f"{_described(job, counter, policy)}\non {title_of(job.game)}"
+    heading = _heading(job, counter, policy)
     write_csv(job.folder / "count.csv", [AtCount._fields, *plain(result.by_count)])
     files = job.save_figure(result.figure(heading), "count")
     fields: dict[str, Any] = asdict(result) | {"by_count": [at._asdict() for at in result.by_count]}
@@ -82,21 +95,21 @@ def indices(job: Evaluation) -> Report:
     """Derive index plays, and write them as a file that `counter.indices=` reads."""
     config, policy = job.config, _policy(job)
     counter, games = Counter(**config.counter or {}), config.games or deriving.USUAL_ROUNDS
-    with progress_bar(games) as show:
+    with _rounds_shown(games) as progress:
         plays = deriving.derive_indices(
             job.game,
             counter,
             policy,
             games=games,
             seed=config.seed,
-            progress=lambda rounds: show(rounds, f"{short(rounds)} rounds"),
+            progress=progress,
         )
     head = "hand", "upcard", "when", "play", "gain"
     rows = [(play.hand, play.upcard, play.when, play.play, play.gain or 0) for play in plays]
     write_csv(job.folder / "indices.csv", [head, *rows])
     shown = [[*row[:-1], f"{100 * row[-1]:.4f}"] for row in rows[:_SHOWN_PLAYS]]
     lines = [
-        f"{_described(job, counter, policy)}\non {title_of(job.game)}",
+        _heading(job, counter, policy),
         aligned([[*head[:-1], "bets in 100 rounds"], *shown]),
         f"indices.csv has all {len(rows)}, for counter.indices=",
     ]

@@ -24,7 +24,7 @@ from vecgame.games.blackjack.counting.ramps import ROUNDS, Sums
 from vecgame.games.blackjack.counting.tally import PLACES
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.blackjack.shoe.rules import ShoeRules
-from vecgame.games.blackjack.transitions.steps import Launched, kind_of
+from vecgame.games.blackjack.transitions import launching
 from vecgame.policy import tabulate
 
 GROUPS = 256  # shoe number n belongs to group n % GROUPS, and the groups give the intervals
@@ -33,7 +33,7 @@ _SHOES_A_LANE = 64  # in one launch, after which progress is shown and Ctrl-C is
 
 
 @dataclass(frozen=True)
-class _Table(BlackjackRules):
+class _WithOthers(BlackjackRules):
     """More players take more cards, so the shoe may run out sooner."""
 
     other_players: int = 0
@@ -62,7 +62,7 @@ class Simulation:
         device: torch.device,
         rounds_in_all: int,
     ) -> None:
-        self._table = _Table(**game.house_rules, other_players=other_players)
+        self._game = _WithOthers(**game.house_rules, other_players=other_players)
         self._player, self._basic = player, torch.zeros(1, dtype=torch.uint8)
         if other_players:
             actions = tabulate(basic_strategy(game.plain), game.plain).argmax(1).byte()
@@ -80,9 +80,9 @@ class Simulation:
         self._is_long = rounds_in_all >= LONG_MATCH[device.type]
         self._chooser, parameters = player.for_kernel(device)
         self._by_table = None
-        if self._is_long and not self._table.other_players and isinstance(player, IndexPlayer):
-            self._by_table = by_table.prepared(self._table, player, device)
-        others = self._table.other_players, self._basic.to(device)
+        if self._is_long and not self._game.other_players and isinstance(player, IndexPlayer):
+            self._by_table = by_table.prepared(self._game, player, device)
+        others = self._game.other_players, self._basic.to(device)
         self._arguments: tuple[Any, ...] = parameters, player.tally.for_kernel(device), *others
 
     @property
@@ -95,20 +95,13 @@ class Simulation:
         sums = torch.zeros((lanes, PLACES, 3), dtype=torch.int64, device=self.device)
         job = shoe_starts(seed, Stream.CARDS, first), shoes, sums
         if self._by_table:
-            self._launch_by_table(lanes, job)
+            items = lanes // LANES if self.device.type == "cpu" else lanes
+            launching.run(by_table, self._game.constants, self.device, items, self._by_table, *job)
         else:
             chooser: Any = self._chooser
             arguments, fixed = (*self._arguments, *job), self._is_long
-            launch.run(self._table, self.device, count_shoes, chooser, lanes, arguments, fixed)
+            launch.run(self._game, self.device, count_shoes, chooser, lanes, arguments, fixed)
         return sums.view(-1, GROUPS, PLACES, 3).sum(0).cpu()
-
-    def _launch_by_table(self, lanes: int, job: tuple[Any, ...]) -> None:
-        r, is_cpu = self._table.constants, self.device.type == "cpu"
-        driver = by_table.side_by_side if is_cpu else by_table.one_shoe_at_a_time
-        items, arguments = lanes // LANES if is_cpu else lanes, (r, self._by_table, *job)
-        launch.run(
-            Launched(by_table, kind_of(r)), self.device, driver, None, items, arguments, True
-        )
 
     def run(
         self, rounds: int, seed: int, first: int = 0, progress: Callable[[int], None] | None = None
@@ -118,12 +111,12 @@ class Simulation:
         began = time.perf_counter()
         while played < rounds:
             # So few cannot overshoot, which makes the end the same for any size of a launch.
-            needed = GROUPS * math.ceil((rounds - played) / (GROUPS * self._table.longest_shoe))
+            needed = GROUPS * math.ceil((rounds - played) / (GROUPS * self._game.longest_shoe))
             count = min(needed, self._lanes * _SHOES_A_LANE)
             sums += self._play(seed, first + shoes, count)
             shoes, played = shoes + count, int(sums[..., ROUNDS].sum())
             if progress:
                 progress(played)
-        scale = self._table.scale
+        scale = self._game.scale
         in_bets = sums.numpy() / np.array([1, scale, scale**2])
         return FlatRun(in_bets, shoes, played / (time.perf_counter() - began))

@@ -12,7 +12,7 @@ from vecgame.engines.devices import marked_rows
 from vecgame.engines.drivers import SUMS
 from vecgame.engines.shortcuts import count_payoffs, shoe_sums
 from vecgame.games.blackjack.rules import BlackjackRules
-from vecgame.games.blackjack.transitions import kernel, steps, takings
+from vecgame.games.blackjack.transitions import kernel, launching, steps, takings
 from vecgame.games.blackjack.transitions.deriving import derive
 from vecgame.games.blackjack.transitions.steps import SHOE, TAKINGS
 
@@ -24,20 +24,17 @@ class Transitions:
 
     def __init__(self, game: BlackjackRules, table: Tensor) -> None:
         self._rules, self._table = game.constants, table
-        self._kind = steps.kind_of(game.constants)
 
     def play_in_kernel(self, device: torch.device, seed: int, shoes: range) -> Tensor:
-        driver = kernel.side_by_side if device.type == "cpu" else kernel.one_shoe_at_a_time
-        sums = self._table.new_zeros((launch.workers(device, driver, len(shoes)), SUMS))
-        arguments = self._rules, self._table, shoe_starts(seed, Stream.CARDS, shoes.start), sums
-        launch.run(
-            steps.Launched(kernel, self._kind), device, driver, None, len(shoes), arguments, True
-        )
+        workers = launch.workers(device, launching.driver_for(kernel, device), len(shoes))
+        sums = self._table.new_zeros((workers, SUMS))
+        first_counter = shoe_starts(seed, Stream.CARDS, shoes.start)
+        launching.run(kernel, self._rules, device, len(shoes), self._table, first_counter, sums)
         return sums.sum(0)
 
     def play_on_tensors(self, seed: int, shoes: range, payoffs: Counter[int] | None) -> Tensor:
         """All shoes take a card together, and those that are spent drop out."""
-        kind, r, table = self._kind, self._rules, self._table
+        kind, r, table = steps.kind_of(self._rules), self._rules, self._table
         numbers = torch.arange(len(shoes), device=table.device)
         s = [torch.zeros_like(numbers) for _ in range(steps.WORDS)]
         steps.open_shoe(r, s, shoe_starts(seed, Stream.CARDS, shoes.start), numbers, True)

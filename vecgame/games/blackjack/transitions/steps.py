@@ -39,13 +39,6 @@ class ShoeKind(NamedTuple):
     may_run_out: int
 
 
-class Launched(NamedTuple):
-    """Stands for the game in a launch, so that one kernel serves all rules of its kind."""
-
-    kernel: Any
-    constants: ShoeKind
-
-
 def kind_of(r: Constants) -> ShoeKind:
     return ShoeKind(int(r.decks > 0), r.may_run_out)
 
