@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import Mock
 
 import hydra
 import pytest
@@ -111,9 +112,10 @@ def test_a_run_that_was_killed_after_its_last_checkpoint_gets_its_result(cli):
     assert Trainer("resume=run").done and result_of("run")["objective"] == objective
 
 
-def test_an_error_in_a_callback_is_raised_as_it_is_and_loses_nothing(cli):
-    with pytest.raises(FileNotFoundError, match="no such file"):
-        train(*KUHN, "out=run", callbacks=[lambda row: Path("no such file").read_text()])
+@pytest.mark.parametrize("kind", [FileNotFoundError, hydra.errors.HydraException])
+def test_an_error_in_a_callback_is_raised_as_it_is_and_loses_nothing(cli, kind):
+    with pytest.raises(kind, match="my own fault"):
+        train(*KUHN, "out=run", callbacks=[Mock(side_effect=kind("my own fault"))])
     assert (result_of("run")["status"], Checkpoint.load(Path("run")).games) == ("failed", 1024)
     with torch.no_grad():
         assert train("resume=run").metrics[-1]["games"] == 20_480

@@ -17,11 +17,12 @@ def as_vecgame_errors() -> Iterator[None]:
     """Raise those faults as `VecgameError`. Any other is a bug, ours or in a user's class."""
     try:
         yield
-    except (HydraException, OmegaConfBaseException) as error:
-        raise VecgameError(_hydra_message(error)) from None
-    except (OSError, MemoryError, RuntimeError) as error:
-        is_from_callback = FROM_A_CALLBACK in getattr(error, "__notes__", ())
-        if (isinstance(error, OSError) or is_out_of_memory(error)) and not is_from_callback:
+    except Exception as error:
+        if FROM_A_CALLBACK in getattr(error, "__notes__", ()):
+            raise
+        if isinstance(error, HydraException | OmegaConfBaseException):
+            raise VecgameError(_hydra_message(error)) from None
+        if isinstance(error, OSError) or is_out_of_memory(error):
             raise VecgameError(describe(error)) from error
         raise
 
