@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 # The keys of a run, its grade, and the grade whose time is reported.
 RUNS = {
-    "twenty_one": ("game.decks=0", "nash_conv", 0.001),
+    "twenty_one": ("game=twenty_one", "nash_conv", 0.001),
     "blackjack": ("game=blackjack", "regret", 0.0002),
 }
 

@@ -15,7 +15,7 @@ from vecgame import Blackjack, Counter, Run, count
 from vecgame.display import write_figure
 from vecgame.grading.exact import solver_for
 
-_TITLES = {"twenty_one": "four-player 21, infinite deck", "blackjack": "six-deck blackjack"}
+_TITLES = {"twenty_one": "four-player 21, one deck", "blackjack": "six-deck blackjack"}
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ GRIDS: dict[str, dict[str, list[float]]] = {
     "ppo": {"entropy": [0.003, 0.01, 0.15, 0.25], "magnet": [0, 1]},
     "dqn": {"lr": [0.001, 0.003], "epsilon": [0.2, 0.6], "steps": [4, 12]},
     "cfr": {"batch": [2**power for power in (12, 13, 14, 15, 16, 18, 19, 20)]},
-    "league": {"lr": [0.005, 0.015], "generation": [100_000, 400_000], "batch": [512, 2048]},
+    "league": {"lr": [0.005, 0.01], "generation": [100_000, 400_000], "batch": [1024, 2048]},
 }
 
 

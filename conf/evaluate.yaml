@@ -5,18 +5,21 @@ defaults:
   - responder: null # task=exploit: lookup if the game lists its observations, or else gradient
   - override hydra/job_logging: none
 
-# match, exact, exploit, strategy, crossplay, histories, sweep or play; and for blackjack hand, count,
+# match, exact, exploit, strategy, hand, crossplay, histories, sweep or play; and for blackjack count,
 # indices or removal
 task: match
 
-# A run folder, RUN:GENERATION, a chart CSV, or a name: random, threshold:17, basic, optimal, rollout,
-# draw_count, call, tight or genome:BITS. null is the solver's policy. crossplay takes a list.
+# A run folder, RUN:GENERATION, RUN:best, RUN:member_N, a chart CSV, or a name: random, threshold:17,
+# basic, optimal, optimal_infinite, rollout, draw_count, call, tight or genome:BITS. null is the
+# solver's policy. crossplay takes a list, or RUN:members.
 policy: null
 opponents: null # one policy, or a list with one for each other seat; null is `policy` itself
 temperature: null # null plays a run as it was saved; 0 is greedy; above 0 samples a softmax
 
-hand: null # task=hand: such as [8,8] or [A,7]
-upcard: null # task=hand: 2 to 10, or A; both cards, as a list, if the dealer shows a total
+hands: null # task=hand in twenty-one: every seat's cards, such as [[10,6],[9,9],[5,4],[A,7]]
+seat: null # and the seat to act; null is 0
+hand: null # task=hand in blackjack: such as [8,8] or [A,7]
+upcard: null # and the dealer's card: 2 to 10, or A; both cards, as a list, if the dealer shows a total
 shoe: null # blackjack: the cards that are left before the deal, as ten counts from aces to tens
 removed: null # or the cards that are gone, such as [5,5,A]
 path: null # task=sweep: a multirun folder

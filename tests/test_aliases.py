@@ -1,14 +1,18 @@
 """The old names of keys, keywords and methods do what the new ones do."""
 
+import inspect
+import pkgutil
 import shutil
 
 import pytest
 import torch
 from learning import assert_same_state, setup_for
-from places import FIXTURES
+from omegaconf import OmegaConf
+from places import FIXTURES, ROOT
 
 from vecgame import Kuhn, Trainer, VecgameError
-from vecgame.models import DQN, Collector, Optimiser, Random
+from vecgame.aliases import ADDED_KEYS
+from vecgame.models import DQN, MLP, Collector, Optimiser, Random, SelfPlay
 from vecgame.sweeps.jobs import read_jobs
 
 KEYS = [
@@ -87,3 +91,31 @@ def test_the_collectors_old_names():
     assert torch.equal(old.playouts, new.rollouts)
     values = torch.linspace(0, 1, len(old))
     assert torch.equal(old.returns(values, trace=0.3), new.returns(values, gae_lambda=0.3))
+
+
+@pytest.mark.parametrize("group", ADDED_KEYS)
+def test_added_keys_are_the_presets_and_the_constructors_defaults(group):
+    for target, added in ADDED_KEYS[group].items():
+        parameters = inspect.signature(pkgutil.resolve_name(target)).parameters
+        preset = OmegaConf.load(ROOT / "conf" / group / f"{target.split('.')[-1].lower()}.yaml")
+        for key, value in added.items():
+            default = parameters[key].default
+            assert preset[key] == value == (list(default) if type(default) is tuple else default)
+
+
+class OlderNetwork(MLP):
+    def __init__(self, game, hidden):
+        super().__init__(game, hidden)
+
+
+class OlderLearner(SelfPlay):
+    def __init__(self, setup, lr, batch, redraws, focus, epsilon=0.5):
+        super().__init__(setup, lr, batch, redraws, focus)
+        self.own_epsilon = epsilon
+
+
+@pytest.mark.parametrize(("typed", "epsilon"), [([], 0.5), (["+learner.epsilon=0.25"], 0.25)])
+def test_a_class_that_is_older_than_its_presets_keys_still_takes_its_place(cli, typed, epsilon):
+    classes = f"model._target_={__name__}.OlderNetwork", f"learner._target_={__name__}.OlderLearner"
+    with Trainer("game.players=2", *classes, *typed) as trainer:
+        assert trainer.learner.own_epsilon == epsilon

@@ -16,6 +16,11 @@ import vecgame.models
 
 ROOT = Path(__file__).parents[1]
 
+LEARNING_SETTINGS = (
+    "epsilon=None, schedule='linear', betas=(0.9, 0.99), weight_decay=0, max_grad_norm=None, "
+    "ema_span=0.125, advantage_weight=1, value_weight=0.1, win_weight=0.02"
+)
+
 # Functions, classes and methods with their parameters. More may follow if they have defaults.
 SIGNATURES = {
     "vecgame:Blackjack": "decks=6, hit_soft17=False, double_on='any', double_after_split=True, "
@@ -134,6 +139,13 @@ SIGNATURES = {
     "vecgame:Trainer.step": "self",
     "vecgame:Trainer.fit": "self",
     "vecgame:Trainer.close": "self",
+    "vecgame:Run.explain": "self, **situation",
+    "vecgame.models:MLP.__init__": "self, game, hidden, activation='relu'",
+    "vecgame.models:SelfPlay.__init__": f"self, setup, *, {LEARNING_SETTINGS}",
+    "vecgame.models:League.__init__": "self, setup, *, size=4, survivors=None, "
+    + LEARNING_SETTINGS,
+    "vecgame.models:Optimiser.__init__": "self, network, lr, *, beta2=0.99, weight_decay=0, "
+    "schedule='linear'",
     "vecgame.models:Optimiser.step": "self, loss",
     "vecgame.models:Optimiser.anneal_lr": "self, progress",
 }
@@ -156,7 +168,7 @@ ATTRIBUTES = {
     "env": "game tables device backend",
     "state": "seat observation legal done reward payoff scale final_observation",
     "policy": "plans network temperature",
-    "run": "game policy generations metrics",
+    "run": "game policy generations metrics members",
     "learner": "setup games updates budget suits_gpu charts",
     "setup": "game device seed games tables graphs",
 }
@@ -164,9 +176,9 @@ ATTRIBUTES = {
 COMMON_KEYS = "device backend seed games tables threads out"
 COMMAND_KEYS = {
     "train": f"{COMMON_KEYS} game model learner resume init_from if_exists checkpoint_seconds "
-    "grades graphs opponents",
+    "grades graphs opponents stop_at max_seconds keep",
     "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints figures "
-    "shoe removed counter",
+    "shoe removed counter hands seat",
 }
 CHOICES = {
     "game": "twenty_one blackjack blackjack_european blackjack_gymnasium blackjack_instant21 "

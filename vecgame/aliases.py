@@ -1,4 +1,4 @@
-"""The old spellings of public names and config keys, which keep working."""
+"""Keeps older programs and runs working: old names, and configs that lack newer keys."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -20,6 +20,55 @@ NEW_NAMES = {
     "slow_down": "anneal_lr",  # of Optimiser
     "minimise": "step",  # of Optimiser
 }
+
+# The keys that a class's preset has gained, with the values that mean what it did without them.
+_LEARNING_KEYS = {
+    "epsilon": None,
+    "schedule": "linear",
+    "betas": [0.9, 0.99],
+    "weight_decay": 0,
+    "max_grad_norm": None,
+    "ema_span": 0.125,
+    "advantage_weight": 1,
+    "value_weight": 0.1,
+    "win_weight": 0.02,
+}
+ADDED_KEYS: dict[str, dict[str, dict[str, Any]]] = {
+    "model": {"vecgame.models.MLP": {"activation": "relu"}},
+    "learner": {
+        "vecgame.models.SelfPlay": _LEARNING_KEYS,
+        "vecgame.models.League": _LEARNING_KEYS | {"size": 4, "survivors": None},
+    },
+}
+
+
+def with_added_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's stored config, with the keys that our presets have gained since."""
+    filled = dict(config)
+    for group, presets in ADDED_KEYS.items():
+        if isinstance(settings := config.get(group), dict):
+            added = presets.get(str(settings.get("_target_")), {})
+            filled[group] = settings | {key: added[key] for key in added if key not in settings}
+    return filled
+
+
+def without_added_keys(
+    group: str, cls: type, settings: Mapping[str, Any], typed: Collection[str]
+) -> dict[str, Any]:
+    """The settings for a class that has taken a preset's place, and may be older than its keys.
+
+    An added key reaches it only if the user has changed or typed it, or if it needs a value.
+    """
+    if settings["_target_"] in ADDED_KEYS[group]:
+        return dict(settings)
+    parameters = inspect.signature(cls).parameters
+    needed = {name for name, each in parameters.items() if each.default is each.empty}
+    unchanged = [pair for added in ADDED_KEYS[group].values() for pair in added.items()]
+    return {
+        key: value
+        for key, value in settings.items()
+        if (key, value) not in unchanged or key in needed or f"{group}.{key}" in typed
+    }
 
 
 def with_old_names(cls: type[T]) -> type[T]:

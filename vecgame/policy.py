@@ -79,6 +79,10 @@ class Policy(ABC):
                 f"not for {title_of(game)}, whose observation differs"
             )
 
+    def win_chances(self, view: View) -> Tensor | None:
+        """The policy's own estimate `[table]` of its chance of a positive reward, if it has one."""
+        return None
+
     def kernel_program(self, game: Game, device: torch.device) -> Program | None:
         """This policy as a program for a kernel, if it has a better form than a lookup."""
         return None
@@ -101,7 +105,7 @@ class Policy(ABC):
         """For a notebook: the policy beside the optimum, if its game's solver can draw that."""
         solver = isinstance(self.made_for, Game) and self.made_for.make_solver()
         with suppress(VecgameError):  # a policy that can only be simulated
-            if solver and (sketch := solver.sketch(self, repr(self))):
+            if solver and (sketch := solver.for_curves().sketch(self, repr(self))):
                 return as_png(sketch())
         return None
 
@@ -123,10 +127,16 @@ def fits_a_lookup(policy: Policy, game: Game) -> bool:
 
 
 class Lookup(Policy):
-    """A tabular policy, given by its probabilities for each row of `game.observations()`."""
+    """A tabular policy, given by its probabilities for each row of `game.observations()`.
 
-    def __init__(self, game: Game, probabilities: Tensor) -> None:
-        self.probabilities, self._game = probabilities, game
+    `source` is the policy that was tabulated, which is still asked for its chances of winning.
+    """
+
+    def __init__(self, game: Game, probabilities: Tensor, source: Policy | None = None) -> None:
+        self.probabilities, self._game, self._source = probabilities, game, source
+
+    def win_chances(self, view: View) -> Tensor | None:
+        return self._source.win_chances(view) if self._source else None
 
     @cached_property
     def _by_place(self) -> Tensor:

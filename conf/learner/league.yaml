@@ -1,6 +1,17 @@
 _target_: vecgame.models.League
-lr: 5e-3 # falls to 0 over the budget
-generation: 1000000 # games; a fifth of them rank the four networks
-batch: 2048 # games a gradient step
-redraws: null # rollouts of each action at a sampled state; null is 32 divided by the seats
+lr: 5e-3 # the learning rate at the start
+size: 4 # members, 2 to 32
+survivors: null # how many stay after each ranking; null is all but one
+generation: 1000000 # the most games in a generation; a budget has at least 12 generations
+batch: 2048 # games in a child's gradient step
+redraws: null # rollouts of each action at a sampled state; null is 64 divided by the seats
 focus: 0.03 # states whose two best values are about this close are sampled most
+epsilon: null # the chance of a random action; null is 1/128 for each action that the game has
+schedule: linear # of the learning rate over the budget: linear or cosine to 0, or constant
+betas: [0.9, 0.99] # of Adam
+weight_decay: 0 # decoupled, as in AdamW
+max_grad_norm: null # clips the gradient; null does not
+ema_span: 0.125 # the share of the updates so far that the EMA spans; 0 is no EMA
+advantage_weight: 1 # of loss/action
+value_weight: 0.1 # of loss/level
+win_weight: 0.02 # of loss/win

@@ -1,5 +1,14 @@
 _target_: vecgame.models.SelfPlay
-lr: 5e-3 # falls to 0 over the budget
+lr: 5e-3 # the learning rate at the start
 batch: 4096 # games an update, over all ranks
 redraws: null # rollouts of each action at a sampled state; null is 32 divided by the seats
 focus: 0.03 # states whose two best values are about this close are sampled most
+epsilon: null # the chance of a random action; null is 1/128 for each action that the game has
+schedule: linear # of the learning rate over the budget: linear or cosine to 0, or constant
+betas: [0.9, 0.99] # of Adam
+weight_decay: 0 # decoupled, as in AdamW
+max_grad_norm: null # clips the gradient; null does not
+ema_span: 0.125 # the share of the updates so far that the EMA spans; 0 is no EMA
+advantage_weight: 1 # of loss/action
+value_weight: 0.1 # of loss/level
+win_weight: 0.02 # of loss/win

@@ -14,13 +14,21 @@ from vecgame.core import Game
 from vecgame.games.twenty_one import TwentyOne
 from vecgame.games.twenty_one.kernel import FIRST_HAND_FIELD
 from vecgame.models.learners.base import Setup
-from vecgame.models.learners.league import SIZE, by_wins, reorder
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.recorder import record
 from vecgame.models.policies.baselines import Random
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.policy import Policy
 from vecgame.teams import Policies
+
+SIZE = 4
+
+
+def _reorder(members: nn.ModuleList, order: list[int]) -> None:
+    """Give member i the state that member `order[i]` had."""
+    states = [{key: t.clone() for key, t in members[i].state_dict().items()} for i in order]
+    for member, state in zip(members, states, strict=True):
+        member.load_state_dict(state)
 
 
 def _four_player(game: Game) -> TwentyOne:
@@ -94,8 +102,8 @@ class OriginalLeague(NetworkLearner):
         players: list[Policy] = [NetworkPolicy(member) for member in self._members]
         observation, target, wins = self._play(players if self.updates else [Random()] * 4, games)
         if self.updates:
-            best, second = by_wins(wins.tolist())[:2]
-            reorder(self._members, [best, best, second, second])
+            best, second = wins.argsort(descending=True, stable=True)[:2].tolist()
+            _reorder(self._members, [best, best, second, second])
         shuffled = torch.randperm(len(target), generator=self.setup.generator(self.updates))
         quarters = shuffled.to(target.device).tensor_split(SIZE)
         loss = self._fit([(observation[rows], target[rows]) for rows in quarters])

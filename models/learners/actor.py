@@ -1,8 +1,9 @@
-"""The actor of self-play: it plays a frozen copy of a network, and hands out labelled batches."""
+"""The actor of self-play: it plays frozen copies of networks, and hands out labelled batches."""
 
 import copy
 import math
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from functools import cached_property, partial
 from typing import Any
@@ -24,28 +25,37 @@ _NEVER = -1  # as the update of the last sync
 
 
 class Actor:
-    """Collects a batch of `batch` games for each update, with a snapshot of `source`.
+    """Collects a batch of `batch` games for each update, with a snapshot of each of `sources`.
 
-    In a large game, tabulating the snapshot takes as long as many updates, so it is synced with
-    `source` at an interval, which grows to `observations / (2 * batch)` updates. Between two syncs,
-    batches are prefetched, on the CPU by other threads. Prefetching changes no result, because a
-    batch depends only on the snapshot and on the number of its update.
+    In a large game, tabulating a snapshot takes as long as many updates, so they are synced at an
+    interval. That grows to `interval` updates, by default `observations / (2 * batch)`. Between two
+    syncs, batches are prefetched, on the CPU by other threads. Prefetching changes no result,
+    because a batch depends only on the snapshots and on the number of its update.
     """
 
     def __init__(
-        self, setup: Setup, source: nn.Module, batch: int, focus: float, redraws: int | None
+        self,
+        setup: Setup,
+        sources: Sequence[nn.Module],
+        batch: int,
+        focus: float,
+        redraws: int | None,
+        epsilon: float | None,
+        interval: int | None = None,
     ) -> None:
-        self._setup, self._source, self._batch = setup, source, batch
-        self._snapshot = copy.deepcopy(source)
-        self._copy_weights = setup.graphs.wrap(self._copy, [self._snapshot], recheck=False)
-        self._team = GreedyTeam(setup, [self._snapshot], focus)
-        self._sampler = RolloutSampler(setup, self._team, redraws)
+        self._setup, self._batch, self._interval = setup, batch, interval
+        self._sources, snapshots = nn.ModuleList(sources), [*map(copy.deepcopy, sources)]
+        self._snapshots = nn.ModuleList(snapshots)
+        self._copy_weights = setup.graphs.wrap(self._copy, snapshots, recheck=False)
+        self._team = GreedyTeam(setup, snapshots, focus)
+        self._sampler = RolloutSampler(setup, self._team, redraws, epsilon)
         self._synced_at, self._is_tabulated = _NEVER, False
         self._prefetched: deque[Batch] = deque()
         self._in_flight: Future[list[Batch]] | None = None
         schedule, self._saved_sync = nn.Module(), torch.tensor(_NEVER)
         schedule.register_buffer("renewed", self._saved_sync)
-        self.state = {"snapshot": self._snapshot, "schedule": schedule}  # as checkpoints name it
+        saved = snapshots[0] if len(snapshots) == 1 else self._snapshots
+        self.state = {"snapshot": saved, "schedule": schedule}  # as checkpoints name it
 
     def collect(self, update: int) -> Batch:
         """This rank's batch for `update`. Updates are asked for in order."""
@@ -53,16 +63,16 @@ class Actor:
         if not self._prefetched:
             in_flight, self._in_flight = self._in_flight, None
             batches = in_flight.result() if in_flight else self._play(update)
-            self._prefetched.extend(batches[: self._next_sync - update])
+            self._prefetched.extend(batches[: self.next_sync - update])
             later = update + len(batches)
-            if self._uses_other_threads and later < self._next_sync:
+            if self._uses_other_threads and later < self.next_sync:
                 threads = torch.get_num_threads() - self.learner_threads
                 self._in_flight = in_background(partial(self._play, later), threads)
         return self._prefetched.popleft()
 
     def sync_if_due(self, update: int) -> None:
         """Have the snapshot, and its lookup, ready for the games of this update."""
-        if update >= self._next_sync:
+        if update >= self.next_sync:
             self.sync(update)
         if not self._is_tabulated:
             if self._synced_at == _NEVER:
@@ -88,9 +98,15 @@ class Actor:
         self._in_flight, self._prefetched = None, deque()
         self._synced_at, self._is_tabulated = synced_at, False
 
-    def fresh_lookup(self, update: int) -> Lookup | None:
-        """The source's greedy policy, if the snapshot was taken just before this update."""
-        return self._team.policy(0) if self._is_tabulated and self._synced_at == update else None
+    def fresh_lookup(self, update: int, source: int = 0) -> Lookup | None:
+        """A source's greedy policy, if its snapshot was taken just before this update."""
+        is_fresh = self._is_tabulated and self._synced_at == update
+        return self._team.policy(source) if is_fresh else None
+
+    @property
+    def synced_at(self) -> int:
+        """The first update that the present snapshots play."""
+        return max(self._synced_at, 0)
 
     @property
     def learner_threads(self) -> int:
@@ -116,7 +132,7 @@ class Actor:
         """The most updates between two syncs."""
         game = self._setup.game
         observations = len(listing(game, CPU).places) if game.table_size else 0
-        return max(observations // (2 * self._batch), 1)
+        return self._interval or max(observations // (2 * self._batch), 1)
 
     @cached_property
     def _updates_at_once(self) -> int:
@@ -124,9 +140,9 @@ class Actor:
         return max(min(_GAMES_AT_ONCE // self._batch, self._longest_interval // 4), 1)
 
     @property
-    def _next_sync(self) -> int:
+    def next_sync(self) -> int:
         """The interval is half the updates so far, but at least an eighth of the longest one."""
-        synced_at, longest = max(self._synced_at, 0), self._longest_interval
+        synced_at, longest = self.synced_at, self._longest_interval
         interval = min(max(synced_at // 2, longest // 8, 1), longest)
         return synced_at + math.ceil(interval / self._updates_at_once) * self._updates_at_once
 
@@ -138,6 +154,6 @@ class Actor:
 
     @torch.no_grad()
     def _copy(self) -> None:
-        for old, new in zip(self._snapshot.parameters(), self._source.parameters(), strict=True):
+        for old, new in zip(self._snapshots.parameters(), self._sources.parameters(), strict=True):
             old.copy_(new)
-        copy_buffers(self._snapshot, self._source)
+        copy_buffers(self._snapshots, self._sources)

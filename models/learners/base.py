@@ -14,7 +14,7 @@ from vecgame.chance import Stream, origin
 from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine, Graphs
-from vecgame.grading.solver import Metric
+from vecgame.grading.solver import Metric, Sketch
 from vecgame.models.networks.memory import refusing_huge_models
 from vecgame.policy import Lookup, Policy
 
@@ -114,6 +114,14 @@ class Learner(ABC):
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Continue from `state_dict`, whose tensors arrive on the CPU."""
 
+    def policy_state(self) -> dict[str, Tensor]:
+        """What `policy` depends on, which a run stores for `keep` and `RUN:best`."""
+        return self.state_dict()
+
+    def load_policy_state(self, state: Mapping[str, Tensor]) -> None:
+        """Make a new learner's `policy` the one that `policy_state` described."""
+        self.load_state_dict(state)
+
     def memory_needed(self) -> float:
         """About how many more bytes training will take. A run is refused if they are not free."""
         return 0
@@ -132,6 +140,14 @@ class Learner(ABC):
 
     def generations(self) -> dict[str, Policy]:
         """Earlier players that are worth keeping, oldest first, by name."""
+        return {}
+
+    def league_members(self) -> dict[str, Policy]:
+        """The present players of a population, by name. They can be loaded, and are graded too."""
+        return {}
+
+    def sketches(self) -> dict[str, Sketch]:
+        """Pictures of its own for TensorBoard, by their tags."""
         return {}
 
     def closing_report(self) -> dict[str, Any]:

@@ -7,8 +7,7 @@ for each, and a kernel plays from that lookup of entries.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -31,12 +30,12 @@ _ACTIONS, _PRIORITIES = 1 << _ACTION_BITS, 1 << _PRIORITY_BITS
 _ENTRY_MASK = _ACTIONS * _PRIORITIES - 1
 # Early in training a network can be sure of a wrong action, so all states get a higher priority.
 _WARM_UP_PRIORITY, _WARM_UP_GAMES = 3, 2_000_000
-# Epsilon-greedy: with epsilon = 1/16 one of the eight actions is drawn, and taken if it is legal.
-_EPSILON_BITS = 4
-# One random number serves a decision. Its lowest bits say whether to sample the state, the next
-# ones name a random action, and the ones after those say whether to explore with that action.
+# One random number serves a decision. Its lowest bits say whether to sample the state. The next
+# ones are the coarse digits of a lot for exploring, and those after them are its fine digits.
 _SAMPLING_BITS = _PRIORITY_BITS + 1  # one more than a priority has, to count in halves
-_EPSILON_SHIFT = _SAMPLING_BITS + _ACTION_BITS
+_COARSE_BITS, _FINE_BITS = 7, 16
+_LOTS = 1 << (_COARSE_BITS + _FINE_BITS)
+_USUAL_LOTS_PER_ACTION = _LOTS // 128
 
 
 @jitable
@@ -51,13 +50,11 @@ def _is_sampled(entry: Integers, random_bits: Integers) -> Integers:
 
 
 @jitable
-def _random_action(random_bits: Integers) -> Integers:
-    return (random_bits >> _SAMPLING_BITS) & (_ACTIONS - 1)
-
-
-@jitable
-def _explores(random_bits: Integers) -> Integers:
-    return ((random_bits >> _EPSILON_SHIFT) & ((1 << _EPSILON_BITS) - 1)) == 0
+def _lot(random_bits: Integers) -> Integers:
+    """A number below _LOTS. The first few lots explore action 0, the next action 1, and so on."""
+    coarse = (random_bits >> _SAMPLING_BITS) & ((1 << _COARSE_BITS) - 1)
+    fine = (random_bits >> (_SAMPLING_BITS + _COARSE_BITS)) & ((1 << _FINE_BITS) - 1)
+    return (coarse << _FINE_BITS) | fine
 
 
 def _greedy(kernel: Any) -> drivers.Decide:
@@ -71,14 +68,17 @@ def _greedy(kernel: Any) -> drivers.Decide:
 
 def _epsilon_greedy(kernel: Any) -> drivers.Decide:
     @jitable
-    def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
+    def decide(r: Any, s: Row, parameters: Any, player: int, counter: int) -> int:
+        lookups, lots_per_action = parameters
         # The mask makes it signed. Numba compares signed with unsigned integers in float64.
         entry: int = lookups[player, kernel.index(r, s)] & _ENTRY_MASK
         random_bits = bits(counter)
         if _is_sampled(entry, random_bits):
             return drivers.PAUSE
-        if _explores(random_bits) and allows(s[LEGAL], _random_action(random_bits)):
-            return _random_action(random_bits)
+        if _lot(random_bits) < _ACTIONS * lots_per_action:
+            random_action: int = _lot(random_bits) // lots_per_action
+            if allows(s[LEGAL], random_action):
+                return random_action
         return _greedy_action(entry)
 
     return decide
@@ -100,7 +100,11 @@ class GreedyTeam:
         self.program = Program(_greedy, self.lookups) if game.table_size else None
         self._least_priority = torch.full((), float(_WARM_UP_PRIORITY), device=setup.device)
         recheck = not all(map(is_plain_mlp, networks))
-        self._fill_lookups = setup.graphs.wrap(self._tabulate, [self.lookups, *networks], recheck)
+        self._fill_lookup = [
+            setup.graphs.wrap(partial(self._tabulate, player), [self.lookups, network], recheck)
+            for player, network in enumerate(networks)
+        ]
+        self._known_lookups: dict[bytes, Tensor] = {}
 
     @cached_property
     def _listing(self) -> Listing:
@@ -125,13 +129,30 @@ class GreedyTeam:
     def tabulate(self, games: int) -> None:
         """Bring the team up to date with the networks, which have learned from `games` games."""
         self._least_priority.fill_(_WARM_UP_PRIORITY if games < _WARM_UP_GAMES else 1)
-        if self.program:
-            self._fill_lookups()
+        if not self.program:
+            return
+        if len(self.networks) > 1 and self.lookups.is_cpu:
+            return self._tabulate_new_networks()
+        for fill in self._fill_lookup:
+            fill()
 
-    def _tabulate(self) -> None:
+    def _tabulate_new_networks(self) -> None:
+        """Most players of a league are as they were, or copies. A CPU gains by looking for that."""
+        known, self._known_lookups = self._known_lookups, {}
+        for lookup, network, fill in zip(
+            self.lookups, self.networks, self._fill_lookup, strict=True
+        ):
+            inputs = self._least_priority, *network.state_dict().values()
+            key = b"".join(each.flatten().view(torch.uint8).numpy().tobytes() for each in inputs)
+            if key not in known:
+                fill()
+                known[key] = lookup.clone()
+            self._known_lookups[key] = known[key]
+            lookup.copy_(known[key])
+
+    def _tabulate(self, player: int) -> None:
         views, places = self._listing
-        for lookup, network in zip(self.lookups, self.networks, strict=True):
-            lookup[places] = map_values(self._pack_entries, network, views)
+        self.lookups[player, places] = map_values(self._pack_entries, self.networks[player], views)
 
     def tabulate_untrained(self) -> None:
         """Take the first legal action, which is as good as an untrained network and far cheaper."""
@@ -157,19 +178,23 @@ class GreedyTeam:
         return _greedy_action(self.entries(view, player))
 
 
-@dataclass(frozen=True)
 class EpsilonGreedyTeam:
-    """The same players, who now and then explore, and who pause a game at a sampled state."""
+    """The same players, who now and then explore, and who pause a game at a sampled state.
 
-    greedy: GreedyTeam
+    With the probability `epsilon` a player draws one of the game's actions, and takes it if it is
+    legal. Without `epsilon`, each action is drawn once in 128 decisions.
+    """
 
-    @property
-    def program(self) -> Program | None:
-        return self.greedy.program and Program(_epsilon_greedy, self.greedy.lookups)
+    def __init__(self, greedy: GreedyTeam, actions: int, epsilon: float | None) -> None:
+        lots = _USUAL_LOTS_PER_ACTION if epsilon is None else round(_LOTS * epsilon / actions)
+        self._greedy, self._lots_per_action = greedy, lots
+        self.program = greedy.program and Program(_epsilon_greedy, (greedy.lookups, lots))
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
-        entry, random_bits = self.greedy.entries(view, player), bits(counters)
-        random_action = _random_action(random_bits)
-        is_legal = (one_hot(random_action, view) * view.legal).any(1)
-        action = random_action.where(_explores(random_bits) & is_legal, _greedy_action(entry))
+        entry, random_bits = self._greedy.entries(view, player), bits(counters)
+        action = _greedy_action(entry)
+        if self._lots_per_action:
+            random_action = _lot(random_bits) // self._lots_per_action
+            is_legal = (one_hot(random_action, view) * view.legal).any(1)
+            action = random_action.where(is_legal, action)
         return action.masked_fill(_is_sampled(entry, random_bits), drivers.PAUSE)

@@ -2,44 +2,43 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from vecgame.arena import Arena
-from vecgame.chance import Stream, origin
-from vecgame.checks import Count, Rate, Samples, VecgameError
+from vecgame.checks import Count, Range, Rate, Samples, Share, VecgameError, Weight
+from vecgame.engines.threads import threads
+from vecgame.grading.solver import Sketch
+from vecgame.models.learners.actor import Actor
 from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
-from vecgame.models.learners.greedy_team import GreedyTeam
+from vecgame.models.learners.lineage import Lineage, Ranking, draw
 from vecgame.models.learners.network_learner import NetworkLearner
-from vecgame.models.learners.rollouts import RolloutSampler
-from vecgame.models.learners.selfplay import rollout_loss
-from vecgame.models.learners.value_trainer import ValueTrainer
-from vecgame.policy import Lookup
+from vecgame.models.learners.optimiser import Schedule
+from vecgame.models.learners.scoreboard import Scoreboard
+from vecgame.models.learners.value_trainer import Betas, Hyperparameters, ValueTrainer
+from vecgame.models.policies.network import NetworkPolicy
+from vecgame.policy import Lookup, Policy
 
-SIZE = 4
-_BYTES_A_DECISION = 256  # of those that are kept until the update is over
-
-
-def reorder(members: nn.ModuleList, order: list[int]) -> None:
-    """Give member i the state that member `order[i]` had."""
-    states = [{key: t.clone() for key, t in members[i].state_dict().items()} for i in order]
-    for member, state in zip(members, states, strict=True):
-        member.load_state_dict(state)
-
-
-def by_wins(wins: list[float]) -> list[int]:
-    """The members from most wins to fewest; of equals, the earlier first."""
-    return sorted(range(len(wins)), key=lambda member: -wins[member])
+_FEWEST_GENERATIONS = 12  # in a budget, however small
+_SCORED_SHARE = 16  # of so many updates of a generation, the last one also scores the members
 
 
 class League(NetworkLearner):
-    """Population-based training (Jaderberg et al., 2017, arXiv:1711.09846) of the weights alone.
+    """A (mu + lambda) evolution strategy whose mutation is a generation of `SelfPlay`'s training.
 
-    Four networks play each other and learn as in `SelfPlay`. One update is a generation, in which
-    truncation selection copies the best two over the others. Between generations, the members are
-    sorted by their wins.
+    All members play each other. The survivors are frozen, as the past players of a league are
+    (Vinyals et al., 2019, Nature 575), and their children share all the games to learn from. Then
+    truncation selection ranks everyone, and new children replace the worst. docs/training.md
+    describes the settings.
     """
+
+    charts: ClassVar[Mapping[str, str]] = {
+        **NetworkLearner.charts,
+        "league scores": "league/member_.*/score",
+        "league grades": "league/member_.*/(nash_conv|regret)",
+    }
 
     def __init__(
         self,
@@ -49,79 +48,165 @@ class League(NetworkLearner):
         batch: Count = 2048,
         redraws: Samples | None = None,
         focus: Rate = 0.03,
+        *,
+        size: Annotated[int, Range(2, 32)] = 4,
+        survivors: Count | None = None,
+        epsilon: Share | None = None,
+        schedule: Schedule = "linear",
+        betas: Betas = (0.9, 0.99),
+        weight_decay: Weight = 0,
+        max_grad_norm: Rate | None = None,
+        ema_span: Share = 0.125,
+        advantage_weight: Weight = 1,
+        value_weight: Weight = 0.1,
+        win_weight: Weight = 0.02,
     ) -> None:
         if setup.game.seats == 1:
             raise VecgameError(f"a league needs opponents, and {setup.game.name} has one seat")
-        default_games = 16_000_000 if setup.game.table_size else 2_000_000
-        budget, seats = setup.games or default_games, setup.game.seats
-        generation = min(generation, budget)
-        # A fifth of the games rank the members, who each play every deal in every seat.
-        self._ranking_games = seats * math.ceil(generation / (5 * SIZE * seats))
-        self._training_games = max(generation - SIZE * self._ranking_games, SIZE)
-        self._generation = self._training_games + SIZE * self._ranking_games
-        self._steps = math.ceil(self._training_games / (SIZE * batch))
-        self._trainers = [ValueTrainer(setup, rollout_loss, lr, number) for number in range(SIZE)]
-        self._members = nn.ModuleList(trainer.state for trainer in self._trainers)
-        super().__init__(setup, default_games, members=self._members)
-        self._team = GreedyTeam(setup, [trainer.ema for trainer in self._trainers], focus)
-        self._sampler = RolloutSampler(setup, self._team, redraws)
-        self._is_tabulated = False
+        if (survivors := survivors or size - 1) >= size:
+            raise VecgameError(
+                f"learner.survivors={survivors} must be less than learner.size={size}"
+            )
+        settings = Hyperparameters(
+            lr=lr,
+            schedule=schedule,
+            betas=betas,
+            weight_decay=weight_decay,
+            max_grad_norm=max_grad_norm,
+            ema_span=ema_span,
+            advantage_weight=advantage_weight,
+            value_weight=value_weight,
+            win_weight=win_weight,
+        )
+        default_games = 11_000_000 if setup.game.table_size else 2_000_000
+        if redraws is None and setup.game.table_size:
+            redraws = 64 // setup.game.seats  # twice self-play's, for half its batch
+        generation = min(generation, (setup.games or default_games) // _FEWEST_GENERATIONS)
+        children = size - survivors
+        self._batch_games = children * max(min(batch, generation // children), 1)
+        self._trainers = [ValueTrainer(setup, settings, number) for number in range(size)]
+        self._lineage, self._has_bred = Lineage(size, survivors), True
+        networks = [trainer.ema for trainer in self._trainers]
+        self._scoreboard = Scoreboard(networks, setup.device)
+        updates = max(generation // self._batch_games, 1)
+        self._actor = Actor(setup, networks, self._batch_games, focus, redraws, epsilon, updates)
+        # These names are those of the tensors in a checkpoint.
+        members = nn.ModuleList(trainer.state for trainer in self._trainers)
+        super().__init__(
+            setup, default_games, members=members, scoreboard=self._scoreboard, **self._actor.state
+        )
         self.keeps_lookup = bool(setup.game.table_size) and self.plays_best_network()
 
-    def update(self) -> Mapping[str, Tensor | float]:
+    def update(self) -> Mapping[str, Tensor]:
         if self.updates == 0:
             warn_if_greedy_play_fails(self)
-        total_steps = self._steps * math.ceil(self.budget / self._generation)
-        if not self._is_tabulated:
-            self._team.tabulate(self.games)
-        collected = self._sampler.sample(
-            self.setup.engine.numbers(self.games, self._training_games)
+        self._breed()  # if the run had ended, and now trains on
+        batch, children = self._actor.collect(self._batches), self._children
+        end = min(
+            self._actor.next_sync,
+            self._batches + math.ceil((self.budget - self.games) / self._batch_games),
         )
-        reorder(self._members, [0, 0, 1, 1])
-        shuffled = torch.randperm(
-            self._training_games, generator=self.setup.generator(self.updates)
-        )
-        quarters = shuffled.to(self.setup.device).tensor_split(SIZE)
-        for trainer, quarter in zip(self._trainers, quarters, strict=True):
-            for batch in collected.take(quarter).split(self._steps):
-                losses = trainer.step(trainer.backward(batch), total_steps)
-        self.games += self._generation
-        wins = self._rank()
-        self.keep_generation(self.updates + 1)
-        return {**losses, "league/best_win_rate": max(wins), "league/worst_win_rate": min(wins)}
+        with threads(self._actor.learner_threads):
+            if end - self._batches <= max((end - self._actor.synced_at) // _SCORED_SHARE, 1):
+                self._scoreboard.add(batch)  # before anyone has learned from it
+            curves = [
+                child.step(child.backward(share), self.progress)
+                for child, share in zip(children, batch.split(len(children)), strict=True)
+            ]
+        self.games += self._batch_games
+        if self._batches >= end:
+            self._rank()
+            if self.games < self.budget:
+                self._breed()
+        return curves[0]
 
-    def _rank(self) -> list[float]:
-        """Let the members play the same deals, and sort them by their win rates."""
-        self._team.tabulate(self.games)
-        setup, wins = self.setup, []
-        for member in range(SIZE):
-            seating = [(member + seat) % SIZE for seat in range(setup.game.seats)]
-            arena = Arena(setup.engine, self._team, seating, setup.tables)
-            seed = origin(setup.seed, Stream.LEARNER) + self.updates
-            wins.append(arena.play(self._ranking_games, seed).win_rate)
-        reorder(self._members, by_wins(wins))
-        self._team.lookups.copy_(self._team.lookups[by_wins(wins)])
-        self._is_tabulated = True
-        return wins
+    @property
+    def _batches(self) -> int:
+        """The actor's count of updates. In formats 1 and 2, `updates` counted generations."""
+        return math.ceil(self.games / self._batch_games)
 
-    def memory_needed(self) -> float:
-        generations = math.ceil(self.budget / self._generation).bit_length()
-        rows = math.ceil(self._training_games / (SIZE * self._steps))
-        return self._training_games * _BYTES_A_DECISION + self.memory_for(rows, generations)
+    @property
+    def _children(self) -> list[ValueTrainer]:
+        """The members that learn in this generation, with the champion's child first."""
+        return [self._trainers[child] for child in self._lineage.parents(self._lineage.latest)]
 
-    def fresh_lookup(self) -> Lookup | None:
-        return self._team.policy(0) if self._is_tabulated else None
+    def _rank(self) -> None:
+        """End the generation."""
+        number = self._lineage.latest.generation + 1
+        order = self._scoreboard.close(self._lineage.births())
+        self._lineage.rankings.append(Ranking(number, self.games, order))
+        self._has_bred = False
+        self.keep_generation(number)
 
-    def diagnostics(self) -> Mapping[str, Tensor]:
-        return self._trainers[0].diagnostics()
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        super().load_state_dict(state)
-        self._is_tabulated = False
+    def _breed(self) -> None:
+        """Replace the worst members by copies of the survivors, optimiser and all."""
+        if not self._has_bred:
+            for child, parent in self._lineage.parents(self._lineage.latest).items():
+                self._trainers[child].state.load_state_dict(
+                    self._trainers[parent].state.state_dict()
+                )
+            self._actor.sync(self._batches)
+            self._actor.sync_if_due(self._batches)  # early, so that a grade can reuse its lookup
+            self._has_bred = True
 
     def best_network(self) -> nn.Module:
-        return self._trainers[0].ema
+        return self._trainers[self._lineage.champion].ema
 
     def take_weights(self, network: nn.Module) -> None:
         for trainer in self._trainers:
             trainer.start_from(network)
+        self._actor.sync(self._batches)
+
+    def fresh_lookup(self) -> Lookup | None:
+        return self._actor.fresh_lookup(self._batches, self._lineage.champion)
+
+    def league_members(self) -> dict[str, Policy]:
+        return {f"member_{n}": NetworkPolicy(each.ema) for n, each in enumerate(self._trainers)}
+
+    def diagnostics(self) -> Mapping[str, Tensor | float]:
+        curves: dict[str, Tensor | float] = {**self._children[0].diagnostics()}
+        scores, win_rates = self._scoreboard.latest
+        if self._lineage.rankings and win_rates.any():
+            for rank, member in enumerate(self._lineage.latest.members, 1):
+                own = {"rank": rank, "score": scores[member], "win_rate": win_rates[member]}
+                curves |= {f"league/member_{member}/{name}": x for name, x in own.items()}
+            curves["league/best_win_rate"] = win_rates.max()
+            curves["league/worst_win_rate"] = win_rates.min()
+        return curves
+
+    def sketches(self) -> dict[str, Sketch]:
+        generations = self._lineage.as_json()
+        return {"league/lineage": partial(draw, generations)} if generations else {}
+
+    def closing_report(self) -> dict[str, Any]:
+        return {"champion": f"member_{self._lineage.champion}", "lineage": self._lineage.as_json()}
+
+    def memory_needed(self) -> float:
+        generations = math.ceil(self.budget / self._batch_games).bit_length()
+        return self.memory_for(self._batch_games, generations)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        rows = [[each.generation, each.games, *each.members] for each in self._lineage.rankings]
+        rankings = torch.tensor(rows, dtype=torch.int64).view(-1, 2 + self._lineage.size)
+        return {
+            **super().state_dict(),
+            "rankings": rankings,
+            "has_bred": torch.tensor(self._has_bred),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        modules = dict(state if "rankings" in state else self._from_format_2(state))
+        rankings, self._has_bred = modules.pop("rankings").tolist(), bool(modules.pop("has_bred"))
+        self._lineage.rankings = [
+            Ranking(number, games, order) for number, games, *order in rankings
+        ]
+        super().load_state_dict(modules)
+        self._actor.after_loading()
+
+    def _from_format_2(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Formats 1 and 2 saved only the members, sorted, between two generations."""
+        filled = {**self.state_dict(), **state}
+        if self.updates:
+            row = [self.updates, self.games, *range(self._lineage.size)]
+            filled |= {"rankings": torch.tensor([row]), "has_bred": torch.tensor(False)}
+        return filled

@@ -77,6 +77,16 @@ class NetworkLearner(Learner):
     def state_dict(self) -> dict[str, Tensor]:
         return self.modules.state_dict()
 
+    def policy_state(self) -> dict[str, Tensor]:
+        return self.best_network().state_dict() if self._needs_one_network() else self.state_dict()
+
+    def load_policy_state(self, state: Mapping[str, Tensor]) -> None:
+        (self.best_network() if self._needs_one_network() else self).load_state_dict(state)
+
+    def _needs_one_network(self) -> bool:
+        policy = self.policy()
+        return type(policy) is NetworkPolicy and policy.network is self.best_network()
+
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         for number in sorted({int(key.split(".")[1]) for key in state if key.startswith("kept.")}):
             self._kept[str(number)] = copy.deepcopy(self.best_network())

@@ -24,13 +24,17 @@ class Batch(NamedTuple):
         """The mask of the rows to learn from."""
         return self.legal.any(1)
 
-    def win_of_greedy_action(self, values: Tensor) -> Tensor:
-        """How often the legal action with the highest of these `values` won its rollouts."""
+    def of_greedy_action(self, labels: Tensor, values: Tensor) -> Tensor:
+        """The `labels[row, action]` of the legal action with the highest of these `values`."""
         action = values.masked_fill(~self.legal, -torch.inf).argmax(1, keepdim=True)
-        return self.win.gather(1, action)[:, 0]
+        return labels.gather(1, action)[:, 0]
 
     def take(self, rows: Tensor) -> "Batch":
         return Batch(*(column.index_select(0, rows) for column in self))
+
+    def without_padding(self) -> "Batch":
+        """On the CPU, where skipping rows is cheap. It would synchronise a GPU."""
+        return self.take(self.has_state.nonzero()[:, 0]) if self.legal.is_cpu else self
 
     def split(self, parts: int) -> list["Batch"]:
         return [Batch(*each) for each in zip(*(c.tensor_split(parts) for c in self), strict=True)]
@@ -43,8 +47,11 @@ class RolloutSampler:
     card is stratified. With lookups and a kernel, nothing here synchronises a GPU.
     """
 
-    def __init__(self, setup: Setup, team: GreedyTeam, redraws: int | None) -> None:
+    def __init__(
+        self, setup: Setup, team: GreedyTeam, redraws: int | None, epsilon: float | None
+    ) -> None:
         self._setup, self._team, game = setup, team, setup.game
+        self._exploring = EpsilonGreedyTeam(team, len(game.actions), epsilon)
         # The default is lower where more seats make a rollout longer. Private cards are never
         # redrawn, as that would ignore what their holders' bets reveal.
         count = 0 if game.private_cards else redraws or max(32 // game.seats, 1)
@@ -71,7 +78,7 @@ class RolloutSampler:
             lineups = self._opponents.lineups(games)
         elif players > 1:  # seats rotate from game to game
             lineups = (games[:, None] + engine.numbers(0, engine.game.seats)) % players
-        exploring = self._with_opponents(EpsilonGreedyTeam(self._team))
+        exploring = self._with_opponents(self._exploring)
         greedy = self._with_opponents(self._team)
         # This advances `tables` in place, and leaves each game paused at its sampled state.
         state = engine.finish(tables, exploring, lineups)

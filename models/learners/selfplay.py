@@ -5,16 +5,14 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from vecgame.checks import Count, Rate, Samples, VecgameError
+from vecgame.checks import Count, Rate, Samples, Share, VecgameError, Weight
 from vecgame.engines.threads import threads
 from vecgame.models.learners.actor import Actor
 from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
-from vecgame.models.learners.losses import dueling_errors, win_loss
 from vecgame.models.learners.network_learner import NetworkLearner
-from vecgame.models.learners.rollouts import Batch
-from vecgame.models.learners.value_trainer import ValueTrainer
-from vecgame.models.networks.outputs import outputs
-from vecgame.policy import Lookup, View
+from vecgame.models.learners.optimiser import Schedule
+from vecgame.models.learners.value_trainer import Betas, Hyperparameters, ValueTrainer
+from vecgame.policy import Lookup
 
 _KEPT_RATIO = 4  # the network is kept as a generation after updates 1, 4, 16 and so on
 
@@ -36,13 +34,34 @@ class SelfPlay(NetworkLearner):
         batch: Count = 4096,
         redraws: Samples | None = None,
         focus: Rate = 0.03,
+        *,
+        epsilon: Share | None = None,
+        schedule: Schedule = "linear",
+        betas: Betas = (0.9, 0.99),
+        weight_decay: Weight = 0,
+        max_grad_norm: Rate | None = None,
+        ema_span: Share = 0.125,
+        advantage_weight: Weight = 1,
+        value_weight: Weight = 0.1,
+        win_weight: Weight = 0.02,
     ) -> None:
         if batch < setup.ranks:
             raise VecgameError(f"learner.batch={batch} cannot be shared by {setup.ranks} ranks")
         default_games = 20_000_000 if setup.game.table_size else 2_000_000
         self._batch_games = batch
-        self._value_trainer = ValueTrainer(setup, rollout_loss, lr)
-        self._actor = Actor(setup, self._value_trainer.ema, batch, focus, redraws)
+        settings = Hyperparameters(
+            lr=lr,
+            schedule=schedule,
+            betas=betas,
+            weight_decay=weight_decay,
+            max_grad_norm=max_grad_norm,
+            ema_span=ema_span,
+            advantage_weight=advantage_weight,
+            value_weight=value_weight,
+            win_weight=win_weight,
+        )
+        self._value_trainer = ValueTrainer(setup, settings)
+        self._actor = Actor(setup, [self._value_trainer.ema], batch, focus, redraws, epsilon)
         # These names are those of the tensors in a checkpoint.
         super().__init__(
             setup, default_games, student=self._value_trainer.state, **self._actor.state
@@ -77,26 +96,11 @@ class SelfPlay(NetworkLearner):
     def update(self) -> Mapping[str, Tensor]:
         if self.updates == 0:
             warn_if_greedy_play_fails(self)
-        batch = self._actor.collect(self.updates)
+        batch, progress = self._actor.collect(self.updates), self.updates / self._total_updates
         with threads(self._actor.learner_threads):
-            sums = self._value_trainer.backward(batch)  # `rollout_loss` below, with its gradient
-            losses = self._value_trainer.step(sums, self._total_updates)  # Adam, then the EMA
+            sums = self._value_trainer.backward(batch)  # the loss against the rollouts
+            curves = self._value_trainer.step(sums, progress)  # Adam, then the EMA
         self.games += self._batch_games
         self.keep_generation(self.updates + 1, _KEPT_RATIO)
         self._actor.sync_if_due(self.updates + 1)  # early, so that a grade can reuse its lookup
-        return losses
-
-
-def rollout_loss(
-    network: nn.Module, batch: Batch, stake: float
-) -> tuple[Tensor, dict[str, Tensor]]:
-    """The network's error against the rollouts, summed over the batch, and its parts by curve.
-
-    The advantages decide which action is taken, so the state value and the chance of winning get
-    small weights. `stake` is the size of a typical reward, and scales the errors.
-    """
-    values, win_logit = outputs(network, View(batch.observation, batch.legal))
-    advantage, state_value = dueling_errors(values, batch.value, batch.legal, stake)
-    win = win_loss(win_logit, batch.win_of_greedy_action(values.detach()), batch.has_state)
-    loss = advantage + 0.1 * state_value + 0.02 * win
-    return loss, {"loss/action": advantage, "loss/level": state_value, "loss/win": win}
+        return curves

@@ -36,7 +36,8 @@ def program(network: MLP, temperature: float) -> Program | None:
     """A program with a copy of the current weights, or None if no kernel suits the network."""
     *hidden, last = cast(list[nn.Linear], list(network.layers))
     widest = max((layer.out_features for layer in hidden), default=0)
-    if not (0 < widest <= _MAX_WIDTH and last.weight.dtype == torch.float32 and last.weight.is_cpu):
+    is_float_on_cpu = last.weight.dtype == torch.float32 and last.weight.is_cpu
+    if not (0 < widest <= _MAX_WIDTH and is_float_on_cpu and network.uses_relu()):
         return None
     width, outputs = _padded_width(widest), _padded_width(last.out_features)
 

@@ -1,14 +1,15 @@
 """The default network."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vecgame.checks import Range
+from vecgame.checks import Range, checked
 from vecgame.core import Game
 from vecgame.engines.devices import CPU, require_memory
 from vecgame.models.networks.memory import MIN_WEIGHT_COPIES
@@ -16,9 +17,19 @@ from vecgame.models.networks.memory import MIN_WEIGHT_COPIES
 _MAX_ONE_HOT_SIZE = 64
 _ROWS_IN_CACHE = 4096  # a chunk whose activations stay in a CPU's cache
 
+Activation = Literal["relu", "leaky_relu", "elu", "gelu", "silu", "tanh"]
+_ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
+    "relu": partial(nn.ReLU, inplace=True),
+    "leaky_relu": nn.LeakyReLU,
+    "elu": nn.ELU,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+}
+
 
 class MLP(nn.Module):
-    """Fully connected ReLU layers.
+    """Fully connected layers.
 
     Each field of the observation is an input, normalised to [-1, 1]. A *small* field, which has at
     most 64 values, is also one-hot encoded.
@@ -31,8 +42,14 @@ class MLP(nn.Module):
     values: Tensor  # [one-hot input]: the value for which it is 1
     sizes: Tensor  # [field]
 
-    def __init__(self, game: Game, hidden: list[Annotated[int, Range(1, 8192)]]) -> None:
+    def __init__(
+        self,
+        game: Game,
+        hidden: list[Annotated[int, Range(1, 8192)]],
+        activation: Activation = "relu",
+    ) -> None:
         super().__init__()
+        self._activation = _ACTIVATIONS[checked("activation", activation, Activation)]()
         sizes = game.observation_sizes
         small = [field for field, size in enumerate(sizes) if size <= _MAX_ONE_HOT_SIZE]
         inputs = [(field, value) for field in small for value in range(sizes[field])]
@@ -60,8 +77,11 @@ class MLP(nn.Module):
         inputs[hot:] = _normalised(numbers.float(), self.sizes[:, None])
         x = inputs.T
         for depth, layer in enumerate(self.layers):
-            x = layer(x.relu_() if depth else x)
+            x = layer(self._activation(x) if depth else x)
         return self._in_rewards(x)
+
+    def uses_relu(self) -> bool:
+        return isinstance(self._activation, nn.ReLU)
 
     def first_layer_rows(self) -> tuple[Tensor, Tensor]:
         """The first layer as embeddings of the small fields' values, and each field's slope."""
@@ -91,10 +111,10 @@ class MLP(nn.Module):
         def outputs(chunk: Tensor) -> Tensor:
             x = first_layer(chunk)
             for weight, bias in later[:-1]:
-                x = (x.relu_() @ weight.T).add_(bias)
+                x = (self._activation(x) @ weight.T).add_(bias)
             # With so few outputs, the transposed product is quicker.
             for weight, bias in later[-1:]:
-                x = (weight @ x.relu_().T).add_(bias[:, None]).T
+                x = (weight @ self._activation(x).T).add_(bias[:, None]).T
             return x
 
         chunks = [observation] if torch.is_grad_enabled() else observation.split(_ROWS_IN_CACHE)

@@ -54,14 +54,15 @@ def values_of(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
 def map_values(
     function: Callable[[Tensor, Tensor], Tensor], network: nn.Module, view: View
 ) -> Tensor:
-    """Apply `function(action values, legal)` to any number of views, a chunk at a time."""
-
-    @torch.no_grad()
-    def mapped(chunk: View) -> Tensor:
-        return function(outputs(network, chunk)[0], chunk.legal)
-
+    """Apply `function(action values, legal)` to any number of views."""
     if not len(view.legal):
         return function(view.legal.float(), view.legal)
+    return in_chunks(lambda part: function(outputs(network, part)[0], part.legal), network, view)
+
+
+def in_chunks(ask: Callable[[View], Tensor], network: nn.Module, view: View) -> Tensor:
+    """Call `ask`, which runs `network`, on a chunk of the views at a time and without gradients."""
+    mapped = torch.no_grad()(ask)
     if not is_plain_mlp(network) or not view.legal.is_cpu:  # others may not be thread-safe
         return in_batches(mapped, view)
     starts = range(0, len(view.legal), _ROWS_PER_THREAD)

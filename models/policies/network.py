@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Range, checked
+from vecgame.core import Game
 from vecgame.models.networks import in_kernel
-from vecgame.models.networks.outputs import is_plain_mlp, outputs
-from vecgame.policy import Policy, Program, View, one_hot
+from vecgame.models.networks.outputs import in_chunks, is_plain_mlp, outputs
+from vecgame.policy import Policy, Program, View, one_hot, probabilities
 
 
 @contextmanager
@@ -58,9 +59,29 @@ class NetworkPolicy(Policy):
             values, win = (part.to(view.legal.device) for part in outputs(self.network, there))
         return values.masked_fill(~view.legal, -torch.inf), win.sigmoid()
 
+    def win_chances(self, view: View) -> Tensor | None:
+        if self.temperature:  # the learners of mixed strategies do not train that output
+            return None
+        return in_chunks(lambda part: self.values(part)[1], self.network, view)
+
     def __call__(self, view: View) -> Tensor:
         values, _ = self.values(view)
         if self.temperature:
             gaps = values - values.amax(1, keepdim=True)
             return (gaps / min(max(self.temperature, 1e-20), 1e20)).softmax(1)  # within float32
         return one_hot(values.argmax(1), view)
+
+
+def explained(policy: Policy, game: Game, view: View) -> dict[str, Any]:
+    """For one table: the likeliest `action`, the legal actions' `values` and the chance to `win`.
+
+    An estimate that the policy does not have is None.
+    """
+    values, win = None, policy.win_chances(view)
+    if isinstance(policy, NetworkPolicy):
+        by_action = zip(
+            game.actions, policy.values(view)[0][0].tolist(), view.legal[0], strict=True
+        )
+        values = {name: value for name, value, is_legal in by_action if is_legal}
+    action = game.actions[int(probabilities(policy, view).argmax())]
+    return {"action": action, "values": values, "win": None if win is None else float(win)}

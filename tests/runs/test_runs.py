@@ -27,6 +27,8 @@ def assert_same_run(one, other):
     a, b = Checkpoint.load(Path(one)), Checkpoint.load(Path(other))
     assert (a.games, a.updates, a.state.keys()) == (b.games, b.updates, b.state.keys())
     assert all(torch.equal(a.state[key], b.state[key]) for key in a.state)
+    policies = [{name: each._asdict() for name, each in run.policies.items()} for run in (a, b)]
+    torch.testing.assert_close(*policies, rtol=0, atol=0)
     untimed = {"seconds": 0, "speed/games_per_second": 0}
     rows = [[row | untimed for row in read_metrics(Path(run))] for run in (one, other)]
     assert rows[0] == rows[1]
@@ -47,7 +49,8 @@ def wait_until(process, ready):
         "game.players=3 games=3e4 learner.batch=512",
         "game=blackjack game.decks=0 games=3e4",
         "game.players=5 games=3000 learner.batch=512",
-        "game.players=2 learner=league learner.generation=5000 games=3e4",
+        "game.players=2 learner=league learner.batch=200 games=3e4 keep=5",
+        "game.players=3 learner=league learner.size=5 learner.survivors=2 games=2e4",
         "experiment=original_league learner.epochs=5 games=1500 grades=1",
         "experiment=tiny_backprop games=3000",
     ],
@@ -229,7 +232,8 @@ def test_runs_of_every_format_open_play_and_resume(cli, fixture, short_pilot):
     last = read_metrics(Path("run"))[-1]
     now = cli.evaluate("policy=run", "games=12000", f"seed={2**62}")
     if metric := {"nash_conv", "regret"} & set(then):
-        assert cli.evaluate("policy=run", "task=exact")[min(metric)] == pytest.approx(
+        deck = ["game.decks=0"] if "the infinite deck, although" in then["assumes"] else []
+        assert cli.evaluate("policy=run", "task=exact", *deck)[min(metric)] == pytest.approx(
             then[min(metric)]
         )
     else:

@@ -25,6 +25,8 @@ class EvaluateConfig(Common):
     shoe: list[Annotated[int, Range(0)]] | None = None
     removed: Any = None
     counter: dict[str, Any] | None = None
+    hands: list[list[str]] | None = None
+    seat: int | None = None
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, cast
 from vecgame.checks import VecgameError
 from vecgame.cli import command
 from vecgame.cli.config import EvaluateConfig
-from vecgame.cli.tasks import TASKS, blackjack
-from vecgame.cli.tasks.evaluation import BLACKJACK, SHOE_KEYS, Evaluation, Task
+from vecgame.cli.tasks import TASKS, blackjack, hand
+from vecgame.cli.tasks.evaluation import BLACKJACK, SHOE_KEYS, TWENTY_ONE, Evaluation, Task
 from vecgame.engines.threads import threads
 from vecgame.progress import heartbeat
 from vecgame.runs import folder
@@ -58,9 +58,10 @@ def _prepared(task: Task, config: EvaluateConfig, path: Path, typed: list[str]) 
         if key.partition(".")[0] not in task.reads:
             raise VecgameError(f"task={config.task} has no use for {key}=")
     has_shoe = any(key in SHOE_KEYS for key in given)
-    evaluation = Evaluation(
-        config, path, BLACKJACK if has_shoe or counter_keys else task.usual_game
-    )
+    usual_game = BLACKJACK if has_shoe or counter_keys else task.usual_game
+    evaluation = Evaluation(config, path, TWENTY_ONE if config.hands else usual_game)
+    if config.hands:
+        hand.seat_the_hands(evaluation)
     if has_shoe:
         blackjack.deplete(evaluation)
     if counter_keys and task.with_counter:

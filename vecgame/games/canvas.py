@@ -16,7 +16,8 @@ from vecgame.display import Axes, Figure
 if TYPE_CHECKING:
     from matplotlib.path import Path
 
-Colour: TypeAlias = str | tuple[float, float, float]
+Rgb: TypeAlias = tuple[float, float, float]
+Colour: TypeAlias = str | Rgb
 
 INK, LOSS, _LINE = "#222222", "#b3121b", "#b5b5b5"
 
@@ -41,9 +42,12 @@ class Canvas:
         corners = [(right - size, y), (right, y), (right, y + size)]
         self._shapes.append((corners, fill, fill, 0.6))
 
-    def label(self, x: float, y: float, text: str, ink: Colour = INK, bold: bool = False) -> None:
-        """Write `text` centred on `x`, in the row whose top is `y`."""
-        self._labels.append((_outline(text, self._font_size, bold), (x, y + 0.72 * self._row), ink))
+    def label(
+        self, x: float, y: float, text: str, ink: Colour = INK, bold: bool = False, size: float = 0
+    ) -> None:
+        """Write `text` centred on `x`, in the row whose top is `y`, in the usual or this `size`."""
+        outline = _outline(text, size or self._font_size, bold)
+        self._labels.append((outline, (x, y + 0.72 * self._row), ink))
 
     def draw_on(self, axes: Axes) -> None:
         from matplotlib.collections import PathCollection, PolyCollection

@@ -23,6 +23,9 @@ class Metric:
     lower_is_better: bool = True
     floor: float | None = 0
 
+    def is_as_good(self, value: float, other: float) -> bool:
+        return value <= other if self.lower_is_better else value >= other
+
 
 NASH_CONV, REGRET = Metric("nash_conv"), Metric("regret")
 
@@ -31,6 +34,7 @@ class Solver(ABC):
     """Exact answers for one set of rules. Only `grade` is needed; the rest adds features."""
 
     metric: ClassVar[Metric] = REGRET
+    grade_error: float = 0  # of an approximate solver; a run's curve never falls below it
 
     @abstractmethod
     def grade(self, policy: Policy) -> dict[str, Any]:
@@ -40,6 +44,10 @@ class Solver(ABC):
     def assumes(self) -> str:
         """Which game is solved, and what is approximated."""
         return "the rules as they are played"
+
+    def for_curves(self) -> "Solver":
+        """The solver for the many grades of a training run, which may be a quicker one."""
+        return self
 
     def policies(self) -> dict[str, Policy]:
         """The policies that the solver derives: `optimal`, and perhaps `basic`."""
@@ -59,6 +67,10 @@ class Solver(ABC):
 
     def action_values(self, view: View) -> Tensor | None:
         """The value `[table, action]` of each action under perfect play; -inf if illegal."""
+        return None
+
+    def win_chances(self, view: View) -> Tensor | None:
+        """The chance `[table]` that the seat to act gets a positive reward under perfect play."""
         return None
 
     def sketch(self, policy: Policy, title: str) -> Sketch | None:

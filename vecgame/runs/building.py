@@ -3,9 +3,11 @@
 For `game`, `model` and `learner`, the schema of the config is the constructor of its `_target_`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
+
+from torch import Tensor
 
 from vecgame.aliases import spelled_for
 from vecgame.checks import VecgameError, checked_arguments
@@ -13,7 +15,7 @@ from vecgame.core import Game
 from vecgame.engines import Engine
 from vecgame.models import Learner, Setup
 from vecgame.policy import Policy
-from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.checkpoint import Checkpoint, SavedPolicy
 from vecgame.runs.targets import named_class
 
 
@@ -59,15 +61,24 @@ def build_learner(
     )
     learner: Learner = _constructor("learner", config["learner"], 1)(setup)
     if saved:
-        _restore(learner, saved)
+        _restore(learner, saved, learner.load_state_dict)
     return learner
 
 
-def _restore(learner: Learner, checkpoint: Checkpoint) -> None:
-    """Put a new learner where the checkpoint's was."""
-    learner.games, learner.updates = checkpoint.games, checkpoint.updates
+def build_saved_policy(config: Mapping[str, Any], engine: Engine, saved: SavedPolicy) -> Policy:
+    """A policy that the run with this config has kept."""
+    learner = build_learner(config, engine, None)
+    _restore(learner, saved, learner.load_policy_state)
+    return learner.policy()
+
+
+def _restore(
+    learner: Learner, saved: Checkpoint | SavedPolicy, load: Callable[[Mapping[str, Tensor]], None]
+) -> None:
+    """Put a new learner where the saved one was."""
+    learner.games, learner.updates = saved.games, saved.updates
     try:
-        learner.load_state_dict(checkpoint.state)
+        load(saved.state)
     except (KeyError, RuntimeError) as error:
         raise VecgameError(f"the checkpoint no longer fits its model or learner: {error}") from None
 

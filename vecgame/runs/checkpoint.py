@@ -5,18 +5,29 @@ docs/runs.md specifies the format. A later format must keep reading every earlie
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
+from vecgame.aliases import with_added_keys
 from vecgame.checks import VecgameError
 from vecgame.runs.folder import CHECKPOINT, write_whole
 
-FORMAT = 2
+FORMAT = 3
+BEST = "best"  # the name of the saved policy with the best grade
+
+
+class SavedPolicy(NamedTuple):
+    """A learner's `policy_state` at an earlier update."""
+
+    games: int
+    updates: int
+    grade: float | None
+    state: dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -30,18 +41,25 @@ class Checkpoint:
     seconds: float
     state: dict[str, Tensor]  # the learner's
     has_own_deals: bool = True  # see `Setup.training_seed`
+    is_graded_on_its_deck: bool = True  # if not, twenty-one is solved on the infinite deck
+    policies: dict[str, SavedPolicy] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         """Replace the folder's checkpoint, unless the state is no longer finite."""
-        state = {
-            name: t.detach().to("cpu", copy=True).contiguous() for name, t in self.state.items()
-        }
+        tensors = dict(self.state)
+        for name, policy in self.policies.items():
+            tensors |= {_prefix(name) + key: tensor for key, tensor in policy.state.items()}
+        state = {key: t.detach().to("cpu", copy=True).contiguous() for key, t in tensors.items()}
         if not all(t.isfinite().all() for t in state.values()):
             raise VecgameError(
                 f"the weights are NaN or infinite after {self.games:,} games; try a lower "
                 "learner.lr. The last good checkpoint is kept."
             )
         fields = {name: value for name, value in vars(self).items() if name != "state"}
+        fields["policies"] = {
+            name: {"games": each.games, "updates": each.updates, "grade": each.grade}
+            for name, each in self.policies.items()
+        }
         record = json.dumps({"format": FORMAT, **fields})
         metadata = {"vecgame": record, "sha256": _checksum(record, state)}
         write_whole(folder / CHECKPOINT, safetensors.torch.save(state, metadata))
@@ -70,7 +88,18 @@ class Checkpoint:
             raise VecgameError(f"{path} has checkpoint format {found}; upgrade vecgame to read it")
         if found == 1:
             record["has_own_deals"] = False
+        if found <= 2:
+            config = with_added_keys(record["config"])
+            record |= {"config": config, "is_graded_on_its_deck": False, "policies": {}}
+        for name, policy in record["policies"].items():
+            keys = [key for key in state if key.startswith(_prefix(name))]
+            own = {key.removeprefix(_prefix(name)): state.pop(key) for key in keys}
+            record["policies"][name] = SavedPolicy(**policy, state=own)
         return cls(**record, state=state)
+
+
+def _prefix(policy: str) -> str:
+    return f"policies/{policy}/"
 
 
 def _checksum(record: str, state: dict[str, Tensor]) -> str:

@@ -53,6 +53,7 @@ _NAMED: dict[str, Callable[[Game, str], Policy]] = {
     "threshold:": lambda game, total: Threshold(game, _number("threshold", total)),
     "basic": lambda game, _: _solved("basic", game),
     "optimal": lambda game, _: _solved("optimal", game),
+    "optimal_infinite": lambda game, _: _solved("optimal_infinite", game),
     "best_response:": _best_response,
     "rollout:": _rollout,
     "draw_count:": lambda game, samples: DrawCount(game, _number("draw_count", samples or "50")),

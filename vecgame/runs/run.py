@@ -1,6 +1,7 @@
 """Opens a saved run."""
 
 import inspect
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -15,8 +16,10 @@ from vecgame.engines.devices import find_device
 from vecgame.grading.solver import Metric
 from vecgame.models import NetworkPolicy
 from vecgame.models.networks.export import as_onnx
-from vecgame.policy import Policy, View, probabilities
-from vecgame.runs.building import build_game, build_learner
+from vecgame.models.policies.network import explained
+from vecgame.policy import Policy, View
+from vecgame.runs.building import build_game, build_learner, build_saved_policy
+from vecgame.runs.checkpoint import BEST
 from vecgame.runs.curves import Point, curve, main_metric, read_metrics, with_final_grade
 from vecgame.runs.folder import read_result, user_path, write_whole
 from vecgame.runs.trust import load_trusted
@@ -25,7 +28,7 @@ from vecgame.runs.trust import load_trusted
 class Run:
     """A saved run: its `game`, its final `policy`, and its earlier `generations` by name.
 
-    With `trust`, it may import code that came with the run.
+    A league also has its final `members`. With `trust`, it may import code that came with the run.
     """
 
     def __init__(
@@ -42,7 +45,13 @@ class Run:
         engine = TensorEngine(self.game, find_device(device))
         learner = build_learner(checkpoint.config, engine, checkpoint)
         self.policy, self.generations = learner.policy(), learner.generations()
-        for policy in (self.policy, *self.generations.values()):
+        self.members = learner.league_members()
+        self._build = partial(build_saved_policy, checkpoint.config, engine)
+        saved = dict(checkpoint.policies)
+        self._best = saved.pop(BEST, None)
+        if checkpoint.config.get("keep") is not None:
+            self.generations = {name: self._build(each) for name, each in saved.items()}
+        for policy in (self.policy, *self.generations.values(), *self.members.values()):
             if isinstance(policy, NetworkPolicy):
                 policy.made_for = self.game
         self._games = checkpoint.games
@@ -73,6 +82,11 @@ class Run:
 
     def ask(self, **situation: Any) -> str:
         """The action taken in a situation, such as `hand=[10, 6], upcard="A"` in blackjack."""
+        action: str = self.explain(**situation)["action"]
+        return action
+
+    def explain(self, **situation: Any) -> dict[str, Any]:
+        """The `action` in a situation, with the network's `values` by action and its `win`."""
         wanted = inspect.signature(self.game.situation)
         try:
             wanted.bind(**situation)
@@ -80,14 +94,11 @@ class Run:
             names = " and ".join(wanted.parameters)
             raise VecgameError(f"in {self.game.name}, ask takes {names}") from None
         view = View(*self.game.situation(**situation), game=self.game)
-        return self.game.actions[int(probabilities(self.policy, view).argmax())]
+        return explained(self.policy, self.game, view)
 
     def policy_for(self, game: Game, generation: str = "") -> Policy:
-        """The final policy, or the generation of that name, once it is known to fit `game`."""
-        if generation and generation not in self.generations:
-            known = ", ".join(self.generations) or "none"
-            raise VecgameError(f"{self._path} has no generation '{generation}'; it has {known}")
-        policy = self.generations[generation] if generation else self.policy
+        """The final policy, or the one of that name, once it is known to fit `game`."""
+        policy = self._named(generation) if generation else self.policy
         if policy.made_for is None:  # it might play other games, but was trained for this one
             vars(policy)["made_for"] = self.game  # even if it is a frozen dataclass
         try:
@@ -95,6 +106,21 @@ class Run:
         except VecgameError as error:
             raise VecgameError(f"{self._path}: {error}") from None
         return policy
+
+    def _named(self, name: str) -> Policy:
+        """A generation, a member or the best policy."""
+        policies = self.members | self.generations
+        if name in policies:
+            return policies[name]
+        if name == BEST and self._best:
+            return self._build(self._best)
+        if name == BEST:
+            raise VecgameError(
+                f"{self._path} has no best policy: it was saved before its first grade, or by a "
+                "release that kept none"
+            )
+        known = ", ".join([*self.generations, *self.members, *[BEST] * bool(self._best)]) or "none"
+        raise VecgameError(f"{self._path} has no generation '{name}'; it has {known}")
 
     def _main_curve(self) -> tuple[Metric | None, list[Point]]:
         """It ends where the checkpoint does, although an unfinished run may have logged more."""

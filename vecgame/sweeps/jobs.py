@@ -3,6 +3,7 @@
 Nothing that a job names is imported or built.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from vecgame.aliases import with_new_names
+from vecgame.aliases import with_added_keys, with_new_names
 from vecgame.checks import VecgameError
 from vecgame.grading.solver import Metric
 from vecgame.runs.building import dotted_keys
@@ -31,7 +32,7 @@ from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, 
 
 _CLASSES = "game", "model", "learner"
 # With the seed, these decide what is learned.
-_DECISIVE = *_CLASSES, "games", "init_from", "opponents"
+_DECISIVE = *_CLASSES, "games", "stop_at", "max_seconds", "init_from", "opponents"
 _NEVER_COMPARED = "seed", "out", "resume", "if_exists"
 _TRAINING_FILES = CHECKPOINT, METRICS, "events.out.tfevents.*.vecgame"
 
@@ -49,6 +50,7 @@ class SweepJob:
     seconds: float | None = None
     curve: list[Point] = field(default_factory=list)  # empty unless it is whole
     warnings: list[str] = field(default_factory=list)  # about damage that spares the grade
+    lacks_real_deck: bool = False  # it played twenty-one from real decks, but was solved without
 
 
 class _DamageError(Exception):
@@ -72,7 +74,21 @@ def read_jobs(root: Path) -> list[SweepJob]:
     if not runs:
         raise VecgameError(f"{root} holds no training runs")
     ordered = sorted(runs, key=lambda path: (len(str(path)), path))
-    return [_read_job(folder, str(folder.relative_to(root))) for folder in ordered]
+    jobs = [_read_job(folder, str(folder.relative_to(root))) for folder in ordered]
+    _tell_decks_apart(jobs)
+    return jobs
+
+
+def _tell_decks_apart(jobs: list[SweepJob]) -> None:
+    """Rename what older runs took from the infinite deck's solver, if they are among newer ones."""
+    if all(job.lacks_real_deck for job in jobs if job.metric):
+        return
+    for job in jobs:
+        if job.metric and job.lacks_real_deck:
+            name = re.sub(
+                r"^nash_conv$|(?<![\w/])optimal(?![\w/])", r"\g<0>_infinite", job.metric.name
+            )
+            job.metric = replace(job.metric, name=name)
 
 
 def _is_run(folder: Path) -> bool:
@@ -102,7 +118,7 @@ def _read_job(folder: Path, name: str) -> SweepJob:
     except (VecgameError, OSError) as error:
         saved = None
         fault = str(error) if (folder / CHECKPOINT).exists() else f"{CHECKPOINT} is missing"
-    config = saved.config if saved else _read_config(folder)
+    config = saved.config if saved else with_added_keys(_read_config(folder))
     job.settings = dotted_keys(config)
     if str(job.settings.get("learner._target_")).startswith("vecgame."):
         job.settings = with_new_names(job.settings, "learner.")
@@ -150,11 +166,18 @@ def _read_grades(job: SweepJob, folder: Path, result: dict[str, Any]) -> None:
     if metric and (pool := job.settings.get("opponents")):  # only equal opponents can be compared
         metric = replace(metric, name=f"{metric.name}={pool}".replace("'", ""))
     job.metric, job.grade = metric, grade
+    has_decks = bool(job.settings.get("game.decks")) and "nash_conv" in result
+    job.lacks_real_deck = has_decks and _is_graded_on_the_infinite_deck(result)
     job.seconds = result["seconds"] if is_number(result.get("seconds")) else None
     if is_whole and last == grade:
         job.curve = points
     else:
         job.warnings.append(f"{METRICS} is missing, cut short or garbled, so its curve is left out")
+
+
+def _is_graded_on_the_infinite_deck(result: dict[str, Any]) -> bool:
+    """An older result lacks `graded_decks`, and says it in words."""
+    return result.get("graded_decks") == 0 or "the infinite deck" in str(result.get("assumes"))
 
 
 def _text(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from omegaconf import DictConfig, OmegaConf
 
-from vecgame.checks import Count, Range, Seed, checked, checked_arguments
+from vecgame.checks import Count, Range, Seed, Weight, checked, checked_arguments
 from vecgame.engines import Backend
 
 T = TypeVar("T")
@@ -64,6 +64,9 @@ class TrainConfig(Common):
     grades: Annotated[int, Range(1, 10_000)] | None
     graphs: bool = True
     opponents: Any = None
+    stop_at: float | None = None
+    max_seconds: Weight | None = None
+    keep: Annotated[int, Range(0, 1000)] | None = None
 
 
 def policy_names(key: str, value: Any) -> list[str]:

@@ -1,9 +1,11 @@
 """Grades the policy during training: exactly where there is a solver, and in sample games."""
 
 import math
+import warnings
 from contextlib import suppress
 
-from vecgame.grading.exact import find_solver, grade
+from vecgame.core import Game
+from vecgame.grading.exact import checked_grade, find_solver
 from vecgame.grading.solver import Metric
 from vecgame.models import Learner
 from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
@@ -19,14 +21,22 @@ _GRADED = "win_rate/seat_0"  # a curve that every grade adds to
 
 
 class Grader:
-    """Says when a grade is due, and works it out. `grades` is that key of the config."""
+    """Says when a grade is due, and works it out.
 
-    def __init__(self, learner: Learner, grades: int | None, logs: Logs, clock: Stopwatch) -> None:
+    `grades` is that key of the config, and `solved_game` the game whose solver it asks.
+    """
+
+    def __init__(
+        self, learner: Learner, solved_game: Game, grades: int | None, logs: Logs, clock: Stopwatch
+    ) -> None:
         self._learner, self._logs, self._clock = learner, logs, clock
         self._game, self._engine = learner.setup.game, learner.setup.engine
         self._grades, self._may_wait = grades or self._usual_grades(), not grades
         self._sample_games = SampleGames(self._engine, learner.setup.opponents)
-        self.solver = find_solver(self._game)
+        solver = find_solver(solved_game)
+        self.solver, self.solved_game = solver and solver.for_curves(), solved_game
+        self._solved_policy: Policy | None = None  # of the latest grade, if that was exact
+        self._drawn_at = -1
         self.graded_at = logs.last_step_with(_GRADED)  # in games
         self.seconds = 0.0  # spent on exact grades
 
@@ -42,23 +52,37 @@ class Grader:
         return learner.policy()
 
     def grade(self, policy: Policy, is_last: bool = False) -> dict[str, float]:
-        """A point for each curve of the policy's strength. Some grades also draw its picture."""
+        """A point for each curve of the policy's strength. Some grades also draw its pictures."""
         learner, began = self._learner, self._clock.seconds
-        policy, exact = self._tabulated(policy), {}
         is_last = is_last or learner.games >= learner.budget
-        if self.solver and not policy.plans:
-            exact = self._exact_scores(policy, self.solver.metric)
+        grades_members = is_last or not (self._may_wait and is_large(self._engine))
+        members = self._member_grades() if grades_members else {}
+        policy = self._tabulated(policy)
+        if exact := self._exact_scores(policy):
             self.seconds += self._clock.seconds - began
-            pictures = min(_PICTURES, max(self._grades // 4, 1))
-            is_due = is_last or has_passed_a_mark(learner, pictures, self.graded_at, _SPACING)
-            title = f"{learner.games:,} games"
-            if exact and is_due and (sketch := self.solver.sketch(policy, title)):
-                self._logs.add_picture(learner.games, sketch)
+        self._solved_policy = policy if exact else None
+        pictures = min(_PICTURES, max(self._grades // 4, 1))
+        if is_last or has_passed_a_mark(learner, pictures, self.graded_at, _SPACING):
+            self.draw()
         self.graded_at = learner.games
         # A last, sampled result that ranks the run deserves more games than a point on a curve.
         is_sampled = not learner.metric and (learner.setup.opponents or not self.solver)
         ranking_games = learner.games // _RANKING_SHARE if is_sampled and is_last else 0
-        return self._sample_games.scores(policy, ranking_games) | exact
+        return self._sample_games.scores(policy, ranking_games) | exact | members
+
+    def draw(self) -> None:
+        """Add the pictures of the policy that has just been graded, unless they are there."""
+        learner, policy = self._learner, self._solved_policy
+        if self._drawn_at == learner.games:
+            return
+        self._drawn_at = learner.games
+        if isinstance(policy, Lookup):
+            policy = Lookup(self._game, policy.probabilities, source=learner.policy())
+        title = f"{learner.games:,} games"
+        if self.solver and policy and (sketch := self.solver.sketch(policy, title)):
+            self._logs.add_picture("strategy", sketch)
+        for tag, own_sketch in learner.sketches().items():
+            self._logs.add_picture(tag, own_sketch)
 
     @property
     def metric(self) -> Metric | None:
@@ -81,13 +105,23 @@ class Grader:
         """The run's metric and its latest value."""
         return f"{self.metric.name} {self.objective:.6f}" if self.metric else ""
 
+    def warn_if_out_of_reach(self, goal: float) -> None:
+        """Say so if the curve of the exact grade can never fall to `goal`."""
+        is_ranked_exactly = not (self._learner.metric or self._learner.setup.opponents)
+        if is_ranked_exactly and self.solver and (error := self.solver.grade_error) > max(goal, 0):
+            warnings.warn(
+                f"stop_at={goal:g} cannot be met: this game's curve stops at {error:g}, the error "
+                "of its solver",
+                stacklevel=2,
+            )
+
     def _usual_grades(self) -> int:
         """At how many points a grade falls due. A longer run than the default one gets more."""
         learner = self._learner
         if not is_large(self._engine):
             usual = 36
-        elif learner.keeps_lookup:  # grades wait for its lookups, and so many points miss none
-            usual = 72
+        elif learner.keeps_lookup:  # grades wait for its lookups, and early ones merge
+            usual = 26
         else:  # each grade has to ask the policy itself, which takes long
             usual = 6
         return min(max(round(usual * math.sqrt(learner.budget / learner.default_games)), 3), 100)
@@ -100,11 +134,25 @@ class Grader:
                 return Lookup(self._game, tabulate(policy, self._game, self._engine.device))
         return policy
 
-    def _exact_scores(self, policy: Policy, metric: Metric) -> dict[str, float]:
-        """The solver's grade, and each seat's value; nothing if the policy does not repeat."""
+    def _exact_scores(self, policy: Policy) -> dict[str, float]:
+        """The solver's grade, and each seat's value; nothing if the policy cannot be solved."""
+        if not (solver := self.solver) or policy.plans:
+            return {}
         try:
-            figures = grade(self._game, policy)
+            figures = checked_grade(solver, self._game, policy)
         except UnrepeatableError:
             return {}
+        grade = float(figures[solver.metric.name])
         values = {f"value/seat_{seat}": float(each) for seat, each in enumerate(figures["value"])}
-        return {metric.name: float(figures[metric.name]), **values}
+        resolved = max(grade, solver.grade_error) if solver.grade_error else grade
+        return {solver.metric.name: resolved, **values}
+
+    def _member_grades(self) -> dict[str, float]:
+        """The exact grade of each member of a league."""
+        if not self.solver:
+            return {}
+        metric, grades = self.solver.metric.name, {}
+        for name, member in self._learner.league_members().items():
+            if scores := self._exact_scores(self._tabulated(member)):
+                grades[f"league/{name}/{metric}"] = scores[metric]
+        return grades

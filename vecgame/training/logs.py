@@ -53,7 +53,7 @@ class Logs:
         )
         if not learner.games:
             self._write(Event(summary=_hparams(config, folder)), Event(summary=_layout(learner)))
-        self._painter = Painter(with_helper=learner.setup.device.type == "cuda")
+        self._painter = Painter[tuple[str, int]](with_helper=learner.setup.device.type == "cuda")
 
     def last_step_with(self, curve: str) -> int:
         """Where a curve had got to when the run was resumed, or 0."""
@@ -97,17 +97,17 @@ class Logs:
         self.write_pictures(wait=False)
         self._last_games, self._last_seconds = self._learner.games, self._clock.seconds
 
-    def add_picture(self, games: int, sketch: Sketch) -> None:
-        """Have the strategy after `games` games drawn. `write_pictures` collects it."""
-        self._painter.add(games, sketch)
+    def add_picture(self, tag: str, sketch: Sketch) -> None:
+        """Have a picture of the present update drawn. `write_pictures` collects it."""
+        self._painter.add((tag, self._learner.games), sketch)
 
     def write_pictures(self, wait: bool) -> None:
         """Log the pictures that are ready; with `wait`, all of them."""
-        for games, png in self._painter.finished(wait):
+        for (tag, games), png in self._painter.finished(wait):
             image = Summary.Image(
                 width=png.width, height=png.height, colorspace=4, encoded_image_string=png.data
             )
-            summary = Summary(value=[Summary.Value(tag="strategy", image=image)])
+            summary = Summary(value=[Summary.Value(tag=tag, image=image)])
             self._write(Event(step=games, summary=summary))
 
     def close(self) -> None:

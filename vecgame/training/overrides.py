@@ -6,13 +6,20 @@ from collections.abc import Collection, Sequence
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from vecgame.aliases import NEW_NAMES
+from vecgame.aliases import ADDED_KEYS, NEW_NAMES
 from vecgame.checks import VecgameError
 from vecgame.runs.folder import user_path
 
 TRAINING_PATH_KEYS = "out", "resume", "init_from", "opponents"
 _GROUPS = "game", "model", "learner", "experiment", "launcher", "sweeper", "responder"
 _RENAMED_KEYS = {f"learner.{name}" for pair in NEW_NAMES.items() for name in pair}
+# Before a preset had such a key, a user's own class could be given it as `+KEY=`.
+_APPENDED_KEYS = {
+    f"+{group}.{key}"
+    for group, presets in ADDED_KEYS.items()
+    for keys in presets.values()
+    for key in keys
+}
 
 
 def quoted(path: object) -> str:
@@ -62,6 +69,6 @@ def as_overrides(
             continue  # leaves the group at its default
         if equals and name in path_keys and (path := single_path(name, text)):
             setting = f"{key}={quoted(path)}"
-        is_open = (dot and group in open_groups) or key in _RENAMED_KEYS
-        overrides.append(f"++{setting}" if is_open else setting)
+        is_open = (dot and group in open_groups) or key in _RENAMED_KEYS | _APPENDED_KEYS
+        overrides.append(f"++{setting.lstrip('+')}" if is_open else setting)
     return overrides

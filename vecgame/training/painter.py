@@ -11,10 +11,12 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from vecgame.display import as_png
 from vecgame.grading.solver import Sketch
+
+Label = TypeVar("Label")
 
 
 class Png(NamedTuple):
@@ -46,25 +48,25 @@ def _serve(connection: Connection, parents_end: Connection) -> None:
             connection.send(_painted(connection.recv()))
 
 
-class Painter:
+class Painter(Generic[Label]):
     """Takes sketches, and gives back their pictures in the same order."""
 
     def __init__(self, with_helper: bool) -> None:
-        self._waiting: deque[tuple[int, Sketch]] = deque()
+        self._waiting: deque[tuple[Label, Sketch]] = deque()
         self._helper: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
         self._is_helper_busy = False
         if with_helper and "fork" in multiprocessing.get_all_start_methods():
             with suppress(OSError, AssertionError):  # no memory, or a launcher's daemon process
                 self._helper = _forked_helper()
 
-    def add(self, games: int, sketch: Sketch) -> None:
-        """Order the picture of the policy after `games` games."""
-        self._waiting.append((games, sketch))
+    def add(self, label: Label, sketch: Sketch) -> None:
+        """Order a picture."""
+        self._waiting.append((label, sketch))
 
-    def finished(self, wait: bool = False) -> Iterator[tuple[int, Png]]:
-        """The pictures that are ready, with their games; with `wait`, all that were ordered."""
+    def finished(self, wait: bool = False) -> Iterator[tuple[Label, Png]]:
+        """The pictures that are ready, with their labels; with `wait`, all that were ordered."""
         while self._waiting:
-            games, sketch = self._waiting[0]
+            label, sketch = self._waiting[0]
             try:
                 png = self._from_helper(sketch, wait) if self._helper else _painted(sketch)
             except (EOFError, OSError):
@@ -75,7 +77,7 @@ class Painter:
             if png is None:
                 return
             self._waiting.popleft()
-            yield games, png
+            yield label, png
 
     def _from_helper(self, sketch: Sketch, wait: bool) -> Png | None:
         assert self._helper

@@ -1,6 +1,7 @@
 """Builds a run's learner on its device, ready for the next update."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import cast
 
 import torch
 
@@ -8,6 +9,9 @@ from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines import Engine, fastest_device, open_engine
 from vecgame.engines.devices import find_device, require_memory
+from vecgame.games.twenty_one.analysis.solver import TwentyOneSolver
+from vecgame.games.twenty_one.rules import TwentyOneRules
+from vecgame.grading.exact import find_solver
 from vecgame.models import Learner
 from vecgame.policy import Policy
 from vecgame.runs.building import build_game, build_learner
@@ -18,6 +22,7 @@ from vecgame.runs.targets import named_class
 from vecgame.runs.trust import remember_as_own
 from vecgame.training.config import TrainConfig, policy_names
 from vecgame.training.ranks import Ranks
+from vecgame.training.resolve import starting_point
 
 
 def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks) -> Learner:
@@ -25,7 +30,7 @@ def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks)
     game = build_game(config.game)
     engine = training_engine(config, game, ranks)
     engine.tables(config.tables)  # refuses more than fit
-    opponents = _opponents(config, engine)
+    opponents = _opponents(config, engine, solved_game(game, saved))
     learner = build_learner(
         asdict(config), engine, saved, rank=ranks.rank, ranks=ranks.count, opponents=opponents
     )
@@ -35,8 +40,19 @@ def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks)
     if learner.games < learner.budget:
         require_memory(engine.device, learner.memory_needed(), "this model with this batch")
     if config.init_from and not saved:
-        learner.warm_start(Run(config.init_from, trust=config.trust).policy_for(game))
+        folder, generation = starting_point(config.init_from)
+        learner.warm_start(Run(folder, trust=config.trust).policy_for(game, generation))
     return learner
+
+
+def solved_game(game: Game, saved: Checkpoint | None) -> Game:
+    """The game whose solver grades a run, and gives it such opponents as `optimal`.
+
+    A run of twenty-one that began on the infinite deck's solver goes on with it.
+    """
+    if saved and not saved.is_graded_on_its_deck and isinstance(find_solver(game), TwentyOneSolver):
+        return replace(cast(TwentyOneRules, game), decks=0)
+    return game
 
 
 def training_engine(config: TrainConfig, game: Game, ranks: Ranks) -> Engine:
@@ -52,7 +68,7 @@ def training_engine(config: TrainConfig, game: Game, ranks: Ranks) -> Engine:
     return open_engine(game, device, config.backend)
 
 
-def _opponents(config: TrainConfig, engine: Engine) -> list[Policy]:
+def _opponents(config: TrainConfig, engine: Engine, solved: Game) -> list[Policy]:
     if config.opponents is None:
         return []
     if not (names := policy_names("opponents", config.opponents)):
@@ -63,4 +79,4 @@ def _opponents(config: TrainConfig, engine: Engine) -> list[Policy]:
         raise VecgameError(
             f"{learner.__name__} takes no opponents; use learner=selfplay, mirror, ppo or dqn"
         )
-    return [load_policy(name, engine.game, engine.device, trust=config.trust) for name in names]
+    return [load_policy(name, solved, engine.device, trust=config.trust) for name in names]

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from vecgame import progress
 from vecgame.display import short
 from vecgame.models import Learner, NetworkPolicy
+from vecgame.runs.checkpoint import SavedPolicy
 from vecgame.runs.folder import write_result
 from vecgame.training.clock import Stopwatch
 from vecgame.training.grader import Grader
@@ -53,16 +54,23 @@ class Report:
             "games": self._learner.games,
             "seconds": self._clock.seconds,
             **self._grader.latest_exact_grade(),
+            **self._graded_decks(),
             "compile_seconds": self._clock.compile_seconds,
             "grading_seconds": self._grader.seconds,
             "graphs": setup.graphs.enabled,
         }
 
+    def _graded_decks(self) -> dict[str, int]:
+        """The decks on which the exact grade was worked out, in a game that has such a rule."""
+        decks = asdict(self._grader.solved_game).get("decks")
+        has_decks = self._grader.latest_exact_grade() and isinstance(decks, int)
+        return {"graded_decks": cast(int, decks)} if has_decks else {}
+
     def interrupted(self) -> None:
         """Record that the run can be resumed."""
         write_result(self._folder, "interrupted", self.fields())
 
-    def finished(self, stopped_by: str | None) -> None:
+    def finished(self, stopped_by: str | None, best: SavedPolicy | None) -> None:
         """Record and print the final result. `stopped_by` is what ended it within its budget."""
         learner, grader = self._learner, self._grader
         closing_report = dict(learner.closing_report())
@@ -76,8 +84,11 @@ class Report:
                 grade += f"; assumes {grader.solver.assumes}"
         if grader.metric:
             result |= {"metric": asdict(grader.metric), "objective": grader.objective}
+        if best:
+            result["best"] = {"games": best.games, "objective": best.grade}
         if stopped_by:
             result["stopped_by"] = stopped_by
+            grade = f"stopped by {stopped_by}; {grade}".removesuffix("; ")
         times = (
             f"{learner.games:,} games in {result['seconds']:.1f} s, after "
             f"{self._setup_seconds:.1f} s to set up and "

@@ -4,18 +4,21 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from vecgame.aliases import spelled_for, with_new_names
+from vecgame.aliases import spelled_for, with_new_names, without_added_keys
 from vecgame.checks import VecgameError
 from vecgame.runs.building import build_game, dotted_keys
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import CHECKPOINT, read_result, user_path
-from vecgame.runs.names import anchored, implied_game
+from vecgame.runs.names import anchored, find_run, implied_game
 from vecgame.runs.targets import named_class
 from vecgame.runs.trust import load_trusted
 from vecgame.training.config import Job, TrainConfig, parse, policy_names
 
 # What may change when a run resumes, and the keys that only say where and how to start it.
-_FREE = "device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades", "games"
+_FREE = (
+    *("device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades"),
+    *("games", "stop_at", "max_seconds"),
+)
 _LAUNCH_KEYS = "out", "resume", "if_exists", "launcher", "sweeper", "trust"
 
 
@@ -36,7 +39,8 @@ def find_folder(job: Job) -> tuple[Path, Checkpoint | None]:
 def has_finished(job: Job, folder: Path, saved: Checkpoint | None, budget: int) -> bool:
     """Whether a saved run is to be left as it is. If so, this says how to train on.
 
-    A run that a callback has ended trains on with `resume=`, but not when a sweep is run again.
+    A run that a callback has ended trains on with `resume=`, but not when a sweep is run again. One
+    that `stop_at` or `max_seconds` has ended trains on once that key is changed.
     """
     result = read_result(folder)
     if not saved or result.get("status") != "done" or result.get("games") != saved.games:
@@ -44,7 +48,11 @@ def has_finished(job: Job, folder: Path, saved: Checkpoint | None, budget: int) 
     if saved.games >= budget:
         print(f"{folder} has finished its {saved.games:,} games; raise `games` to train on")
         return True
-    if "stopped_by" in result and budget == saved.config["games"] and not job.values["resume"]:
+    if (key := result.get("stopped_by")) in ("stop_at", "max_seconds"):
+        if is_unchanged := key not in job.typed or job.values[key] == saved.config[key]:
+            print(f"{folder} was ended by {key}={saved.config[key]:g}; change that to train on")
+        return is_unchanged
+    if key and budget == saved.config["games"] and not job.values["resume"]:
         print(f"{folder} was ended by a callback at {saved.games:,} games; resume= trains on")
         return True
     return False
@@ -52,7 +60,8 @@ def has_finished(job: Job, folder: Path, saved: Checkpoint | None, budget: int) 
 
 def resolve_config(job: Job, path: Path, saved: Checkpoint | None) -> TrainConfig:
     """The checked config, with what a resumed run, `init_from` or an opponent's run brings."""
-    config = _with_current_keys(parse(TrainConfig, job.values), job.typed)
+    config = _without_added_keys(parse(TrainConfig, job.values), job.typed)
+    config = _with_current_keys(config, job.typed)
     if names := [*map(anchored, policy_names("opponents", config.opponents))]:
         # With absolute paths, a run meets the same opponents wherever it is resumed from.
         config = replace(config, opponents=names if type(config.opponents) is list else names[0])
@@ -63,15 +72,30 @@ def resolve_config(job: Job, path: Path, saved: Checkpoint | None) -> TrainConfi
         return config
     brought: dict[str, Any] = {}
     if config.init_from:
-        start = load_trusted(user_path(config.init_from), config.trust, asdict(config)).config
+        start = load_trusted(
+            starting_point(config.init_from)[0], config.trust, asdict(config)
+        ).config
         brought = {group: start[group] for group in ("game", "model") if not _is_chosen(group, job)}
     elif not _is_chosen("game", job) and (game := implied_game(names, config.trust)):
         brought = {"game": game}
     return replace(config, **{key: each | job.typed_settings(key) for key, each in brought.items()})
 
 
+def starting_point(init_from: str) -> tuple[Path, str]:
+    """The run that `init_from` names, and the generation in it, if any."""
+    return find_run(init_from) or (user_path(init_from), "")
+
+
 def _is_chosen(group: str, job: Job) -> bool:
     return group in job.typed or f"{group}._target_" in job.typed
+
+
+def _without_added_keys(config: TrainConfig, typed: list[str]) -> TrainConfig:
+    model, learner = (
+        without_added_keys(group, named_class(group, settings), settings, typed)
+        for group, settings in (("model", config.model), ("learner", config.learner))
+    )
+    return replace(config, model=model, learner=learner)
 
 
 def _with_current_keys(config: TrainConfig, typed: list[str]) -> TrainConfig:
@@ -81,7 +105,7 @@ def _with_current_keys(config: TrainConfig, typed: list[str]) -> TrainConfig:
 
 def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:
     """The saved config, with what the user may change. The same command may be typed again."""
-    stored = parse(TrainConfig, {**asdict(given), "opponents": None, **saved.config})
+    stored = parse(TrainConfig, {**asdict(given), "opponents": None, "keep": None, **saved.config})
     stored = _with_current_keys(replace(stored, trust=given.trust), [])
     new, old = (with_new_names(dotted_keys(asdict(each)), "learner.") for each in (given, stored))
     # A rule that is newer than the run has its default there.

@@ -13,15 +13,16 @@ from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines.threads import threads
 from vecgame.models import Learner
+from vecgame.runs.checkpoint import BEST, Checkpoint
 from vecgame.runs.folder import claim, failures_recorded, plain, read_result
 from vecgame.runs.run import Run
 from vecgame.training.clock import Stopwatch
 from vecgame.training.compose import compose
-from vecgame.training.config import Job, TrainConfig
+from vecgame.training.config import Job
 from vecgame.training.errors import FROM_A_CALLBACK, as_vecgame_errors
 from vecgame.training.grader import Grader
 from vecgame.training.logs import Logs
-from vecgame.training.prepare import prepare_learner
+from vecgame.training.prepare import prepare_learner, solved_game
 from vecgame.training.ranks import joined, lost_ranks_reported
 from vecgame.training.report import Report
 from vecgame.training.resolve import find_folder, has_finished, resolve_config
@@ -68,7 +69,8 @@ class Trainer:
         began = time.perf_counter()
         self._callbacks = _checked_callbacks(callbacks)
         self._resources = ExitStack()  # held from one step to the next, until the run ends
-        self._is_open, self._wants_to_stop, self._signal = True, False, 0
+        self._is_open, self._signal = True, 0
+        self._stopped_by: str | None = None  # what has asked the run to end within its budget
         self._signals: Signals | None = None  # only during `_training`
         with self._guarded(), ExitStack() as start_up:
             job = compose(settings, game=game, model=model, learner=learner)
@@ -84,10 +86,10 @@ class Trainer:
             config = resolve_config(job, self._name, saved)
             start_up.enter_context(threads(config.threads))
             self.learner = prepare_learner(config, saved, ranks)
-            self._threads, self._clock = config.threads, Stopwatch(saved.seconds if saved else 0)
+            self._config, self._clock = config, Stopwatch(saved.seconds if saved else 0)
             is_done = ranks.is_first and has_finished(job, self._name, saved, self.learner.budget)
             if ranks.is_first and not is_done:
-                self._start_reporting(config, began)
+                self._start_reporting(saved, began)
             self._folder, self.done = ranks.from_first((self._folder, is_done))
         if self.done:
             self._release()
@@ -101,6 +103,7 @@ class Trainer:
             losses = self.learner.next_update()
 
             if self._ranks.is_first:  # under torchrun, the other ranks only update
+                self._writer.keeper.after_update()
                 policy = self._grader.policy_if_due()
                 if policy is not None or self._logs.is_due():
                     row = self._logs.new_row(losses)
@@ -108,6 +111,8 @@ class Trainer:
                         row |= self._grader.grade(policy)
                     self._logs.append(row)
                     self._report.logged(is_graded=policy is not None)
+                    if policy is not None:
+                        self._after_grade()
                     self._run_callbacks(row)
                 if self._writer.is_save_due():
                     self._writer.save()
@@ -153,36 +158,51 @@ class Trainer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start_reporting(self, config: TrainConfig, began: float) -> None:
+    def _start_reporting(self, saved: Checkpoint | None, began: float) -> None:
         """Give the first rank what it logs, grades and saves with."""
-        folder, learner, clock = self._folder, self.learner, self._clock
-        self._writer = RunWriter(folder, learner, config, clock)
+        folder, learner, config, clock = self._folder, self.learner, self._config, self._clock
+        self._writer = RunWriter(folder, learner, config, clock, saved)
         self._logs = Logs(folder, learner, self._writer.config, clock)
         self._resources.callback(self._logs.close)
-        self._grader = Grader(learner, config.grades, self._logs, clock)
+        game = solved_game(learner.setup.game, saved)
+        self._grader = Grader(learner, game, config.grades, self._logs, clock)
+        if config.stop_at is not None:
+            self._grader.warn_if_out_of_reach(config.stop_at)
         self._report = Report(folder, learner, self._grader, clock, time.perf_counter() - began)
         self._resources.enter_context(failures_recorded(folder, self._report.fields))
         self._report.started(self._name)
 
+    def _after_grade(self) -> None:
+        """Keep the policy if it is the best so far, and end the run if it is good enough."""
+        metric, grade, goal = self._grader.metric, self._grader.objective, self._config.stop_at
+        if metric and grade is not None:
+            self._writer.keeper.after_grade(metric, grade)
+            if goal is not None and metric.is_as_good(grade, goal):
+                self._stopped_by = self._stopped_by or "stop_at"
+
     def _run_callbacks(self, row: Mapping[str, float]) -> None:
         try:
             for callback in self._callbacks:
-                self._wants_to_stop |= bool(callback(plain(row)))
+                if callback(plain(row)):
+                    self._stopped_by = self._stopped_by or "callback"
         except BaseException as error:  # the update is whole, so nothing need be lost
             self._writer.save()
             error.add_note(FROM_A_CALLBACK)
             raise
 
     def _agree_on_stop(self) -> tuple[int, bool]:
-        """The signal that has arrived, or 0, and whether a callback has ended the run.
+        """The signal that has arrived, or 0, and whether the run is to end within its budget.
 
         All ranks have to stop after the same update, and asking them all takes time.
         """
         assert self._signals
         self._signal = self._signal or self._signals.number
+        limit = self._config.max_seconds
+        if self._ranks.is_first and limit is not None and self._clock.seconds >= limit:
+            self._stopped_by = self._stopped_by or "max_seconds"
         if self._ranks.count > 1 and self.learner.updates % _POLL_INTERVAL:
             return 0, False
-        signal, stops_early = self._ranks.highest(self._signal, self._wants_to_stop)
+        signal, stops_early = self._ranks.highest(self._signal, bool(self._stopped_by))
         return signal, bool(stops_early)
 
     def _finish(self) -> None:
@@ -191,8 +211,12 @@ class Trainer:
             if is_early and self._grader.graded_at < self.learner.games:
                 # This grade stays off the curves, so that they are unbroken if the run trains on.
                 self._logs.latest |= self._grader.grade(self.learner.policy(), is_last=True)
+                self._after_grade()
+            elif is_early:
+                self._grader.draw()
             self._final_save()
-            self._report.finished(stopped_by="callback" if is_early else None)
+            best = self._writer.keeper.policies.get(BEST)
+            self._report.finished(self._stopped_by if is_early else None, best)
         self._ranks.highest(0)  # a barrier, after which the other ranks can open the run
         self.done = True
         self._release()
@@ -220,7 +244,7 @@ class Trainer:
         device = self.learner.setup.device
         with (
             self._guarded() as self._signals,
-            threads(self._threads),
+            threads(self._config.threads),
             torch.random.fork_rng([device] if device.type == "cuda" else []),
             torch.enable_grad(),
             self._clock.running(),

@@ -21,6 +21,7 @@ from vecgame.runs.folder import (
 )
 from vecgame.training.clock import Stopwatch
 from vecgame.training.config import TrainConfig
+from vecgame.training.keeper import Keeper
 
 
 @contextmanager
@@ -38,8 +39,15 @@ class RunWriter:
     """Saves the learner at once, and then on request. `config` has every default filled in."""
 
     def __init__(
-        self, folder: Path, learner: Learner, config: TrainConfig, clock: Stopwatch
+        self,
+        folder: Path,
+        learner: Learner,
+        config: TrainConfig,
+        clock: Stopwatch,
+        saved: Checkpoint | None,
     ) -> None:
+        self.keeper = Keeper(learner, config.keep, saved)
+        self._is_graded_on_its_deck = saved.is_graded_on_its_deck if saved else True
         self._folder, self._learner, self._clock = folder, learner, clock
         self._interval = config.checkpoint_seconds
         self.config = asdict(config) | {
@@ -66,6 +74,8 @@ class RunWriter:
             seconds=self._clock.seconds,
             state=learner.state_dict(),
             has_own_deals=learner.setup.has_own_deals,
+            is_graded_on_its_deck=self._is_graded_on_its_deck,
+            policies=self.keeper.policies,
         ).save(self._folder)
         self._saved_at = time.perf_counter()
 

@@ -1,12 +1,13 @@
 """Twenty-one against the written rules, and its solver against known figures and the simulator."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 import torch
 
-from vecgame import Policy, TwentyOne, VecgameError, grade, load_policy, match
+from vecgame import Run, TwentyOne, VecgameError, grade, load_policy, match
 from vecgame.engines.listing import listing
 from vecgame.grading.exact import solver_for
 from vecgame.models import Random, Threshold
@@ -49,36 +50,17 @@ def test_the_equilibrium_has_its_known_values(payoff, values):
 
 
 def test_best_responses_to_hitting_below_17():
-    result = grade(TwentyOne(), Threshold(TwentyOne(), 17))
+    result = grade(TwentyOne(decks=0), Threshold(TwentyOne(), 17))
     gains = [0.030569, 0.035810, 0.042721, 0.049477]
     assert result["best_response_gain"] == pytest.approx(gains, abs=1e-6)
-    assert "infinite deck, although" in result["assumes"]
+    assert result["assumes"] == "the infinite deck"
 
 
 @pytest.mark.slow
-def test_the_equilibrium_on_one_deck_has_its_known_values():
-    result = match(TwentyOne(), load_policy("optimal", TwentyOne()), games=8_000_000)
+def test_the_infinite_decks_equilibrium_has_its_known_values_on_one_deck():
+    result = match(TwentyOne(), load_policy("optimal_infinite", TwentyOne()), games=8_000_000)
     for seat, known in zip(result.seats, [0.23520, 0.24423, 0.25442, 0.26615], strict=True):
         assert abs(seat.mean - known) < 4 * (seat.stderr**2 + 0.00009**2) ** 0.5
-
-
-class Whimsical(Policy):
-    """An arbitrary mixed policy that depends on every field."""
-
-    def __call__(self, view):
-        weights = torch.arange(view.observation.shape[1], device=view.legal.device) + 1
-        hit = ((view.observation * weights).sum(1) % 5) / 4 * (view.observation[:, 1] < 20)
-        return torch.stack([1 - hit, hit], 1)
-
-
-@pytest.mark.parametrize(("players", "payoff"), [(2, "share"), (3, "rank"), (3, "win")])
-def test_the_solver_and_the_simulator_agree_on_a_mixed_policy(players, payoff):
-    game = TwentyOne(players=players, decks=0, payoff=payoff)
-    exact, played = grade(game, Whimsical()), match(game, Whimsical(), games=3_000_000)
-    for seat, value in zip(played.seats, exact["value"], strict=True):
-        assert abs(seat.mean - value) < 4 * seat.stderr
-    _, visits, _, losses = solver_for(game).evaluate(Whimsical())
-    assert (visits * losses).sum() == pytest.approx(exact["nash_conv"], rel=1e-9)
 
 
 def test_five_players_have_no_solver():
@@ -88,10 +70,51 @@ def test_five_players_have_no_solver():
 
 @pytest.mark.slow
 def test_strategy_files(cli):
-    cli.evaluate("task=strategy", "policy=threshold:15")
+    result = cli.evaluate("task=strategy", "policy=optimal_infinite")
+    assert result["nash_conv"] == pytest.approx(1.46e-4, abs=1e-6)
+    assert result["nash_conv_infinite"] == 0 and "series of order 2" in result["assumes"]
+    assert (cli.folder / "strategy.png").read_bytes().startswith(b"\x89PNG")
+    solver_for(TwentyOne(decks=0)).export(Threshold(TwentyOne(), 15), cli.folder)
     saved = np.load(cli.folder / "strategy.npz")
     seat, totals, soft = saved["seat"], saved["totals"], saved["soft"]
     assert totals.shape == soft.shape == (1_403_920, 4)
     assert np.array_equal(saved["p_hit"], totals[np.arange(len(seat)), seat] < 15)
     assert not soft[np.arange(4) < seat[:, None]].any()
-    assert (cli.folder / "strategy.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_a_hand_shows_the_exact_values_beside_a_runs(cli, monkeypatch):
+    """Seat 1 has to beat 20, and holds 19. It needs an ace to tie or a two to win."""
+    exact = cli.evaluate("task=hand", "game.decks=0", "hands=[[10,K],[10,9]]", "seat=1")
+    assert exact["values"] == pytest.approx({"hold": 0, "hit": 1.5 / 13})
+    assert (exact["best"], exact["win"]) == ("hit", pytest.approx(2 / 13))
+
+    cli.train("game.players=2", "games=3e5", "grades=1", "out=run")
+    found = cli.evaluate("task=hand", "policy=run", "hands=[[10,K],[10,9]]", "seat=1")
+    run, situation = Run("run"), {"hands": [[10, 10], [10, 9]], "seat": 1}
+    assert found["network"] == run.explain(**situation)
+    assert found["network"]["action"] == run.ask(**situation) == "hit"
+    assert found["network"]["values"] == pytest.approx(found["values"], abs=0.06)
+    assert found["network"]["win"] == pytest.approx(found["win"], abs=0.06)
+
+    monkeypatch.setattr("sys.stdin", None)
+    cli.evaluate("task=play", "policy=run", "hints=true")
+    assert re.search(r"it values hold .* win \d+%; exact values hold .* win \d+%", cli.printed)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("game=twenty_one", "takes every seat's cards"),
+        ("hands=[[10,6]]", "2 to 4 seats"),
+        ("hands=[[10,6],[9,9]] seat=2", "a seat counted from 0"),
+        ("hands=[[10,6,9],[9,9]]", "cannot be to act"),
+        ("hands=[[A,A,A],[A,A]]", "5 cards of A; there are 4"),
+        ("hands=[10,6]", "hands must be a list"),
+        ("hands=[[10,6],[9,9]] game.players=3", "the cards of 3 hands"),
+        ("hands=[[10,6],[9,9]] game=blackjack", "are for twenty-one"),
+        ("game=kuhn", "is for twenty-one and blackjack"),
+    ],
+)
+def test_a_hand_that_cannot_be_is_refused(cli, keys, cause):
+    assert cause in cli.refusal("evaluate", "task=hand", *keys.split())

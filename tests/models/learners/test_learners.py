@@ -1,20 +1,21 @@
-"""Self-play and the league learn, from simulated games alone."""
+"""Self-play learns from simulated games alone, and its settings do what they say."""
 
 import copy
+import math
+from typing import get_args
 
 import pytest
 import torch
 from learning import TWO, assert_same_state, setup_for, trained
+from torch.nn.utils import parameters_to_vector
 
 from vecgame import Blackjack, Env, Holdem, Trainer, TwentyOne, View, grade, train
 from vecgame.engines import Redraws, open_engine
 from vecgame.engines.threads import threads
-from vecgame.models import MLP, League, Random, SelfPlay
-from vecgame.models.learners.actor import Actor
-from vecgame.models.learners.league import by_wins
+from vecgame.models import MLP, NetworkPolicy, Random, SelfPlay
+from vecgame.models.learners.greedy_team import EpsilonGreedyTeam, GreedyTeam
 from vecgame.models.learners.losses import calibration_error
-from vecgame.models.learners.selfplay import rollout_loss
-from vecgame.models.learners.value_trainer import ValueTrainer
+from vecgame.models.networks.mlp import Activation
 from vecgame.models.networks.outputs import outputs
 from vecgame.policy import tabulate
 from vecgame.teams import Policies
@@ -38,29 +39,6 @@ def test_selfplay_nears_perfect_play_with_no_solver(game, metric, bound):
     learner = trained(SelfPlay, game, 1_500_000)
     assert grade(game, learner.policy())[metric] < bound
     assert learner.diagnostics()["calibration/win_error"] < 0.03
-
-
-@pytest.mark.slow
-def test_the_league_nears_perfect_play():
-    learner = trained(League, TWO, 2_000_000, generation=200_000, batch=1024)
-    assert grade(TWO, learner.policy())["nash_conv"] < 1e-3
-    assert list(learner.generations()) == ["1", "2", "4", "8"]
-
-
-def test_the_league_copies_its_best_two_and_gives_each_a_quarter(monkeypatch):
-    learner, batches = League(setup_for(TWO), generation=5000, batch=4000), []
-    before = [trainer.optimiser.weights.clone() for trainer in learner._trainers]
-
-    def note(trainer, batch):
-        batches.append((trainer.optimiser.weights.clone(), len(batch.legal)))
-
-    monkeypatch.setattr(ValueTrainer, "backward", note)
-    monkeypatch.setattr(ValueTrainer, "step", lambda *_: {})
-    learner.update()
-    for (weights, rows), parent in zip(batches, [0, 0, 1, 1], strict=True):
-        assert torch.equal(weights, before[parent])
-        assert rows == 1000
-    assert by_wins([0.1, 0.4, 0.2, 0.4]) == [1, 3, 2, 0]
 
 
 @pytest.mark.slow
@@ -133,11 +111,14 @@ def test_even_redraws_have_the_same_mean_and_less_noise():
     assert even.var() < 0.9 * independent.var()
 
 
+def trainer_and_batch(game, **settings):
+    learner = SelfPlay(setup_for(game), batch=2000, redraws=2, **settings)
+    return learner._value_trainer, learner._actor.collect(0)
+
+
 @pytest.mark.parametrize("skips_rows", [True, False], ids=["as-on-a-cpu", "as-on-a-gpu"])
 def test_finished_games_and_illegal_actions_teach_nothing(skips_rows, monkeypatch):
-    setup = setup_for(Blackjack())
-    trainer = ValueTrainer(setup, rollout_loss, 1e-3)
-    batch = Actor(setup, trainer.ema, 2000, 0.03, 2).collect(0)
+    trainer, batch = trainer_and_batch(Blackjack())
     finished = ~batch.has_state
     assert 0.1 < finished.float().mean() < 0.9
     monkeypatch.setattr(torch.Tensor, "is_cpu", skips_rows, raising=False)
@@ -147,31 +128,95 @@ def test_finished_games_and_illegal_actions_teach_nothing(skips_rows, monkeypatc
     assert torch.equal(trainer.backward(batch), clean)
 
 
-def test_the_optimiser_steps_as_torch_adam_does():
-    setup = setup_for(TWO)
-    trainer = ValueTrainer(setup, rollout_loss, 1e-3)
-    batch = Actor(setup, trainer.ema, 300, 0.03, 2).collect(0)
+@pytest.mark.parametrize(
+    ("settings", "lr_share"),
+    [
+        ({}, lambda progress: 1 - progress),
+        ({"schedule": "constant", "betas": (0.5, 0.8)}, lambda progress: 1),
+        (
+            {"schedule": "cosine", "weight_decay": 3, "max_grad_norm": 0.05},
+            lambda progress: math.cos(math.pi * progress / 2) ** 2,
+        ),
+    ],
+)
+def test_the_optimiser_steps_as_torch_adamw_does(settings, lr_share):
+    trainer, batch = trainer_and_batch(TWO, lr=1e-3, **settings)
     weights = trainer.optimiser.weights.clone().requires_grad_()
-    adam = torch.optim.Adam([weights], 1e-3, (0.9, 0.99))
-    for _ in range(5):
+    betas, decay = settings.get("betas", (0.9, 0.99)), settings.get("weight_decay", 0)
+    adam = torch.optim.AdamW([weights], 1e-3, betas, weight_decay=decay)
+    for step in range(5):
         sums = trainer.backward(batch)
         weights.grad = sums[: len(weights)] / sums[-1]
+        norm = torch.nn.utils.clip_grad_norm_([weights], settings.get("max_grad_norm", math.inf))
+        adam.param_groups[0]["lr"] = lr = 1e-3 * lr_share(step / 5)
         adam.step()
-        trainer.step(sums, total_steps=10**12)
+        curves = trainer.step(sums, progress=step / 5)
+        assert curves["optimiser/lr"] == pytest.approx(lr, rel=1e-5)
+        assert curves["optimiser/grad_norm"] == pytest.approx(float(norm)) and norm > 0.05
     torch.testing.assert_close(trainer.optimiser.weights, weights.detach())
 
 
-@pytest.mark.parametrize("hidden", [[], [16], [16, 8]])
+@pytest.mark.parametrize(("span", "rates"), [(0, [1, 1, 1]), (1, [1, 1 / 2, 1 / 3])])
+def test_the_ema_spans_none_or_all_of_the_steps(span, rates):
+    (trainer, batch), expected = trainer_and_batch(TWO, ema_span=span), 0
+    for rate in rates:
+        trainer.step(trainer.backward(batch), progress=0)
+        expected = expected + rate * (trainer.optimiser.weights - expected)
+    torch.testing.assert_close(parameters_to_vector(trainer.ema.parameters()), expected)
+
+
+def test_the_gradient_is_the_weighted_sum_of_the_three_losses():
+    def gradient(*weights):
+        names = "advantage_weight", "value_weight", "win_weight"
+        trainer, batch = trainer_and_batch(TWO, **dict(zip(names, weights, strict=True)))
+        return trainer.backward(batch)[: len(trainer.optimiser.weights)] / len(batch.legal)
+
+    parts = [gradient(*weights) for weights in torch.eye(3).tolist()]
+    assert all(part.any() for part in parts)
+    torch.testing.assert_close(gradient(2, 3, 5), 2 * parts[0] + 3 * parts[1] + 5 * parts[2])
+
+
+@pytest.mark.parametrize(("epsilon", "hits"), [(0, 0), (None, 1 / 128), (0.3, 0.15), (1, 0.5)])
+def test_epsilon_is_the_share_of_random_actions(epsilon, hits):
+    """A player who always holds, and samples no state, hits on half of its random actions."""
+    words, games = [], 100_000
+    for backend in ("numba", "torch"):
+        setup = setup_for(TWO, backend=backend)
+        team = EpsilonGreedyTeam(GreedyTeam(setup, [setup.network()], 0.03), 2, epsilon)
+        tables = setup.engine.first_games(0, torch.arange(games))
+        state = setup.engine.look(tables.words)
+        first = team.act(
+            tables.view(state.observation, state.legal), state.seat.long(), tables.counters
+        )
+        assert abs(first.float().mean() - hits) <= 4 * (hits / games) ** 0.5
+        setup.engine.finish(tables, team, torch.zeros(games, 2).long())
+        words.append(tables.words)
+    assert torch.equal(*words)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "activation"), [([], "relu"), ([16], "relu"), ([16, 8], "relu"), ([16, 8], "tanh")]
+)
 @pytest.mark.parametrize("game", [Blackjack(), Holdem(2)], ids=lambda game: game.name)
-def test_the_networks_lookup_equals_its_product(game, hidden):
+def test_the_networks_lookup_equals_its_product(game, hidden, activation):
     state = Env(game, 500, device="cpu", backend="torch").reset()
-    network, views = MLP(game, hidden), (state.observation, state.legal)
+    network, views = MLP(game, hidden, activation), (state.observation, state.legal)
     both = network.by_lookup(views[0]), network(*views)
     torch.testing.assert_close(*both)
     gradients = (torch.autograd.grad(x.sin().mean(), [*network.parameters()]) for x in both)
     torch.testing.assert_close(*gradients)
     with torch.no_grad():
         torch.testing.assert_close(network.by_lookup(views[0]), both[1])
+
+
+@pytest.mark.parametrize("activation", get_args(Activation))
+def test_each_activation_is_torchs_and_only_relu_runs_in_the_kernel(activation):
+    network, views = MLP(TWO, [8], activation), TWO.observations()
+    linear = MLP(TWO, [8])
+    linear.layers = network.layers[:1]
+    expected = network.layers[1](getattr(torch.nn.functional, activation)(linear(*views)))
+    torch.testing.assert_close(network(*views), expected)
+    assert (NetworkPolicy(network).pausing_program() is not None) == (activation == "relu")
 
 
 def test_calibration_error():

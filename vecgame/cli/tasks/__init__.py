@@ -3,6 +3,7 @@
 from vecgame.cli.tasks import blackjack, coach, counting, measures
 from vecgame.cli.tasks.crossplay import CROSSPLAY
 from vecgame.cli.tasks.exploit import EXPLOIT
+from vecgame.cli.tasks.hand import HAND
 from vecgame.cli.tasks.histories import HISTORIES
 from vecgame.cli.tasks.sweep import SWEEP
 
@@ -11,7 +12,7 @@ TASKS = {
     "exact": measures.EXACT,
     "exploit": EXPLOIT,
     "strategy": measures.STRATEGY,
-    "hand": blackjack.HAND,
+    "hand": HAND,
     "removal": blackjack.REMOVAL,
     "count": counting.COUNT,
     "indices": counting.INDICES,

@@ -1,7 +1,6 @@
 """The exact tasks that only blackjack has, and the keys that take cards out of its shoe."""
 
 import warnings
-from typing import Any
 
 from vecgame.checks import VecgameError
 from vecgame.cli.spreadsheets import write_csv
@@ -9,12 +8,10 @@ from vecgame.cli.tasks.evaluation import BLACKJACK, SHOE_KEYS, Evaluation, Repor
 from vecgame.core import title_of
 from vecgame.display import aligned
 from vecgame.games.blackjack import Counter, removal_effects
-from vecgame.games.blackjack.analysis.solver import BlackjackSolver
 from vecgame.games.blackjack.counting.removal import INSURANCE_EFFECTS, correlation
 from vecgame.games.blackjack.counting.systems import SYSTEMS
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import NAMES, card_value
-from vecgame.grading.exact import find_solver
 
 
 def deplete(job: Evaluation) -> None:
@@ -68,31 +65,6 @@ def removal(job: Evaluation) -> Report:
     return {"effects": effects, "correlations": correlations}, summary
 
 
-def hand(job: Evaluation) -> Report:
-    """Value each action for one blackjack hand."""
-    config, solver = job.config, find_solver(job.game)
-    if not isinstance(solver, BlackjackSolver):
-        raise VecgameError(f"task=hand is for blackjack, not {job.game.name}")
-    if config.hand is None or config.upcard is None:
-        raise VecgameError("task=hand needs a hand and an upcard, as in hand=[8,8] upcard=10")
-    for name in job.names:  # it only brings its game, but must exist
-        job.load(name)
-    shown = config.upcard if isinstance(config.upcard, list) else [config.upcard]
-    held, upcards = [*map(card_value, config.hand)], [*map(card_value, shown)]
-    actions = solver.hand(held, upcards)
-    ranked = sorted(actions.items(), key=lambda item: -item[1])
-    lines = [f"{','.join(config.hand)} against {','.join(map(str, shown))} on {title_of(job.game)}"]
-    lines += [f"{action:10}{value:+.6f}" for action, value in ranked]
-    fields: dict[str, Any] = {"hand": config.hand, "upcard": config.upcard, "actions": actions}
-    is_offered = len(held) == 2 and upcards == [1]
-    if is_offered and (insurance := solver.insurance(held)) is not None:
-        fields["insurance"] = insurance
-        advice = "so take it" if insurance > 0 else "so decline it" if insurance else "an even bet"
-        lines.append(f"insurance {insurance:+.6f}, {advice}")
-    return fields | {"best": ranked[0][0], "assumes": solver.assumes}, "\n".join(lines)
-
-
-HAND = Task(hand, reads=("policy", "hand", "upcard", *SHOE_KEYS), usual_game=BLACKJACK)
 REMOVAL = Task(
     removal, reads=("counter", *SHOE_KEYS), writes=("removal.csv",), usual_game=BLACKJACK
 )

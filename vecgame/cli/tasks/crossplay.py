@@ -27,9 +27,14 @@ _USUAL_GAMES = 200_000  # in each cell, unless `games` gives the total of all ce
 def _contestants(job: Evaluation) -> dict[str, str]:
     """The policies' names by their labels. One run alone means all its generations."""
     names = job.names
-    if len(names) == 1 and not job.opponent_names and (found := find_run(names[0])):
-        generations = Run(found[0]).generations
-        if generations and not found[1]:
+    if len(names) == 1 and (found := find_run(names[0])):
+        folder, part = found
+        run = Run(folder, trust=job.config.trust)
+        if part == "members":
+            if not run.members:
+                raise VecgameError(f"{folder} has no members, since it is not a league")
+            return {name: f"{folder}:{name}" for name in run.members}
+        if (generations := run.generations) and not part and not job.opponent_names:
             return {name: f"{names[0]}:{name}" for name in generations} | {"final": names[0]}
     if len(set(names + job.opponent_names)) < 2 or not names:
         raise VecgameError(

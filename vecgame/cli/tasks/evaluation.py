@@ -25,7 +25,7 @@ from vecgame.training.config import policy_names
 Report: TypeAlias = tuple[dict[str, Any], str]
 """A task's fields for result.json, and its printed summary."""
 
-BLACKJACK = "vecgame.Blackjack"
+BLACKJACK, TWENTY_ONE = "vecgame.Blackjack", "vecgame.TwentyOne"
 SHOE_KEYS = "shoe", "removed"
 
 # What a CPU plays in a few seconds: in a kernel, and step by step.
@@ -39,7 +39,7 @@ class Task(NamedTuple):
     reads: tuple[str, ...]  # of the keys that are null by default; giving another is an error
     writes: tuple[str, ...] = ()  # patterns for its files, which it will not overwrite
     paths: tuple[str, ...] = ()  # its own keys that take a path, which needs no quotes
-    usual_game: str | None = "vecgame.TwentyOne"  # None if it plays no game
+    usual_game: str | None = TWENTY_ONE  # None if it plays no game
     is_interactive: bool = False
     with_counter: Callable[["Evaluation"], None] | None = None  # called first if `counter` is given
 

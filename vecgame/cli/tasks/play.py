@@ -116,18 +116,18 @@ class _Sitting:
     def _hint(self, view: View, legal: list[int]) -> str:
         names, policy = self.job.game.actions, self.job.policy
 
-        def listed(values: Tensor) -> str:
-            return "  ".join(f"{names[action]} {values[0, action]:+.3f}" for action in legal)
+        def listed(values: Tensor, win: Tensor | None) -> str:
+            text = "  ".join(f"{names[action]} {values[0, action]:+.3f}" for action in legal)
+            return text if win is None else f"{text}  win {win[0]:.0%}"
 
         hint = f"hint: {self.job.name} would {names[self._choice(view)]}"
         if (chances := probabilities(policy, view)[0]).max() < 1:
             mix = "  ".join(f"{names[action]} {chances[action]:.0%}" for action in legal)
             hint = f"hint: {self.job.name} mixes {mix}"
         if isinstance(policy, NetworkPolicy) and not policy.temperature:
-            values, win = policy.values(view)
-            return f"{hint}; it values {listed(values)}  win {win[0]:.0%}"
-        if (exact := self._exact_values(view)) is not None:
-            return f"{hint}; exact values {listed(exact)}"
+            hint += f"; it values {listed(*policy.values(view))}"
+        if self.solver and (exact := self._exact_values(view)) is not None:
+            hint += f"; exact values {listed(exact, self.solver.win_chances(view.copy()))}"
         return hint
 
     def _judge(self, view: View, action: int) -> None:

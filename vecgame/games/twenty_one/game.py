@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from vecgame.core import Game
+from vecgame.games.twenty_one.analysis.solver import TwentyOneSolver
 from vecgame.games.twenty_one.narrator import TwentyOneNarrator
 from vecgame.games.twenty_one.rules import TwentyOneRules
-from vecgame.games.twenty_one.solver import TwentyOneSolver
 
 
 @dataclass(frozen=True)

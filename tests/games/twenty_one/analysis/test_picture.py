@@ -1,14 +1,16 @@
 """What the twenty-one picture shows."""
 
 import io
+import math
 import pickle
 
 import numpy as np
 import pytest
 
 from vecgame import TwentyOne, grade, load_policy
-from vecgame.games.twenty_one.picture import HANDS, TO_BEAT, costliest
+from vecgame.games.twenty_one.analysis.picture import HANDS, TO_BEAT, costliest
 from vecgame.grading.exact import solver_for
+from vecgame.models import MLP, NetworkPolicy
 
 
 def sketch_of(game, name):
@@ -34,6 +36,16 @@ def test_the_equilibrium_makes_no_mistakes():
     assert costliest(cells) == [] and np.allclose(cells.hits, cells.optimal_hits)
     behind, ahead = (cells.hits[1, HANDS.index("hard 19"), TO_BEAT.index(n)] for n in ("20", "18"))
     assert (behind, ahead) == (1, 0)
+
+
+def test_a_networks_chance_of_winning_stands_beside_the_exact_one():
+    game, network = TwentyOne(players=2, decks=0), MLP(TwentyOne(players=2), [])
+    network.layers[0].weight.data.zero_(), network.layers[0].bias.data.fill_(math.log(3))
+    _, cells = solver_for(game).sketch(NetworkPolicy(network), "").args
+    assert np.allclose(cells.wins[cells.is_reached], 0.75)
+    place = 1, HANDS.index("hard 19"), TO_BEAT.index("20")
+    assert cells.optimal_wins[place] == pytest.approx(2 / 13)  # an ace or a two
+    assert sketch_of(game, "random").args[1].wins is None
 
 
 def test_the_sketch_is_plain_data_and_draws_as_vectors():

@@ -1,0 +1,100 @@
+"""The league: who learns, who survives, and what a researcher sees of its members."""
+
+from itertools import pairwise
+
+import pytest
+import torch
+from learning import TWO, setup_for, trained
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from vecgame import Run, TwentyOne, grade, load_policy
+from vecgame.display import as_png
+from vecgame.models import MLP, League
+from vecgame.models.learners import lineage
+from vecgame.models.learners.greedy_team import GreedyTeam
+from vecgame.models.learners.rollouts import Batch
+from vecgame.models.learners.scoreboard import Scoreboard
+
+
+@pytest.mark.slow
+def test_the_league_nears_perfect_play():
+    learner = trained(League, TWO, 1_200_000, batch=1024)
+    assert grade(TWO, learner.policy())["nash_conv"] < 3e-4
+    assert list(learner.generations())[:4] == ["1", "2", "4", "8"]
+
+
+@pytest.mark.parametrize(("size", "survivors"), [(4, None), (5, 2), (2, 1)])
+def test_survivors_stay_as_they_are_and_children_start_from_their_parents(size, survivors):
+    learner = League(setup_for(TWO, 12_000), batch=100, size=size, survivors=survivors)
+    kept = survivors or size - 1
+
+    def weights():
+        return [trainer.optimiser.weights.clone() for trainer in learner._trainers]
+
+    for generation in range(1, 5):
+        order, before = learner._lineage.latest.members, weights()
+        while learner._lineage.latest.generation < generation:
+            during = weights()
+            learner.next_update()
+        assert all(torch.equal(before[member], during[member]) for member in order[:kept])
+        order, after = learner._lineage.latest.members, weights()
+        for place, child in enumerate(order[kept:]):
+            assert torch.equal(after[child], after[order[place % kept]])
+        assert not any(torch.equal(after[order[0]], earlier) for earlier in before)
+
+
+def test_only_new_networks_are_tabulated_and_the_lookups_are_right(monkeypatch):
+    tabulated, tabulate = [], GreedyTeam._tabulate
+    monkeypatch.setattr(
+        GreedyTeam, "_tabulate", lambda team, n: (tabulated.append(n), tabulate(team, n))
+    )
+    learner = League(setup_for(TWO, 12_000), batch=100)
+    while learner.games < 6000:
+        learner.next_update()
+    assert len(tabulated) <= learner._lineage.latest.generation + 2
+    team = learner._actor._team
+    lookups = team.lookups.clone()
+    for player in range(4):
+        tabulate(team, player)
+    assert torch.equal(team.lookups, lookups)
+
+
+@pytest.mark.parametrize(("lead", "order"), [(0, [2, 1, 0]), (0.1, [0, 2, 1]), (-0.1, [2, 1, 0])])
+def test_an_older_member_ranks_first_only_if_it_is_significantly_better(lead, order):
+    """Network 0 holds and the others hit, where holding leads by `lead` in the mean."""
+    networks = [MLP(TWO, []) for _ in range(3)]
+    for number, network in enumerate(networks):
+        network.layers[0].weight.data.zero_()
+        network.layers[0].bias.data = torch.tensor([0.5, min(number, 1), 0])
+    observation, legal = TWO.observations()
+    value = torch.randn(len(legal), 2, generator=torch.Generator().manual_seed(0)) / 4
+    value += torch.tensor([lead + 0.005, 0]) - value.mean(0)
+    board = Scoreboard(networks, torch.device("cpu"))
+    board.add(Batch(observation, legal, value, (value > 0).float()))
+    assert board.close(births=[1, 2, 3]) == order
+    assert board.latest[0, 0] - board.latest[0, 1] == pytest.approx(lead + 0.005, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_members_have_curves_can_be_loaded_and_show_their_descent(cli):
+    keys = "game.players=2", "learner=league", "learner.size=3", "learner.survivors=1"
+    result = cli.train(*keys, "games=6e4", "grades=4", "out=run")
+    run, game, names = Run("run"), TwentyOne(players=2), ["member_0", "member_1", "member_2"]
+    assert [*run.members] == names and not {*names, "best"} & {*run.generations}
+    last = run.metrics[-1]
+    assert last[f"league/{result['champion']}/nash_conv"] == last["nash_conv"]
+    assert sorted(last[f"league/{name}/rank"] for name in names) == [1, 2, 3]
+    for name in names:
+        exact = grade(game, load_policy(f"run:{name}", game))["nash_conv"]
+        assert last[f"league/{name}/nash_conv"] == pytest.approx(exact, rel=2e-3, abs=1e-5)
+
+    generations = result["lineage"]
+    assert len(generations) >= 12 and generations[-1]["games"] == result["games"]
+    for earlier, later in pairwise(generations):
+        assert later["parents"] == [earlier["ranking"][0]] * 3
+    assert "league/lineage" in EventAccumulator("run").Reload().Tags()["images"]
+    assert as_png(lineage.draw(generations)).startswith(b"\x89PNG")
+
+    assert cli.evaluate("task=crossplay", "policy=run:members", "games=900")["policies"] == names
+    assert "it has 1, 2, 4, 8" in cli.refusal("evaluate", "policy=run:member_3")
+    assert cli.train("resume=run", "games=7e4")["lineage"][: len(generations)] == generations

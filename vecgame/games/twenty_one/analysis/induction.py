@@ -1,0 +1,118 @@
+"""Dynamic programming over the seats of twenty-one, in all decks of a mixture at once.
+
+Between two turns, the state is the hand code of every seat, so chances and values are arrays with
+an axis for the decks and one for each seat (see the rules' `axes`). `turns` leads from each such
+array to the next.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecgame.engines.devices import require_memory
+from vecgame.games.cards import VALUES, two_cards
+from vecgame.games.twenty_one.analysis.mixture import mixture
+from vecgame.games.twenty_one.analysis.turn_kernel import KernelTurns
+from vecgame.games.twenty_one.analysis.turns import HANDS, ROWS, SCALE, Responders, Turns
+from vecgame.games.twenty_one.kernel import after_hit, encode
+from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING, TwentyOneRules
+
+_ARRAYS = 2  # a pass holds about this many numbers for each observation and deck
+
+
+class Play(NamedTuple):
+    """How the games of a policy go."""
+
+    p_hit: Tensor  # [observation]
+    rewards: list[float]  # by seat
+    visits: Tensor  # [observation]: the probability that a game gets there
+    reach: list[Tensor]  # for each turn, the same in each deck, from which its beliefs follow
+
+
+def _is_worth_a_kernel(game: TwentyOneRules, device: torch.device) -> bool:
+    """Fewer seats, and the infinite deck, are quick on tensors and in double precision."""
+    return device.type == "cpu" and game.players == 4 and game.decks > 0
+
+
+class Induction:
+    """The passes for one game, with a mixture of this `order`, on one device.
+
+    Tensors by observation follow `game.observations()`.
+    """
+
+    def __init__(self, game: TwentyOneRules, order: int, device: torch.device) -> None:
+        odds, weights = mixture(game.decks, order)
+        deal = np.zeros((len(odds), len(DEALT)), odds.dtype)
+        hit = np.zeros((len(odds), len(ROWS), len(ROWS)), odds.dtype)
+        for card, chance in zip(VALUES, odds.T, strict=True):
+            for other, its_chance in zip(VALUES, odds.T, strict=True):
+                deal[:, DEALT.index(encode(two_cards(card, other)))] += chance * its_chance
+            for row, code in enumerate(HANDS):
+                hit[:, row, ROWS.index(after_hit(code, card))] += chance
+
+        kind, dtype = (
+            (KernelTurns, torch.complex64) if _is_worth_a_kernel(game, device) else (Turns, None)
+        )
+        self._weights, self._deal, hit_odds = (
+            torch.tensor(array, dtype=dtype, device=device) for array in (weights, deal, hit)
+        )
+        tie = 1e-5 * game.stake if game.decks else 1e-12  # a smaller gain may be a rounding error
+        self._turns = kind(hit_odds, float(weights[0].real), tie)
+
+        seats = game.players
+        # For each turn, how many combinations of codes the earlier seats have, and the later ones.
+        self._others = [(len(FINISHED) ** s, len(DEALT) ** (seats - 1 - s)) for s in range(seats)]
+        self._sizes = [len(PLAYING) * math.prod(others) for others in self._others]
+        self.observations = sum(self._sizes)
+        totals = torch.stack(torch.meshgrid([torch.tensor(FINISHED)] * seats, indexing="ij"))
+        self.rewards = (
+            (game.score(totals).double() / game.scale).flatten(1).to(device)
+        )  # [seat, codes]
+
+    def by_turn(self, listed: Tensor) -> list[Tensor]:
+        """Split a tensor `[..., observation]` into views `[..., earlier, own, later]`."""
+        parts = zip(listed.split(self._sizes, -1), self._others, strict=True)
+        return [part.unflatten(-1, (earlier, -1, later)) for part, (earlier, later) in parts]
+
+    def is_worth_hitting(self, advantage: Tensor) -> Tensor:
+        """A best response holds wherever that is as good as hitting."""
+        return advantage > self._turns.tie
+
+    def forward(self, p_hit: Tensor) -> Play:
+        """Play all games of a policy, seat by seat."""
+        decks, empty, p_hit = len(self._weights), self._turns.empty, p_hit.contiguous()
+        size = _ARRAYS * decks * self.observations * self._weights.itemsize
+        require_memory(p_hit.device, size, "solving twenty-one on its real deck")
+        chances = SCALE * self._weights[:, None]
+        for _ in self._others:  # the deal
+            one_more = empty(decks, chances.shape[1], len(DEALT))
+            chances = torch.mul(chances[:, :, None], self._deal[:, None], out=one_more).flatten(1)
+
+        visits, reach = torch.empty_like(p_hit), []
+        for p, seen in zip(self.by_turn(p_hit), self.by_turn(visits), strict=True):
+            earlier, _, later = p.shape
+            dealt = chances.view(decks, earlier, len(DEALT), later)
+            chances = empty(decks, earlier, len(FINISHED), later)
+            reach.append(self._turns.forward(p, dealt, chances, seen))
+        outcomes = chances.sum(0).real.flatten().double()
+        whole = outcomes.sum()  # SCALE, but for rounding errors that all outcomes share
+        return Play(p_hit, (self.rewards @ outcomes / whole).tolist(), visits.div_(whole), reach)
+
+    def backward(self, play: Play, rewards: Tensor, responders: Responders) -> Tensor:
+        """`[2, observation]`: the acting seat's value of holding, and the advantage of hitting.
+
+        Working back from the end, a turn values the `rewards` of its own seat and of the earlier
+        ones, which still wait for theirs.
+        """
+        results = play.p_hit.new_empty((2, self.observations))
+        turns = zip(self.by_turn(play.p_hit), play.reach, self.by_turn(results), strict=True)
+        values = rewards.to(self._weights.dtype)[None]  # [deck, whose, codes], so far in any deck
+        for seat, (p, reach, own) in reversed([*enumerate(turns)]):
+            earlier, _, later = p.shape
+            finished = values.view(len(values), seat + 1, earlier, len(FINISHED), later)
+            values = self._turns.empty(len(self._weights), seat, earlier, len(DEALT), later)
+            self._turns.backward(responders, p, reach, finished, values, own)
+        return results
