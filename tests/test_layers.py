@@ -138,8 +138,10 @@ def test_only_code_that_is_about_a_game_imports_one():
         "cli.tasks.blackjack",
         "cli.tasks.coach",
         "cli.tasks.counting",
+        "cli.tasks.hand",
         "models.policies.planners",  # draw_count
         "runs.names",  # charts
+        "training.prepare",  # older runs of twenty-one are graded on the infinite deck
     }
 
 

@@ -21,7 +21,7 @@ NEW_NAMES = {
     "minimise": "step",  # of Optimiser
 }
 
-# The keys that a class's preset has gained, with the values that mean what it did without them.
+# The keys that a class's preset has gained, with their defaults.
 _LEARNING_KEYS = {
     "epsilon": None,
     "schedule": "linear",

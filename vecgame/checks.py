@@ -62,7 +62,7 @@ def checked(name: str, value: Any, kind: Any) -> Any:
         return arguments[arguments.index(value)]  # a plain str, even if NumPy's was given
     elif origin is list:
         if not isinstance(value, list | tuple):
-            raise VecgameError(f"{name} must be a list such as [1,2], not {value!r}")
+            raise VecgameError(f"{name} must be a list in square brackets, not {value!r}")
         return [checked(name, item, arguments[0]) for item in value]
     elif origin is tuple and arguments[1:] == (...,):
         return tuple(checked(name, value, GenericAlias(list, arguments[0])))

@@ -48,6 +48,8 @@ def _rank_payoffs(totals: Tensor) -> Tensor:
 class OriginalNetwork(nn.Module):
     """8-16-24-16-3, on each seat's distance from 21 and its current `rank` payoff."""
 
+    gives_estimates = False  # it imitates actions
+
     def __init__(self, game: Game) -> None:
         super().__init__()
         self._seats, self._first_total = _four_player(game).players, FIRST_HAND_FIELD

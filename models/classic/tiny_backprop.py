@@ -25,6 +25,8 @@ _BYTES_A_ROUND = 4096  # generously
 class TinyNetwork(nn.Module):
     """One-hot scores of player and dealer, five sigmoid units, and one output: hit above 0.5."""
 
+    gives_estimates = False
+
     def __init__(self, game: Game) -> None:
         super().__init__()
         if not isinstance(game, Blackjack):

@@ -22,7 +22,7 @@ from vecgame.models.policies.network import NetworkPolicy
 from vecgame.policy import Lookup, Policy
 
 _FEWEST_GENERATIONS = 12  # in a budget, however small
-_SCORED_SHARE = 16  # of so many updates of a generation, the last one also scores the members
+_SCORED_SHARE = 1 / 16  # of a generation's updates, this share at its end also scores the members
 
 
 class League(NetworkLearner):
@@ -86,6 +86,7 @@ class League(NetworkLearner):
         self._batch_games = children * max(min(batch, generation // children), 1)
         self._trainers = [ValueTrainer(setup, settings, number) for number in range(size)]
         self._lineage, self._has_bred = Lineage(size, survivors), True
+        self._last_child = self._children[0]
         networks = [trainer.ema for trainer in self._trainers]
         self._scoreboard = Scoreboard(networks, setup.device)
         updates = max(generation // self._batch_games, 1)
@@ -100,25 +101,27 @@ class League(NetworkLearner):
     def update(self) -> Mapping[str, Tensor]:
         if self.updates == 0:
             warn_if_greedy_play_fails(self)
-        self._breed()  # if the run had ended, and now trains on
+        if not self._has_bred:
+            self._breed()
         batch, children = self._actor.collect(self._batches), self._children
-        end = min(
-            self._actor.next_sync,
-            self._batches + math.ceil((self.budget - self.games) / self._batch_games),
-        )
+        start, end = self._generation_span()
         with threads(self._actor.learner_threads):
-            if end - self._batches <= max((end - self._actor.synced_at) // _SCORED_SHARE, 1):
+            if end - self._batches <= max(_SCORED_SHARE * (end - start), 1):
                 self._scoreboard.add(batch)  # before anyone has learned from it
             curves = [
                 child.step(child.backward(share), self.progress)
                 for child, share in zip(children, batch.split(len(children)), strict=True)
             ]
         self.games += self._batch_games
+        self._last_child = children[0]
         if self._batches >= end:
             self._rank()
-            if self.games < self.budget:
-                self._breed()
         return curves[0]
+
+    def _generation_span(self) -> tuple[int, int]:
+        """Its first batch, and the one after its last. It ends at the actor's next sync."""
+        left = math.ceil((self.budget - self.games) / self._batch_games)
+        return self._actor.synced_at, min(self._actor.next_sync, self._batches + left)
 
     @property
     def _batches(self) -> int:
@@ -131,26 +134,32 @@ class League(NetworkLearner):
         return [self._trainers[child] for child in self._lineage.parents(self._lineage.latest)]
 
     def _rank(self) -> None:
-        """End the generation."""
+        """End the generation. All members stay as they are until the next one begins."""
         number = self._lineage.latest.generation + 1
         order = self._scoreboard.close(self._lineage.births())
         self._lineage.rankings.append(Ranking(number, self.games, order))
         self._has_bred = False
         self.keep_generation(number)
+        if self.games < self.budget:  # a grade can reuse the champion's lookup
+            self._actor.sync(self._batches)
+            self._actor.sync_if_due(self._batches)
 
     def _breed(self) -> None:
         """Replace the worst members by copies of the survivors, optimiser and all."""
-        if not self._has_bred:
-            for child, parent in self._lineage.parents(self._lineage.latest).items():
-                self._trainers[child].state.load_state_dict(
-                    self._trainers[parent].state.state_dict()
-                )
-            self._actor.sync(self._batches)
-            self._actor.sync_if_due(self._batches)  # early, so that a grade can reuse its lookup
-            self._has_bred = True
+        for child, parent in self._lineage.parents(self._lineage.latest).items():
+            self._trainers[child].state.load_state_dict(self._trainers[parent].state.state_dict())
+        self._actor.sync(self._batches)
+        self._has_bred = True
+
+    @property
+    def _champion(self) -> int:
+        """The winner of the last ranking, or its child once that has learned more."""
+        latest = self._lineage.latest
+        is_under_way = self._has_bred and self.games > latest.games
+        return next(iter(self._lineage.parents(latest))) if is_under_way else latest.members[0]
 
     def best_network(self) -> nn.Module:
-        return self._trainers[self._lineage.champion].ema
+        return self._trainers[self._champion].ema
 
     def take_weights(self, network: nn.Module) -> None:
         for trainer in self._trainers:
@@ -158,13 +167,13 @@ class League(NetworkLearner):
         self._actor.sync(self._batches)
 
     def fresh_lookup(self) -> Lookup | None:
-        return self._actor.fresh_lookup(self._batches, self._lineage.champion)
+        return self._actor.fresh_lookup(self._batches, self._champion)
 
     def league_members(self) -> dict[str, Policy]:
         return {f"member_{n}": NetworkPolicy(each.ema) for n, each in enumerate(self._trainers)}
 
     def diagnostics(self) -> Mapping[str, Tensor | float]:
-        curves: dict[str, Tensor | float] = {**self._children[0].diagnostics()}
+        curves: dict[str, Tensor | float] = {**self._last_child.diagnostics()}
         scores, win_rates = self._scoreboard.latest
         if self._lineage.rankings and win_rates.any():
             for rank, member in enumerate(self._lineage.latest.members, 1):
@@ -179,7 +188,7 @@ class League(NetworkLearner):
         return {"league/lineage": partial(draw, generations)} if generations else {}
 
     def closing_report(self) -> dict[str, Any]:
-        return {"champion": f"member_{self._lineage.champion}", "lineage": self._lineage.as_json()}
+        return {"champion": f"member_{self._champion}", "lineage": self._lineage.as_json()}
 
     def memory_needed(self) -> float:
         generations = math.ceil(self.budget / self._batch_games).bit_length()

@@ -29,10 +29,6 @@ class Lineage:
         """Before the first ranking, the members stand in their own order."""
         return self.rankings[-1] if self.rankings else Ranking(0, 0, [*range(self.size)])
 
-    @property
-    def champion(self) -> int:
-        return self.latest.members[0]
-
     def parents(self, ranking: Ranking) -> dict[int, int]:
         """The parent of each child that follows this ranking. The better survivors breed first."""
         survivors, replaced = ranking.members[: self.survivors], ranking.members[self.survivors :]

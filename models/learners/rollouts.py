@@ -76,11 +76,20 @@ class RolloutSampler:
         lineups = games.new_zeros((len(games), engine.game.seats))
         if self._opponents:
             lineups = self._opponents.lineups(games)
-        elif players > 1:  # seats rotate from game to game
-            lineups = (games[:, None] + engine.numbers(0, engine.game.seats)) % players
+        elif players > 1:
+            lineups = _round_robin(games, players, engine.numbers(0, engine.game.seats))
         exploring = self._with_opponents(self._exploring)
         greedy = self._with_opponents(self._team)
         # This advances `tables` in place, and leaves each game paused at its sampled state.
         state = engine.finish(tables, exploring, lineups)
         value, win = engine.action_values(tables, greedy, lineups, self._redraws)
         return Batch(state.observation, state.legal, value, win)
+
+
+def _round_robin(games: Tensor, players: int, seats: Tensor) -> Tensor:
+    """The player `[game, seat]`. Seats rotate from game to game, and everyone meets everyone."""
+    games = games[:, None]
+    if players <= len(seats):
+        return (games + seats) % players
+    distance = 1 + games // players % (players - 1)  # between the numbers of two neighbours
+    return (games + distance * seats) % players

@@ -30,9 +30,13 @@ def _evaluating(network: nn.Module) -> Iterator[None]:
 class NetworkPolicy(Policy):
     """Takes the legal action of highest value or, with a temperature, samples their softmax."""
 
+    # Whether the outputs estimate rewards and wins. Those of a mixed strategy are only logits.
+    gives_estimates = True
+
     def __init__(self, network: nn.Module, temperature: float = 0) -> None:
         self.network = network
         self.temperature = checked("temperature", temperature, Annotated[float, Range(0)])
+        self.gives_estimates = not temperature and getattr(network, "gives_estimates", True)
 
     @property
     def acting(self) -> str:
@@ -60,7 +64,7 @@ class NetworkPolicy(Policy):
         return values.masked_fill(~view.legal, -torch.inf), win.sigmoid()
 
     def win_chances(self, view: View) -> Tensor | None:
-        if self.temperature:  # the learners of mixed strategies do not train that output
+        if not self.gives_estimates:
             return None
         return in_chunks(lambda part: self.values(part)[1], self.network, view)
 
@@ -78,7 +82,7 @@ def explained(policy: Policy, game: Game, view: View) -> dict[str, Any]:
     An estimate that the policy does not have is None.
     """
     values, win = None, policy.win_chances(view)
-    if isinstance(policy, NetworkPolicy):
+    if isinstance(policy, NetworkPolicy) and policy.gives_estimates:
         by_action = zip(
             game.actions, policy.values(view)[0][0].tolist(), view.legal[0], strict=True
         )

@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import vecgame
 from vecgame import progress
+from vecgame.grading.exact import solver_for
 from vecgame.models import NetworkPolicy, SelfPlay
 from vecgame.runs.curves import read_metrics
 from vecgame.training import grader
@@ -104,7 +105,10 @@ def test_a_run_plays_as_it_was_saved(cli):
     assert trained["acting"] == "sampled" and "for sampled play" in cli.printed
     saved, greedy = (cli.evaluate("policy=run", "task=exact", *k) for k in ((), ["temperature=0"]))
     assert (saved["acting"], greedy["acting"]) == ("sampled", "greedy")
-    assert saved["nash_conv"] == pytest.approx(trained["nash_conv"]) != greedy["nash_conv"]
+    run = vecgame.Run("run")
+    solver = solver_for(run.game)
+    assert trained["nash_conv"] == pytest.approx(solver.for_curves().grade(run.policy)["nash_conv"])
+    assert saved["nash_conv"] == solver.grade(run.policy)["nash_conv"] != greedy["nash_conv"]
 
 
 class Deep(torch.nn.Sequential):

@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import vecgame
 from vecgame.engines import Engine
+from vecgame.grading.exact import solver_for
 from vecgame.runs import checkpoint, folder
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
@@ -232,10 +234,9 @@ def test_runs_of_every_format_open_play_and_resume(cli, fixture, short_pilot):
     last = read_metrics(Path("run"))[-1]
     now = cli.evaluate("policy=run", "games=12000", f"seed={2**62}")
     if metric := {"nash_conv", "regret"} & set(then):
-        deck = ["game.decks=0"] if "the infinite deck, although" in then["assumes"] else []
-        assert cli.evaluate("policy=run", "task=exact", *deck)[min(metric)] == pytest.approx(
-            then[min(metric)]
-        )
+        run, lacks_deck = vecgame.Run("run"), "the infinite deck, although" in then["assumes"]
+        solver = solver_for(replace(run.game, decks=0) if lacks_deck else run.game).for_curves()
+        assert solver.grade(run.policy)[min(metric)] == pytest.approx(then[min(metric)])
     else:
         assert now["seats"][0]["mean"] == pytest.approx(last["value/seat_0"])
     assert vecgame.Run("run").generations or "cfr" in fixture.name or "counting" in fixture.name

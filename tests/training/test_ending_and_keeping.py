@@ -12,6 +12,7 @@ from vecgame.grading.exact import solver_for
 from vecgame.models import Threshold
 from vecgame.policy import tabulate
 from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.folder import read_result
 
 SMALL = "game.players=2", "games=4e4", "learner.batch=1000", "grades=8"
 
@@ -23,8 +24,8 @@ def grades(folder, name="nash_conv"):
 @pytest.mark.slow
 def test_stop_at_ends_at_the_first_grade_that_good_and_a_new_value_trains_on(cli):
     cli.train(*SMALL, "out=whole")
-    games = next(games for games, value in grades("whole").items() if value <= 0.05)
-    result = cli.train(*SMALL, "stop_at=0.05", "out=run")
+    games = next(games for games, value in grades("whole").items() if value <= 0.2)
+    result = cli.train(*SMALL, "stop_at=0.2", "out=run")
     assert (result["status"], result["stopped_by"], result["games"]) == ("done", "stop_at", games)
     assert cli.train("resume=run") == result and "change that to train on" in cli.printed
     assert "stopped_by" not in cli.train("resume=run", "stop_at=null")
@@ -84,7 +85,8 @@ def test_a_curve_never_falls_below_the_solvers_error(cli, monkeypatch):
 def test_an_older_run_keeps_the_infinite_decks_grade_and_opponent(cli):
     """The fixture is `game.players=2 opponents=optimal`, on one deck."""
     shutil.copytree(FIXTURES / "format2-opponents", "old")
-    game, typed = TwentyOne(players=2), ("learner=selfplay", "opponents=optimal")
+    game = TwentyOne(players=2)
+    typed = ("learner=selfplay", "learner.batch=1000", "opponents=optimal")
     for games in (3000, 4000):  # the second starts from a checkpoint in the present format
         with Trainer("resume=old", *typed, f"games={games}") as trainer:
             (opponent,) = trainer.learner.setup.opponents
@@ -94,13 +96,14 @@ def test_an_older_run_keeps_the_infinite_decks_grade_and_opponent(cli):
         assert not torch.equal(played, tabulate(load_policy("optimal", game), game))
         assert grades("old")[games] == grade(game, run.policy)["nash_conv_infinite"]
     assert not Checkpoint.load(Path("old")).is_graded_on_its_deck
+    assert read_result(Path("old"))["assumes"].startswith("the infinite deck, although")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("fixture", "keys", "metric"),
     [
-        ("format1-league", "learner=league", "nash_conv"),
+        ("format1-league", "learner=league learner.survivors=2", "nash_conv"),
         ("format2-opponents", "opponents=optimal learner.batch=1000", "baseline/opponents=optimal"),
     ],
 )

@@ -59,8 +59,8 @@ def _prepared(task: Task, config: EvaluateConfig, path: Path, typed: list[str]) 
             raise VecgameError(f"task={config.task} has no use for {key}=")
     has_shoe = any(key in SHOE_KEYS for key in given)
     usual_game = BLACKJACK if has_shoe or counter_keys else task.usual_game
-    evaluation = Evaluation(config, path, TWENTY_ONE if config.hands else usual_game)
-    if config.hands:
+    evaluation = Evaluation(config, path, usual_game if config.hands is None else TWENTY_ONE)
+    if config.hands is not None:
         hand.seat_the_hands(evaluation)
     if has_shoe:
         blackjack.deplete(evaluation)

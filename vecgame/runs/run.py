@@ -92,7 +92,7 @@ class Run:
             wanted.bind(**situation)
         except TypeError:
             names = " and ".join(wanted.parameters)
-            raise VecgameError(f"in {self.game.name}, ask takes {names}") from None
+            raise VecgameError(f"in {self.game.name}, ask and explain take {names}") from None
         view = View(*self.game.situation(**situation), game=self.game)
         return explained(self.policy, self.game, view)
 
@@ -119,6 +119,8 @@ class Run:
                 f"{self._path} has no best policy: it was saved before its first grade, or by a "
                 "release that kept none"
             )
+        if name == "members" and self.members:
+            raise VecgameError(f"{self._path}:members is for task=crossplay; name one, as member_0")
         known = ", ".join([*self.generations, *self.members, *[BEST] * bool(self._best)]) or "none"
         raise VecgameError(f"{self._path} has no generation '{name}'; it has {known}")
 

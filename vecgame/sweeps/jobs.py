@@ -122,6 +122,8 @@ def _read_job(folder: Path, name: str) -> SweepJob:
     job.settings = dotted_keys(config)
     if str(job.settings.get("learner._target_")).startswith("vecgame."):
         job.settings = with_new_names(job.settings, "learner.")
+        if saved and not saved.is_graded_on_its_deck and "learner.survivors" in job.settings:
+            job.settings["learner.survivors"] = 2  # as in every league of formats 1 and 2
     try:
         if not isinstance(result.get("status"), str):
             if (folder / RESULT).exists():

@@ -108,12 +108,12 @@ class Grader:
     def warn_if_out_of_reach(self, goal: float) -> None:
         """Say so if the curve of the exact grade can never fall to `goal`."""
         is_ranked_exactly = not (self._learner.metric or self._learner.setup.opponents)
-        if is_ranked_exactly and self.solver and (error := self.solver.grade_error) > max(goal, 0):
-            warnings.warn(
-                f"stop_at={goal:g} cannot be met: this game's curve stops at {error:g}, the error "
-                "of its solver",
-                stacklevel=2,
-            )
+        if not (is_ranked_exactly and self.solver and self.solver.metric.floor == 0):
+            return
+        if (error := self.solver.grade_error) > goal:
+            limit = f"{error:g}, the error of its solver" if error else "0, which is perfect play"
+            text = f"stop_at={goal:g} cannot be met: this game's curve stops at {limit}"
+            warnings.warn(text, stacklevel=2)
 
     def _usual_grades(self) -> int:
         """At how many points a grade falls due. A longer run than the default one gets more."""

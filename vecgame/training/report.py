@@ -80,8 +80,10 @@ class Report:
             grade += f" for {policy.acting} play"
         if grader.solver and grader.latest_exact_grade():
             result["assumes"] = grader.solver.assumes
+            if grader.solved_game != learner.setup.game:
+                result["assumes"] += ", although the game is played with real decks"
             if grader.metric == grader.solver.metric:
-                grade += f"; assumes {grader.solver.assumes}"
+                grade += f"; assumes {result['assumes']}"
         if grader.metric:
             result |= {"metric": asdict(grader.metric), "objective": grader.objective}
         if best:

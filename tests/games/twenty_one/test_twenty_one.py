@@ -89,7 +89,7 @@ def test_a_hand_shows_the_exact_values_beside_a_runs(cli, monkeypatch):
     assert exact["values"] == pytest.approx({"hold": 0, "hit": 1.5 / 13})
     assert (exact["best"], exact["win"]) == ("hit", pytest.approx(2 / 13))
 
-    cli.train("game.players=2", "games=3e5", "grades=1", "out=run")
+    cli.train("game.players=2", "games=1.5e6", "learner.batch=1024", "grades=1", "out=run")
     found = cli.evaluate("task=hand", "policy=run", "hands=[[10,K],[10,9]]", "seat=1")
     run, situation = Run("run"), {"hands": [[10, 10], [10, 9]], "seat": 1}
     assert found["network"] == run.explain(**situation)
@@ -102,6 +102,13 @@ def test_a_hand_shows_the_exact_values_beside_a_runs(cli, monkeypatch):
     assert re.search(r"it values hold .* win \d+%; exact values hold .* win \d+%", cli.printed)
 
 
+def test_the_logits_of_a_mixed_strategy_are_not_shown_as_estimates(cli):
+    cli.train("game.players=2", "learner=ppo", "games=500", "grades=1", "out=run")
+    for keys in (), ["temperature=0"]:
+        network = cli.evaluate("task=hand", "policy=run", "hands=[[10,K],[10,9]]", *keys)["network"]
+        assert (network["values"], network["win"]) == (None, None)
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -111,6 +118,8 @@ def test_a_hand_shows_the_exact_values_beside_a_runs(cli, monkeypatch):
         ("hands=[[10,6,9],[9,9]]", "cannot be to act"),
         ("hands=[[A,A,A],[A,A]]", "5 cards of A; there are 4"),
         ("hands=[10,6]", "hands must be a list"),
+        ("hands=[]", "2 to 4 seats"),
+        ("hands=[[10],[9,9]]", "at least the two cards"),
         ("hands=[[10,6],[9,9]] game.players=3", "the cards of 3 hands"),
         ("hands=[[10,6],[9,9]] game=blackjack", "are for twenty-one"),
         ("game=kuhn", "is for twenty-one and blackjack"),

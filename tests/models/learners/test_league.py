@@ -1,6 +1,6 @@
 """The league: who learns, who survives, and what a researcher sees of its members."""
 
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import pytest
 import torch
@@ -12,7 +12,7 @@ from vecgame.display import as_png
 from vecgame.models import MLP, League
 from vecgame.models.learners import lineage
 from vecgame.models.learners.greedy_team import GreedyTeam
-from vecgame.models.learners.rollouts import Batch
+from vecgame.models.learners.rollouts import Batch, _round_robin
 from vecgame.models.learners.scoreboard import Scoreboard
 
 
@@ -34,13 +34,32 @@ def test_survivors_stay_as_they_are_and_children_start_from_their_parents(size, 
     for generation in range(1, 5):
         order, before = learner._lineage.latest.members, weights()
         while learner._lineage.latest.generation < generation:
-            during = weights()
             learner.next_update()
-        assert all(torch.equal(before[member], during[member]) for member in order[:kept])
-        order, after = learner._lineage.latest.members, weights()
+        ranked = weights()
+        assert all(torch.equal(before[member], ranked[member]) for member in order[:kept])
+        order = learner._lineage.latest.members
+        assert not any(torch.equal(ranked[order[0]], earlier) for earlier in before)
+        assert len({each.sum().item() for each in ranked}) == size  # nobody is replaced yet
+        learner._breed()
         for place, child in enumerate(order[kept:]):
-            assert torch.equal(after[child], after[order[place % kept]])
-        assert not any(torch.equal(after[order[0]], earlier) for earlier in before)
+            assert torch.equal(weights()[child], ranked[order[place % kept]])
+
+
+def test_in_the_middle_of_a_generation_the_policy_has_learned_from_its_games():
+    learner = League(setup_for(TWO, 12_000_000), batch=1000, generation=1_000_000)
+    untrained = grade(TWO, learner.policy())["nash_conv"]
+    for _ in range(40):
+        learner.next_update()
+    assert not learner._lineage.rankings
+    assert grade(TWO, learner.policy())["nash_conv"] < untrained / 2
+
+
+@pytest.mark.parametrize(("players", "seats"), [(4, 2), (4, 4), (9, 4), (2, 3)])
+def test_everyone_meets_everyone_and_has_each_seat_as_often(players, seats):
+    lineups = _round_robin(torch.arange(players * (players - 1)), players, torch.arange(seats))
+    met = {pair for lineup in lineups.tolist() for pair in permutations(set(lineup), 2)}
+    assert met == {*permutations(range(players), 2)}
+    assert all(seat.bincount().tolist() == [players - 1] * players for seat in lineups.T)
 
 
 def test_only_new_networks_are_tabulated_and_the_lookups_are_right(monkeypatch):
@@ -51,7 +70,7 @@ def test_only_new_networks_are_tabulated_and_the_lookups_are_right(monkeypatch):
     learner = League(setup_for(TWO, 12_000), batch=100)
     while learner.games < 6000:
         learner.next_update()
-    assert len(tabulated) <= learner._lineage.latest.generation + 2
+    assert len(tabulated) == 4 + learner._lineage.latest.generation - 1  # all, then each child
     team = learner._actor._team
     lookups = team.lookups.clone()
     for player in range(4):

@@ -41,6 +41,8 @@ def _twenty_one_hands(job: Evaluation, solver: TwentyOneSolver) -> Report:
             "in twenty-one, task=hand takes every seat's cards and the seat to act, as in "
             "hands=[[10,6],[9,9],[5,4],[A,7]] seat=0; hand= and upcard= are for blackjack"
         )
+    if any(len(cards) < 2 for cards in config.hands):
+        raise VecgameError("each of hands= has at least the two cards that it was dealt")
     seat = config.seat or 0
     view = View(*game.situation(config.hands, seat), game=game)
     values = dict(zip(game.actions, solver.action_values(view)[0].tolist(), strict=True))

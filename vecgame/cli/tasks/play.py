@@ -124,7 +124,7 @@ class _Sitting:
         if (chances := probabilities(policy, view)[0]).max() < 1:
             mix = "  ".join(f"{names[action]} {chances[action]:.0%}" for action in legal)
             hint = f"hint: {self.job.name} mixes {mix}"
-        if isinstance(policy, NetworkPolicy) and not policy.temperature:
+        if isinstance(policy, NetworkPolicy) and policy.gives_estimates:
             hint += f"; it values {listed(*policy.values(view))}"
         if self.solver and (exact := self._exact_values(view)) is not None:
             hint += f"; exact values {listed(exact, self.solver.win_chances(view.copy()))}"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from vecgame.checks import Range, VecgameError
+from vecgame.checks import Range, VecgameError, checked
 from vecgame.core import LEGAL, SEAT, Game
 from vecgame.games import cards
 from vecgame.games.twenty_one import kernel as k
@@ -142,7 +142,7 @@ class TwentyOneRules(Game):
 
     def situation(self, hands: Sequence[Sequence[int | str]], seat: int) -> tuple[Tensor, Tensor]:
         codes = [k.encode(cards.hand_of(held)) for held in hands]
-        if len(codes) != self.players or seat not in range(self.players):
+        if len(codes) != self.players or checked("seat", seat, int) not in range(self.players):
             raise VecgameError(f"give the cards of {self.players} hands, and a seat counted from 0")
         given = [cards.card_value(card) for held in hands for card in held]
         for value, name, most in zip(
