@@ -87,7 +87,7 @@ SIGNATURES = {
     "vecgame.models:OriginalNetwork": "game",
     "vecgame.models:TinyNetwork": "game",
     "vecgame.models:SelfPlay": "setup, lr=0.005, batch=4096, redraws=None, focus=0.03",
-    "vecgame.models:League": "setup, lr=0.005, generation=1000000, batch=2048, redraws=None, "
+    "vecgame.models:League": "setup, lr=0.005, generation=400000, batch=2048, redraws=None, "
     "focus=0.03",
     "vecgame.models:OriginalLeague": "setup, lr=0.005, epochs=2000, first_games=500, "
     "generation=200, test_games=1000",

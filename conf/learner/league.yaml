@@ -2,7 +2,7 @@ _target_: vecgame.models.League
 lr: 5e-3 # the learning rate at the start
 size: 4 # members, 2 to 32
 survivors: null # how many stay after each ranking; null is all but one
-generation: 1000000 # the most games in a generation; a budget has at least 12 generations
+generation: 400000 # the most games in a generation; a budget has at least 12 generations
 batch: 2048 # games in a child's gradient step
 redraws: null # rollouts of each action at a sampled state; null is 64 divided by the seats
 focus: 0.03 # states whose two best values are about this close are sampled most

@@ -42,12 +42,13 @@ class Actor:
         redraws: int | None,
         epsilon: float | None,
         interval: int | None = None,
+        clear_priority: int = 1,
     ) -> None:
         self._setup, self._batch, self._interval = setup, batch, interval
         self._sources, snapshots = nn.ModuleList(sources), [*map(copy.deepcopy, sources)]
         self._snapshots = nn.ModuleList(snapshots)
         self._copy_weights = setup.graphs.wrap(self._copy, snapshots, recheck=False)
-        self._team = GreedyTeam(setup, snapshots, focus)
+        self._team = GreedyTeam(setup, snapshots, focus, clear_priority)
         self._sampler = RolloutSampler(setup, self._team, redraws, epsilon)
         self._synced_at, self._is_tabulated = _NEVER, False
         self._prefetched: deque[Batch] = deque()

@@ -88,13 +88,17 @@ class GreedyTeam:
     """A team whose players each take the action that their network values most.
 
     Two actions count as a near tie if their values are within about `focus` stakes of each other.
+    After the warm-up, a state that is far from a tie has the priority `clear_priority`.
     """
 
-    def __init__(self, setup: Setup, networks: Sequence[nn.Module], focus: float) -> None:
+    def __init__(
+        self, setup: Setup, networks: Sequence[nn.Module], focus: float, clear_priority: int = 1
+    ) -> None:
         game = setup.game
         if len(game.actions) > _ACTIONS:
             raise VecgameError(f"this learner takes games of at most {_ACTIONS} actions")
         self._setup, self.networks, self._tie_gap = setup, networks, focus * game.stake
+        self._clear_priority = clear_priority
         shape = len(networks), game.table_size
         self.lookups = torch.zeros(shape, dtype=torch.uint8, device=setup.device)
         self.program = Program(_greedy, self.lookups) if game.table_size else None
@@ -128,7 +132,8 @@ class GreedyTeam:
 
     def tabulate(self, games: int) -> None:
         """Bring the team up to date with the networks, which have learned from `games` games."""
-        self._least_priority.fill_(_WARM_UP_PRIORITY if games < _WARM_UP_GAMES else 1)
+        is_warming_up = games < _WARM_UP_GAMES
+        self._least_priority.fill_(_WARM_UP_PRIORITY if is_warming_up else self._clear_priority)
         if not self.program:
             return
         if len(self.networks) > 1 and self.lookups.is_cpu:

@@ -23,6 +23,9 @@ from vecgame.policy import Lookup, Policy
 
 _FEWEST_GENERATIONS = 12  # in a budget, however small
 _SCORED_SHARE = 1 / 16  # of a generation's updates, this share at its end also scores the members
+# With half the games of self-play, a member can stay sure of a wrong action in a rare state. So
+# states that are far from a tie keep the sampling priority that self-play gives them at first.
+_CLEAR_PRIORITY = 3
 
 
 class League(NetworkLearner):
@@ -44,7 +47,7 @@ class League(NetworkLearner):
         self,
         setup: Setup,
         lr: Rate = 5e-3,
-        generation: Count = 1_000_000,
+        generation: Count = 400_000,
         batch: Count = 2048,
         redraws: Samples | None = None,
         focus: Rate = 0.03,
@@ -78,7 +81,7 @@ class League(NetworkLearner):
             value_weight=value_weight,
             win_weight=win_weight,
         )
-        default_games = 11_000_000 if setup.game.table_size else 2_000_000
+        default_games = 9_000_000 if setup.game.table_size else 2_000_000
         if redraws is None and setup.game.table_size:
             redraws = 64 // setup.game.seats  # twice self-play's, for half its batch
         generation = min(generation, (setup.games or default_games) // _FEWEST_GENERATIONS)
@@ -90,7 +93,9 @@ class League(NetworkLearner):
         networks = [trainer.ema for trainer in self._trainers]
         self._scoreboard = Scoreboard(networks, setup.device)
         updates = max(generation // self._batch_games, 1)
-        self._actor = Actor(setup, networks, self._batch_games, focus, redraws, epsilon, updates)
+        self._actor = Actor(
+            setup, networks, self._batch_games, focus, redraws, epsilon, updates, _CLEAR_PRIORITY
+        )
         # These names are those of the tensors in a checkpoint.
         members = nn.ModuleList(trainer.state for trainer in self._trainers)
         super().__init__(
