@@ -9,7 +9,7 @@ from vecgame import Trainer, TwentyOne
 from vecgame.engines import open_engine
 from vecgame.grading import exact
 from vecgame.models import MLP, Setup
-from vecgame.training import grader
+from vecgame.training import evaluator
 
 TWO = TwentyOne(players=2, decks=0)
 
@@ -25,7 +25,7 @@ def trained(learner, game, games="null", *settings, model=None, **own_settings):
     with (
         TemporaryDirectory() as out,
         patch.object(exact, "_solver_or_reason", return_value=""),
-        patch.object(grader, "SampleGames", return_value=Mock(scores=lambda *_: {})),
+        patch.object(evaluator, "SampleGames", return_value=Mock(scores=lambda *_: {})),
     ):
         trainer = Trainer(*keys, f"out={out}", game=game, model=model, learner=learner)
         trainer.train_to_end()

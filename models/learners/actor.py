@@ -3,13 +3,13 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from vecgame.engines.devices import CPU
 from vecgame.engines.listing import listing
@@ -17,10 +17,12 @@ from vecgame.engines.threads import in_background
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.greedy_team import GreedyTeam
 from vecgame.models.learners.optimiser import copy_buffers
-from vecgame.models.learners.rollouts import Batch, RolloutSampler
+from vecgame.models.learners.rollouts import Batch, RolloutSampler, StackedSampler
+from vecgame.models.networks.outputs import can_be_stacked
+from vecgame.models.networks.stacking import stack_parameters, stack_tensors
 from vecgame.policy import Lookup
 
-_GAMES_AT_ONCE = 1 << 15  # enough to keep CPU threads, or a GPU, busy
+GAMES_AT_ONCE = 1 << 15  # enough to keep CPU threads, or a GPU, busy
 _NEVER = -1  # as the update of the last sync
 
 
@@ -32,6 +34,9 @@ class Actor:
     syncs, batches are prefetched, on the CPU by other threads. Prefetching changes no result,
     because a batch depends only on the snapshots and on the number of its update.
     """
+
+    _is_tabulated: bool
+    _in_flight: Future[list[Batch]] | None = None
 
     def __init__(
         self,
@@ -45,14 +50,17 @@ class Actor:
         clear_priority: int = 1,
     ) -> None:
         self._setup, self._batch, self._interval = setup, batch, interval
+        self._focus, self._redraws, self._epsilon = focus, redraws, epsilon
         self._sources, snapshots = nn.ModuleList(sources), [*map(copy.deepcopy, sources)]
-        self._snapshots = nn.ModuleList(snapshots)
-        self._copy_weights = setup.graphs.wrap(self._copy, snapshots, recheck=False)
-        self._team = GreedyTeam(setup, snapshots, focus, clear_priority)
-        self._sampler = RolloutSampler(setup, self._team, redraws, epsilon)
-        self._synced_at, self._is_tabulated = _NEVER, False
-        self._prefetched: deque[Batch] = deque()
-        self._in_flight: Future[list[Batch]] | None = None
+        self._snapshots, players = nn.ModuleList(snapshots), len(snapshots)
+        self._copy_weights: Callable[[], object] = self._copy
+        if players == 1:  # a league's sources move between stacks, where a graph would not follow
+            self._copy_weights = setup.graphs.wrap(self._copy, snapshots, recheck=False)
+        is_stack = players > 1 and can_be_stacked(snapshots[0])
+        weights = stack_parameters(snapshots) if is_stack else None
+        self._team = GreedyTeam(setup, snapshots, [focus] * players, weights, clear_priority)
+        self._sampler = RolloutSampler(setup, self._team, redraws, [epsilon] * players)
+        self._restart(_NEVER)
         schedule, self._saved_sync = nn.Module(), torch.tensor(_NEVER)
         schedule.register_buffer("renewed", self._saved_sync)
         saved = snapshots[0] if len(snapshots) == 1 else self._snapshots
@@ -90,13 +98,13 @@ class Actor:
 
     def after_loading(self) -> None:
         """Go on from `state`, which a checkpoint has overwritten."""
-        self._restart(int(self._saved_sync))
+        self._restart(int(self._saved_sync.max()))
 
     def _restart(self, synced_at: int) -> None:
         """Drop the lookup and the batches of the last snapshot."""
         if self._in_flight:
             wait([self._in_flight])
-        self._in_flight, self._prefetched = None, deque()
+        self._in_flight, self._prefetched = None, deque[Batch]()
         self._synced_at, self._is_tabulated = synced_at, False
 
     def fresh_lookup(self, update: int, source: int = 0) -> Lookup | None:
@@ -138,7 +146,7 @@ class Actor:
     @cached_property
     def _updates_at_once(self) -> int:
         """How many updates' games are played together. A snapshot lasts a multiple of that."""
-        return max(min(_GAMES_AT_ONCE // self._batch, self._longest_interval // 4), 1)
+        return max(min(GAMES_AT_ONCE // self._batch, self._longest_interval // 4), 1)
 
     @property
     def next_sync(self) -> int:
@@ -158,3 +166,22 @@ class Actor:
         for old, new in zip(self._snapshots.parameters(), self._sources.parameters(), strict=True):
             old.copy_(new)
         copy_buffers(self._snapshots, self._sources)
+
+
+class StackedActor(Actor):
+    """The actors of several runs as one. Each member plays the games of its own seed.
+
+    `sources` are the stacked weights of the networks that the members follow.
+    """
+
+    def __init__(self, members: Sequence[Actor], sources: Tensor) -> None:
+        first, snapshots = members[0], [member._snapshots[0] for member in members]
+        self._setup, self._batch, self._interval = first._setup, first._batch, first._interval
+        weights = stack_parameters(snapshots)
+        self._copy_weights = partial(weights.copy_, sources)
+        self._team = GreedyTeam(self._setup, snapshots, [each._focus for each in members], weights)
+        epsilons = [member._epsilon for member in members]
+        seeds = [member._setup.training_seed for member in members]
+        self._sampler = StackedSampler(self._setup, self._team, first._redraws, epsilons, seeds)
+        self._saved_sync = stack_tensors([member._saved_sync for member in members])
+        self.after_loading()

@@ -8,7 +8,7 @@ for each, and a kernel plays from that lookup of entries.
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +20,9 @@ from vecgame.core import LEGAL, Row, allows, jitable
 from vecgame.engines import Program, drivers
 from vecgame.engines.listing import Listing, listing
 from vecgame.models.learners.base import Setup
+from vecgame.models.networks.mlp import MLP
 from vecgame.models.networks.outputs import is_plain_mlp, map_values
+from vecgame.models.networks.stacking import column
 from vecgame.policy import Lookup, View, one_hot
 
 # An entry is an action plus _ACTIONS times a priority. A state is sampled with the probability
@@ -36,6 +38,7 @@ _SAMPLING_BITS = _PRIORITY_BITS + 1  # one more than a priority has, to count in
 _COARSE_BITS, _FINE_BITS = 7, 16
 _LOTS = 1 << (_COARSE_BITS + _FINE_BITS)
 _USUAL_LOTS_PER_ACTION = _LOTS // 128
+_ACTIVATIONS_AT_ONCE = 1 << 26  # of one layer of a stack that is being tabulated
 
 
 @jitable
@@ -69,12 +72,13 @@ def _greedy(kernel: Any) -> drivers.Decide:
 def _epsilon_greedy(kernel: Any) -> drivers.Decide:
     @jitable
     def decide(r: Any, s: Row, parameters: Any, player: int, counter: int) -> int:
-        lookups, lots_per_action = parameters
+        lookups, lots = parameters
         # The mask makes it signed. Numba compares signed with unsigned integers in float64.
         entry: int = lookups[player, kernel.index(r, s)] & _ENTRY_MASK
         random_bits = bits(counter)
         if _is_sampled(entry, random_bits):
             return drivers.PAUSE
+        lots_per_action: int = lots[player]
         if _lot(random_bits) < _ACTIONS * lots_per_action:
             random_action: int = _lot(random_bits) // lots_per_action
             if allows(s[LEGAL], random_action):
@@ -87,18 +91,24 @@ def _epsilon_greedy(kernel: Any) -> drivers.Decide:
 class GreedyTeam:
     """A team whose players each take the action that their network values most.
 
-    Two actions count as a near tie if their values are within about `focus` stakes of each other.
-    After the warm-up, a state that is far from a tie has the priority `clear_priority`.
+    Two actions count as a near tie if their values are within about `focus[player]` stakes of each
+    other. After the warm-up, a state that is far from a tie has the priority `clear_priority`.
+    Given the networks' stacked `weights`, a GPU tabulates them all at once.
     """
 
     def __init__(
-        self, setup: Setup, networks: Sequence[nn.Module], focus: float, clear_priority: int = 1
+        self,
+        setup: Setup,
+        networks: Sequence[nn.Module],
+        focus: Sequence[float],
+        weights: Tensor | None = None,
+        clear_priority: int = 1,
     ) -> None:
         game = setup.game
         if len(game.actions) > _ACTIONS:
             raise VecgameError(f"this learner takes games of at most {_ACTIONS} actions")
-        self._setup, self.networks, self._tie_gap = setup, networks, focus * game.stake
-        self._clear_priority = clear_priority
+        self._setup, self.networks, self._clear_priority = setup, networks, clear_priority
+        self._tie_gaps = [each * game.stake for each in focus]
         shape = len(networks), game.table_size
         self.lookups = torch.zeros(shape, dtype=torch.uint8, device=setup.device)
         self.program = Program(_greedy, self.lookups) if game.table_size else None
@@ -108,24 +118,27 @@ class GreedyTeam:
             setup.graphs.wrap(partial(self._tabulate, player), [self.lookups, network], recheck)
             for player, network in enumerate(networks)
         ]
-        self._known_lookups: dict[bytes, Tensor] = {}
+        if weights is not None and not weights.is_cpu:
+            fill_all = partial(self._tabulate_stack, weights, column(self._tie_gaps, setup.device))
+            self._fill_lookup = [setup.graphs.wrap(fill_all, self.lookups, recheck=False)]
+        self._known_lookups: dict[tuple[float, bytes], Tensor] = {}
 
     @cached_property
     def _listing(self) -> Listing:
         return listing(self._setup.game, self._setup.device)
 
-    def _pack_entries(self, values: Tensor, legal: Tensor) -> Tensor:
-        """The entries for a network's `values[table, action]`."""
+    def _pack_entries(self, tie_gap: float | Tensor, values: Tensor, legal: Tensor) -> Tensor:
+        """The entries for `values[..., table, action]`."""
         # Column by column, since reductions over a few values are slow on a CPU.
-        columns = values.T.contiguous().nan_to_num(0, 1e30, -1e30)
-        columns.masked_fill_(~legal.T.contiguous(), -torch.inf)
+        columns = values.movedim(-1, 0).contiguous().nan_to_num(0, 1e30, -1e30)
+        columns.masked_fill_(~legal.movedim(-1, 0).contiguous(), -torch.inf)
         best, second = columns[0], torch.full_like(columns[0], -torch.inf)
         action = torch.zeros_like(best)
         for number in range(1, len(columns)):
             action = action.maximum((columns[number] > best) * number)
             second = second.maximum(best.minimum(columns[number]))
             best = best.maximum(columns[number])
-        closeness = 1 / (1 + ((best - second) / self._tie_gap) ** 4)
+        closeness = 1 / (1 + ((best - second) / tie_gap) ** 4)
         priority = self._least_priority + (_PRIORITIES - 0.5 - self._least_priority) * closeness
         priority = priority.floor() * (second > -torch.inf)  # a forced action is never sampled
         return (action + _ACTIONS * priority).byte()
@@ -144,20 +157,33 @@ class GreedyTeam:
     def _tabulate_new_networks(self) -> None:
         """Most players of a league are as they were, or copies. A CPU gains by looking for that."""
         known, self._known_lookups = self._known_lookups, {}
-        for lookup, network, fill in zip(
-            self.lookups, self.networks, self._fill_lookup, strict=True
-        ):
-            inputs = self._least_priority, *network.state_dict().values()
-            key = b"".join(each.flatten().view(torch.uint8).numpy().tobytes() for each in inputs)
-            if key not in known:
-                fill()
+        for player, lookup in enumerate(self.lookups):
+            inputs = self._least_priority, *self.networks[player].state_dict().values()
+            data = b"".join(each.flatten().view(torch.uint8).numpy().tobytes() for each in inputs)
+            if (key := (self._tie_gaps[player], data)) not in known:
+                self._tabulate(player)
                 known[key] = lookup.clone()
             self._known_lookups[key] = known[key]
             lookup.copy_(known[key])
 
     def _tabulate(self, player: int) -> None:
         views, places = self._listing
-        self.lookups[player, places] = map_values(self._pack_entries, self.networks[player], views)
+        self.lookups[player, places] = self._entries_of(player, views)
+
+    def _entries_of(self, player: int, views: View) -> Tensor:
+        pack = partial(self._pack_entries, self._tie_gaps[player])
+        return map_values(pack, self.networks[player], views)
+
+    def _tabulate_stack(self, weights: Tensor, tie_gaps: Tensor) -> None:
+        """A few observations at a time, whose inputs are built once for all members."""
+        (views, places), network = self._listing, cast(MLP, self.networks[0])
+        widest = max(len(each) for each in network.parameters())
+        rows = max(_ACTIVATIONS_AT_ONCE // (len(weights) * widest), 1)
+        for start in range(0, len(places), rows):
+            some = views[start : start + rows]
+            values = network.stacked(weights, some.observation[None])[..., :-1]
+            entries = self._pack_entries(tie_gaps, values, some.legal[None])
+            self.lookups[:, places[start : start + rows]] = entries
 
     def tabulate_untrained(self) -> None:
         """Take the first legal action, which is as good as an untrained network and far cheaper."""
@@ -176,7 +202,7 @@ class GreedyTeam:
         """The entry of `player[table]` for each table."""
         if self.program:
             return self.lookups[player, self._setup.game.index(view.observation, view.legal)].long()
-        each = [map_values(self._pack_entries, network, view) for network in self.networks]
+        each = [self._entries_of(number, view) for number in range(len(self.networks))]
         return torch.stack(each).gather(0, player[None])[0].long()
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
@@ -186,20 +212,26 @@ class GreedyTeam:
 class EpsilonGreedyTeam:
     """The same players, who now and then explore, and who pause a game at a sampled state.
 
-    With the probability `epsilon` a player draws one of the game's actions, and takes it if it is
-    legal. Without `epsilon`, each action is drawn once in 128 decisions.
+    With the probability `epsilons[player]` a player draws one of the game's actions, and takes it
+    if it is legal. If that is None, each action is drawn once in 128 decisions.
     """
 
-    def __init__(self, greedy: GreedyTeam, actions: int, epsilon: float | None) -> None:
-        lots = _USUAL_LOTS_PER_ACTION if epsilon is None else round(_LOTS * epsilon / actions)
-        self._greedy, self._lots_per_action = greedy, lots
-        self.program = greedy.program and Program(_epsilon_greedy, (greedy.lookups, lots))
+    def __init__(self, greedy: GreedyTeam, actions: int, epsilons: Sequence[float | None]) -> None:
+        lots = [
+            _USUAL_LOTS_PER_ACTION if epsilon is None else round(_LOTS * epsilon / actions)
+            for epsilon in epsilons
+        ]
+        self._greedy, self._lots_per_action = (
+            greedy,
+            greedy.lookups.new_tensor(lots, dtype=torch.int64),
+        )
+        parameters = greedy.lookups, self._lots_per_action
+        self.program = greedy.program and Program(_epsilon_greedy, parameters)
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         entry, random_bits = self._greedy.entries(view, player), bits(counters)
-        action = _greedy_action(entry)
-        if self._lots_per_action:
-            random_action = _lot(random_bits) // self._lots_per_action
-            is_legal = (one_hot(random_action, view) * view.legal).any(1)
-            action = random_action.where(is_legal, action)
+        lots = self._lots_per_action[player]
+        random_action = _lot(random_bits) // lots.clamp(min=1)
+        explores = (one_hot(random_action, view) * view.legal).any(1) & (lots > 0)
+        action = random_action.where(explores, _greedy_action(entry))
         return action.masked_fill(_is_sampled(entry, random_bits), drivers.PAUSE)

@@ -16,8 +16,15 @@ from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
 from vecgame.models.learners.lineage import Lineage, Ranking, draw
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import Schedule
+from vecgame.models.learners.rollouts import Batch
 from vecgame.models.learners.scoreboard import Scoreboard
-from vecgame.models.learners.value_trainer import Betas, Hyperparameters, ValueTrainer
+from vecgame.models.learners.value_trainer import (
+    Betas,
+    Hyperparameters,
+    StackedValueTrainer,
+    ValueTrainer,
+)
+from vecgame.models.networks.outputs import can_be_stacked
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.policy import Lookup, Policy
 
@@ -89,7 +96,7 @@ class League(NetworkLearner):
         self._batch_games = children * max(min(batch, generation // children), 1)
         self._trainers = [ValueTrainer(setup, settings, number) for number in range(size)]
         self._lineage, self._has_bred = Lineage(size, survivors), True
-        self._last_child = self._children[0]
+        self._learning: list[ValueTrainer] = []  # this generation's children, or a stack of them
         networks = [trainer.ema for trainer in self._trainers]
         self._scoreboard = Scoreboard(networks, setup.device)
         updates = max(generation // self._batch_games, 1)
@@ -108,20 +115,30 @@ class League(NetworkLearner):
             warn_if_greedy_play_fails(self)
         if not self._has_bred:
             self._breed()
-        batch, children = self._actor.collect(self._batches), self._children
+        batch = self._actor.collect(self._batches)
         start, end = self._generation_span()
         with threads(self._actor.learner_threads):
             if end - self._batches <= max(_SCORED_SHARE * (end - start), 1):
                 self._scoreboard.add(batch)  # before anyone has learned from it
-            curves = [
-                child.step(child.backward(share), self.progress)
-                for child, share in zip(children, batch.split(len(children)), strict=True)
-            ]
+            curves = self._teach_children(batch)
         self.games += self._batch_games
-        self._last_child = children[0]
         if self._batches >= end:
             self._rank()
-        return curves[0]
+        return curves
+
+    def _teach_children(self, batch: Batch) -> Mapping[str, Tensor]:
+        """Each child takes a step on its share of the batch. Returns the first one's curves."""
+        children = self._children
+        if not self._learning:
+            is_stack = len(children) > 1 and can_be_stacked(children[0].network)
+            self._learning = [StackedValueTrainer(children)] if is_stack else children
+        is_stack = len(self._learning) < len(children)
+        shares = [batch.dealt_to(len(children))] if is_stack else batch.split(len(children))
+        curves = [
+            trainer.step(trainer.backward(share), self.progress)
+            for trainer, share in zip(self._learning, shares, strict=True)
+        ]
+        return _of_first_child(curves[0])
 
     def _generation_span(self) -> tuple[int, int]:
         """Its first batch, and the one after its last. It ends at the actor's next sync."""
@@ -154,7 +171,7 @@ class League(NetworkLearner):
         for child, parent in self._lineage.parents(self._lineage.latest).items():
             self._trainers[child].state.load_state_dict(self._trainers[parent].state.state_dict())
         self._actor.sync(self._batches)
-        self._has_bred = True
+        self._has_bred, self._learning = True, []
 
     @property
     def _champion(self) -> int:
@@ -178,7 +195,9 @@ class League(NetworkLearner):
         return {f"member_{n}": NetworkPolicy(each.ema) for n, each in enumerate(self._trainers)}
 
     def diagnostics(self) -> Mapping[str, Tensor | float]:
-        curves: dict[str, Tensor | float] = {**self._last_child.diagnostics()}
+        curves: dict[str, Tensor | float] = {}
+        if self._learning:
+            curves |= _of_first_child(self._learning[0].diagnostics())
         scores, win_rates = self._scoreboard.latest
         if self._lineage.rankings and win_rates.any():
             for rank, member in enumerate(self._lineage.latest.members, 1):
@@ -215,6 +234,7 @@ class League(NetworkLearner):
             Ranking(number, games, order) for number, games, *order in rankings
         ]
         super().load_state_dict(modules)
+        self._learning = []
         self._actor.after_loading()
 
     def _from_format_2(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -224,3 +244,8 @@ class League(NetworkLearner):
             row = [self.updates, self.games, *range(self._lineage.size)]
             filled |= {"rankings": torch.tensor([row]), "has_bred": torch.tensor(False)}
         return filled
+
+
+def _of_first_child(curves: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """From the curves of one child, or of a stack."""
+    return {name: values.flatten()[0] for name, values in curves.items()}

@@ -1,6 +1,7 @@
 """Losses and scores, as pure functions. Shapes are `[row, action]` unless stated.
 
-A row with no legal action adds nothing, whatever else it holds.
+A row with no legal action adds nothing, whatever else it holds. The first three functions also take
+a stack, with an axis of members before the rows, and then give a result for each member.
 """
 
 import torch
@@ -16,22 +17,23 @@ def dueling_errors(
     action's advantage is its value less that mean.
     """
     error = ((value - target) / stake).masked_fill(~legal, 0)
-    mean = error.sum(1, keepdim=True) / legal.sum(1, keepdim=True).clamp(min=1)
-    return ((error - mean) * legal).square().sum(), mean.square().sum()
+    mean = error.sum(-1, keepdim=True) / legal.sum(-1, keepdim=True).clamp(min=1)
+    return ((error - mean) * legal).square().sum((-2, -1)), mean.square().sum((-2, -1))
 
 
 def win_loss(logit: Tensor, won: Tensor, mask: Tensor) -> Tensor:
     """The cross-entropy of `logit[row]` with the share `won[row]`, summed where `mask[row]`."""
     return torch.nn.functional.binary_cross_entropy_with_logits(
-        logit, won.masked_fill(~mask, 0), mask.float(), reduction="sum"
-    )
+        logit, won.masked_fill(~mask, 0), mask.float(), reduction="none"
+    ).sum(-1)
 
 
 def calibration_error(chance: Tensor, won: Tensor, mask: Tensor, bins: int = 10) -> Tensor:
     """The mean gap between predicted and real wins `[row]`, within bins of the prediction."""
-    edges = torch.arange(bins, device=chance.device)[:, None]
-    members = ((chance * bins).floor().clamp(max=bins - 1) == edges) & mask
-    return (chance - won).where(members, 0).sum(1).abs().sum() / mask.sum().clamp(min=1)
+    numbers = torch.arange(bins, device=chance.device)[:, None]
+    bin_of_row = (chance * bins).floor().clamp(max=bins - 1).masked_fill(~mask, -1)
+    gaps = (chance - won).unsqueeze(-2).where(bin_of_row.unsqueeze(-2) == numbers, 0).sum(-1)
+    return gaps.abs().sum(-1) / mask.sum(-1).clamp(min=1)
 
 
 def log_policy(values: Tensor, legal: Tensor, stake: float) -> Tensor:

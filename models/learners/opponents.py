@@ -18,9 +18,9 @@ class Opponents:
     def __init__(self, engine: Engine, pool: Sequence[Policy]) -> None:
         self._engine, self._size, self._team = engine, len(pool), Policies(engine, pool)
 
-    def beside(self, learner: Team) -> Team:
-        """A team whose player 0 is that of `learner`, followed by the pool."""
-        return Joined(learner, 1, self._team)
+    def beside(self, learner: Team, players: int = 1) -> Team:
+        """A team of the `players` of `learner`, followed by the pool."""
+        return Joined(learner, players, self._team)
 
     def lineups(self, games: Tensor) -> Tensor:
         """The player `[game, seat]`. The learner moves one seat on with each game."""

@@ -5,14 +5,21 @@ import PyTorch's compiler, which takes longer than the rest of start-up.
 """
 
 import math
-from collections.abc import Callable
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from vecgame.aliases import with_old_names
-from vecgame.checks import VecgameError, checked
+from vecgame.checks import checked
+from vecgame.models.networks.stacking import (
+    column,
+    flatten_parameters,
+    stack_parameters,
+    stack_tensors,
+    trainable,
+)
 
 Schedule: TypeAlias = Literal["linear", "cosine", "constant"]
 
@@ -25,18 +32,14 @@ _SCHEDULES: dict[Schedule, Callable[[float | Tensor], float | Tensor]] = {
 }
 
 
-def _trainable(network: nn.Module) -> list[nn.Parameter]:
-    return [weights for weights in network.parameters() if weights.requires_grad]
+class _Settings(NamedTuple):
+    """Numbers, or in a stack columns `[member, 1]`."""
 
-
-def flatten_parameters(network: nn.Module) -> Tensor:
-    """Move the trainable weights into one vector, of which they remain views."""
-    if not (parameters := _trainable(network)):
-        raise VecgameError(f"{type(network).__name__} has no weights to train")
-    vector = torch.cat([p.detach().flatten() for p in parameters])
-    for p, part in zip(parameters, vector.split([p.numel() for p in parameters]), strict=True):
-        p.data = part.view_as(p)
-    return vector
+    lr: Any  # at the start
+    max_grad_norm: Any
+    mean_rate: Any  # 1 - beta1
+    square_rate: Any  # 1 - beta2
+    weight_decay: Any
 
 
 @with_old_names
@@ -62,10 +65,10 @@ class Optimiser(nn.Module):
         schedule: Schedule = "linear",
     ) -> None:
         super().__init__()
-        self._beta2, self._weight_decay = beta2, weight_decay
+        self._settings = _Settings(lr, max_grad_norm, 1 - momentum, 1 - beta2, weight_decay)
+        self._clips, self._decays = max_grad_norm < math.inf, weight_decay != 0
         self._schedule = checked("schedule", schedule, Schedule)
-        self._trainable, self.weights = _trainable(network), flatten_parameters(network)
-        self._initial_lr, self._max_grad_norm, self._momentum = lr, max_grad_norm, momentum
+        self._trainable, self.weights = trainable(network), flatten_parameters(network)
         self._lr = self.weights.new_full((), lr)
         self._betas = self.weights.new_tensor([momentum, beta2])[:, None]
         self.register_buffer("moments", self.weights.new_zeros((2, len(self.weights))))
@@ -73,7 +76,7 @@ class Optimiser(nn.Module):
 
     def anneal_lr(self, progress: float | Tensor) -> None:
         """Set the learning rate by the schedule, along which `progress` goes from 0 to 1."""
-        self._lr.fill_(self._initial_lr * _SCHEDULES[self._schedule](progress)).clamp_(min=0)
+        self._lr.fill_(self._settings.lr * _SCHEDULES[self._schedule](progress)).clamp_(min=0)
 
     @property
     def current_lr(self) -> Tensor:
@@ -90,15 +93,41 @@ class Optimiser(nn.Module):
 
     def apply_gradient(self, gradient: Tensor) -> None:
         """Clip a flat gradient to `max_grad_norm`, and take Adam's step against it."""
-        if self._max_grad_norm < math.inf:
-            gradient = gradient / (gradient.norm() / self._max_grad_norm).clamp(min=1)
+        settings = self._settings
+        if self._clips:
+            norm = gradient.norm(dim=-1, keepdim=True)
+            gradient = gradient / (norm / settings.max_grad_norm).clamp(min=1)
         self.steps.add_(1)
-        self.moments[0].lerp_(gradient, 1 - self._momentum)
-        self.moments[1].lerp_(gradient.square(), 1 - self._beta2)
+        self.moments[0].lerp_(gradient, settings.mean_rate)
+        self.moments[1].lerp_(gradient.square(), settings.square_rate)
         mean, square = self.moments / (1 - self._betas**self.steps)
-        if self._weight_decay:
-            self.weights.mul_(1 - self._lr * self._weight_decay)
+        if self._decays:
+            self.weights.mul_(1 - self._lr * settings.weight_decay)
         self.weights.addcdiv_(self._lr * mean, square.sqrt() + _ADAM_EPSILON, value=-1)
+
+
+class StackedOptimiser(Optimiser):
+    """The optimisers of these `networks` as one. Its weights and gradients are `[member, weight]`.
+
+    They share a schedule, and each keeps its other settings.
+    """
+
+    def __init__(self, members: Sequence[Optimiser], networks: Sequence[nn.Module]) -> None:
+        nn.Module.__init__(self)
+        self.weights, self._schedule = stack_parameters(networks), members[0]._schedule
+        for member, own in zip(members, self.weights, strict=True):
+            member.weights = own
+        settings = zip(*(each._settings for each in members), strict=True)
+        self._settings = _Settings(*(column(each, self.weights.device) for each in settings))
+        self._clips = any(each._clips for each in members)
+        self._decays = any(each._decays for each in members)
+        self._lr = self._settings.lr.clone()
+        self._betas = torch.stack([each._betas for each in members], 1)
+        self.register_buffer("moments", stack_tensors([each.moments for each in members], 1))
+        self.register_buffer("steps", stack_tensors([each.steps for each in members])[:, None])
+
+    def anneal_lr(self, progress: float | Tensor) -> None:
+        self._lr.copy_(self._settings.lr * _SCHEDULES[self._schedule](progress)).clamp_(min=0)
 
 
 @torch.no_grad()
@@ -115,6 +144,6 @@ def copy_buffers(target: nn.Module, source: nn.Module) -> None:
         buffer.copy_(newer)
 
 
-def ema_rate(steps: int | Tensor, span: float = 1 / 8) -> float | Tensor:
+def ema_rate(steps: int | Tensor, span: float | Tensor = 1 / 8) -> float | Tensor:
     """The rate for step number `steps`, from 1, of an EMA that spans this share of them."""
     return 1 / (1 + span * (steps - 1))

@@ -1,18 +1,23 @@
 """Samples states from self-play, and labels every action there by rollouts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from vecgame.engines import Redraws, Team
+from vecgame.chance import STRIDE, Stream, origin
+from vecgame.engines import Redraws, Tables, Team
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.greedy_team import EpsilonGreedyTeam, GreedyTeam
 from vecgame.models.learners.opponents import Opponents
 
 
 class Batch(NamedTuple):
-    """A row for each game. A row with no legal action is padding: no state was sampled there."""
+    """A row for each game. A row with no legal action is padding: no state was sampled there.
+
+    The batch of a stack has an axis of members before the rows.
+    """
 
     observation: Tensor
     legal: Tensor
@@ -22,12 +27,12 @@ class Batch(NamedTuple):
     @property
     def has_state(self) -> Tensor:
         """The mask of the rows to learn from."""
-        return self.legal.any(1)
+        return self.legal.any(-1)
 
     def of_greedy_action(self, labels: Tensor, values: Tensor) -> Tensor:
         """The `labels[row, action]` of the legal action with the highest of these `values`."""
-        action = values.masked_fill(~self.legal, -torch.inf).argmax(1, keepdim=True)
-        return labels.gather(1, action)[:, 0]
+        action = values.masked_fill(~self.legal, -torch.inf).argmax(-1, keepdim=True)
+        return labels.gather(-1, action)[..., 0]
 
     def take(self, rows: Tensor) -> "Batch":
         return Batch(*(column.index_select(0, rows) for column in self))
@@ -37,7 +42,13 @@ class Batch(NamedTuple):
         return self.take(self.has_state.nonzero()[:, 0]) if self.legal.is_cpu else self
 
     def split(self, parts: int) -> list["Batch"]:
-        return [Batch(*each) for each in zip(*(c.tensor_split(parts) for c in self), strict=True)]
+        """Into equal parts of the rows."""
+        columns = (column.tensor_split(parts, -2) for column in self)
+        return [Batch(*each) for each in zip(*columns, strict=True)]
+
+    def dealt_to(self, members: int) -> "Batch":
+        """The batch of a stack, each of whose members gets an equal part of the rows."""
+        return Batch(*(column.unflatten(0, (members, -1)) for column in self))
 
 
 class RolloutSampler:
@@ -48,10 +59,10 @@ class RolloutSampler:
     """
 
     def __init__(
-        self, setup: Setup, team: GreedyTeam, redraws: int | None, epsilon: float | None
+        self, setup: Setup, team: GreedyTeam, redraws: int | None, epsilons: Sequence[float | None]
     ) -> None:
         self._setup, self._team, game = setup, team, setup.game
-        self._exploring = EpsilonGreedyTeam(team, len(game.actions), epsilon)
+        self._exploring = EpsilonGreedyTeam(team, len(game.actions), epsilons)
         # The default is lower where more seats make a rollout longer. Private cards are never
         # redrawn, as that would ignore what their holders' bets reveal.
         count = 0 if game.private_cards else redraws or max(32 // game.seats, 1)
@@ -62,7 +73,7 @@ class RolloutSampler:
         self.sample = wrap(self._sample, recheck=False) if self.is_in_kernel else self._sample
 
     def _with_opponents(self, team: Team) -> Team:
-        return self._opponents.beside(team) if self._opponents else team
+        return self._opponents.beside(team, len(self._team.networks)) if self._opponents else team
 
     def _sample(self, games: Tensor) -> Batch:
         """At most one labelled state from each of the games with these numbers."""
@@ -70,20 +81,54 @@ class RolloutSampler:
         parts = [self._play_and_label(some) for some in games.split(at_once)]
         return parts[0] if len(parts) == 1 else Batch(*map(torch.cat, zip(*parts, strict=True)))
 
-    def _play_and_label(self, games: Tensor) -> Batch:
+    def _deal(self, games: Tensor) -> tuple[Tables, Tensor]:
+        """The games' tables, and their players `[table, seat]`."""
         engine, players = self._setup.engine, len(self._team.networks)
-        tables = engine.first_games(self._setup.training_seed, games)
         lineups = games.new_zeros((len(games), engine.game.seats))
         if self._opponents:
             lineups = self._opponents.lineups(games)
         elif players > 1:
             lineups = _round_robin(games, players, engine.numbers(0, engine.game.seats))
+        return engine.first_games(self._setup.training_seed, games), lineups
+
+    def _play_and_label(self, games: Tensor) -> Batch:
+        engine, (tables, lineups) = self._setup.engine, self._deal(games)
         exploring = self._with_opponents(self._exploring)
         greedy = self._with_opponents(self._team)
         # This advances `tables` in place, and leaves each game paused at its sampled state.
         state = engine.finish(tables, exploring, lineups)
         value, win = engine.action_values(tables, greedy, lineups, self._redraws)
         return Batch(state.observation, state.legal, value, win)
+
+
+class StackedSampler(RolloutSampler):
+    """Gives each player of the team games of its own, which are those of its seed in `seeds`."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        team: GreedyTeam,
+        redraws: int | None,
+        epsilons: Sequence[float | None],
+        seeds: Sequence[int],
+    ) -> None:
+        super().__init__(setup, team, redraws, epsilons)
+        origins = [[origin(seed, of) for seed in seeds] for of in (Stream.CARDS, Stream.ACTIONS)]
+        self._origins = torch.tensor(origins, device=setup.device)
+
+    def _sample(self, games: Tensor) -> Batch:
+        members = self._setup.engine.numbers(0, len(self._team.networks))
+        return super()._sample(torch.cartesian_prod(members, games)).dealt_to(len(members))
+
+    def _deal(self, games: Tensor) -> tuple[Tables, Tensor]:
+        """Here a game is a member and a number."""
+        engine, (member, number) = self._setup.engine, games.unbind(1)
+        cards, actions = number * STRIDE + self._origins[:, member]
+        lineups = member[:, None].repeat(1, engine.game.seats)
+        if self._opponents:
+            alone = self._opponents.lineups(number)
+            lineups = lineups.where(alone == 0, alone + len(self._team.networks) - 1)
+        return Tables(engine, engine.start(cards)[0], actions), lineups
 
 
 def _round_robin(games: Tensor, players: int, seats: Tensor) -> Tensor:

@@ -1,19 +1,29 @@
 """The default learner."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from torch import Tensor, nn
 
 from vecgame.checks import Count, Rate, Samples, Share, VecgameError, Weight
+from vecgame.core import Game
 from vecgame.engines.threads import threads
-from vecgame.models.learners.actor import Actor
+from vecgame.models.learners.actor import GAMES_AT_ONCE, Actor, StackedActor
 from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import Schedule
-from vecgame.models.learners.value_trainer import Betas, Hyperparameters, ValueTrainer
+from vecgame.models.learners.stack import Stack
+from vecgame.models.learners.value_trainer import (
+    Betas,
+    Hyperparameters,
+    StackedValueTrainer,
+    ValueTrainer,
+)
+from vecgame.models.networks.mlp import MLP
 from vecgame.policy import Lookup
 
+_GAMES_WITH_LOOKUP, _GAMES_WITHOUT_LOOKUP = 20_000_000, 2_000_000  # the default budgets
 _KEPT_RATIO = 4  # the network is kept as a generation after updates 1, 4, 16 and so on
 
 
@@ -47,7 +57,7 @@ class SelfPlay(NetworkLearner):
     ) -> None:
         if batch < setup.ranks:
             raise VecgameError(f"learner.batch={batch} cannot be shared by {setup.ranks} ranks")
-        default_games = 20_000_000 if setup.game.table_size else 2_000_000
+        default_games = _GAMES_WITH_LOOKUP if setup.game.table_size else _GAMES_WITHOUT_LOOKUP
         self._batch_games = batch
         settings = Hyperparameters(
             lr=lr,
@@ -66,6 +76,7 @@ class SelfPlay(NetworkLearner):
         super().__init__(
             setup, default_games, student=self._value_trainer.state, **self._actor.state
         )
+        self._fresh_lookup = self._actor.fresh_lookup  # or that of a stack's actor
         self.keeps_lookup = bool(setup.game.table_size) and self.plays_best_network()
 
     def best_network(self) -> nn.Module:
@@ -80,7 +91,7 @@ class SelfPlay(NetworkLearner):
         self._actor.after_loading()
 
     def fresh_lookup(self) -> Lookup | None:
-        return self._actor.fresh_lookup(self.updates)
+        return self._fresh_lookup(self.updates)
 
     def diagnostics(self) -> Mapping[str, Tensor]:
         return self._value_trainer.diagnostics()
@@ -94,13 +105,52 @@ class SelfPlay(NetworkLearner):
         return math.ceil(self.budget / self._batch_games)
 
     def update(self) -> Mapping[str, Tensor]:
+        return self._update(self._actor, self._value_trainer, [self])
+
+    def _update(
+        self, actor: Actor, trainer: ValueTrainer, members: Sequence["SelfPlay"]
+    ) -> Mapping[str, Tensor]:
+        """One update of this learner alone, or of all the members of its stack."""
         if self.updates == 0:
             warn_if_greedy_play_fails(self)
-        batch, progress = self._actor.collect(self.updates), self.updates / self._total_updates
-        with threads(self._actor.learner_threads):
-            sums = self._value_trainer.backward(batch)  # the loss against the rollouts
-            curves = self._value_trainer.step(sums, progress)  # Adam, then the EMA
-        self.games += self._batch_games
-        self.keep_generation(self.updates + 1, _KEPT_RATIO)
-        self._actor.sync_if_due(self.updates + 1)  # early, so that a grade can reuse its lookup
+        batch, progress = actor.collect(self.updates), self.updates / self._total_updates
+        with threads(actor.learner_threads):
+            sums = trainer.backward(batch)  # the loss against the rollouts
+            curves = trainer.step(sums, progress)  # Adam, then the EMA
+        for member in members:
+            member.games += self._batch_games
+            member.keep_generation(self.updates + 1, _KEPT_RATIO)
+        actor.sync_if_due(self.updates + 1)  # early, so that a grade can reuse its lookup
         return curves
+
+
+class SelfPlayStack(Stack[SelfPlay]):
+    """Runs of self-play that share one actor and one trainer."""
+
+    may_differ = frozenset({"focus", "epsilon", *Hyperparameters.__annotations__} - {"schedule"})
+    default_games = _GAMES_WITH_LOOKUP
+
+    def __init__(self, members: Sequence[SelfPlay]) -> None:
+        super().__init__(members)
+        self._trainer = StackedValueTrainer([member._value_trainer for member in members])
+        self._actor = StackedActor([member._actor for member in members], self._trainer.ema_weights)
+        for place, member in enumerate(members):
+            member._fresh_lookup = partial(self._actor.fresh_lookup, source=place)
+
+    @staticmethod
+    def obstacle(game: Game, model: type) -> str:
+        if model is not MLP:
+            return "only model=mlp can be stacked"
+        return "" if game.table_size else f"this {game.name} has too many observations for a lookup"
+
+    @staticmethod
+    def bytes_of_a_member(member: SelfPlay) -> float:
+        game = member.setup.game
+        prefetched = GAMES_AT_ONCE * 8 * (game.words + len(game.fields) + 4 * len(game.actions))
+        return member.memory_needed() + prefetched + 3 * game.table_size
+
+    def update(self) -> Mapping[str, Tensor]:
+        return self.members[0]._update(self._actor, self._trainer, self.members)
+
+    def diagnostics(self) -> Mapping[str, Tensor]:
+        return self._trainer.diagnostics()

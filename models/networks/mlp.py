@@ -69,16 +69,33 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
 
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
-        numbers = observation.T.contiguous()
-        small = numbers if self.all_small else numbers.index_select(0, self.small)
-        hot, fields = self.fields.shape[0], self.sizes.shape[0]  # `len` makes a tracer warn
-        inputs = numbers.new_zeros((hot + fields, numbers.shape[1]), dtype=torch.float32)
-        inputs.scatter_(0, small + self.starts[:, None], 1)
-        inputs[hot:] = _normalised(numbers.float(), self.sizes[:, None])
-        x = inputs.T
+        x = self._inputs(observation[None])[0]
         for depth, layer in enumerate(self.layers):
             x = layer(self._activation(x) if depth else x)
         return self._in_rewards(x)
+
+    def stacked(self, weights: Tensor, observation: Tensor) -> Tensor:
+        """The outputs `[member, row, output]` of such networks with `weights[member, weight]`.
+
+        `observation` is `[member, row, field]`, or `[1, row, field]` if all members see the same.
+        """
+        x = self._inputs(observation).expand(len(weights), -1, -1)
+        parts = iter(weights.split([each.numel() for each in self.parameters()], 1))
+        for depth, layer in enumerate(cast(Iterable[nn.Linear], self.layers)):
+            matrix, bias = next(parts).unflatten(1, layer.weight.shape), next(parts)
+            x = torch.baddbmm(bias[:, None], self._activation(x) if depth else x, matrix.mT)
+        return self._in_rewards(x)
+
+    def _inputs(self, observation: Tensor) -> Tensor:
+        """From `[member, row, field]` to `[member, row, input]`."""
+        numbers = observation.transpose(1, 2).contiguous()
+        small = numbers if self.all_small else numbers.index_select(1, self.small)
+        hot, fields = self.fields.shape[0], self.sizes.shape[0]  # `len` makes a tracer warn
+        shape = numbers.shape[0], hot + fields, numbers.shape[2]
+        inputs = numbers.new_zeros(shape, dtype=torch.float32)
+        inputs.scatter_(1, small + self.starts[:, None], 1)
+        inputs[:, hot:] = _normalised(numbers.float(), self.sizes[:, None])
+        return inputs.transpose(1, 2)
 
     def uses_relu(self) -> bool:
         return isinstance(self._activation, nn.ReLU)
@@ -122,7 +139,7 @@ class MLP(nn.Module):
 
     def _in_rewards(self, x: Tensor) -> Tensor:
         """Scale the action values, which the last layer gives in stakes, to rewards."""
-        return x if self.stake == 1 else torch.cat([x[:, :-1] * self.stake, x[:, -1:]], 1)
+        return x if self.stake == 1 else torch.cat([x[..., :-1] * self.stake, x[..., -1:]], -1)
 
 
 def _normalised(values: Tensor, sizes: Tensor) -> Tensor:

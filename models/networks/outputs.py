@@ -29,6 +29,11 @@ def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
     )
 
 
+def can_be_stacked(network: nn.Module) -> TypeGuard[MLP]:
+    """Whether `MLP.stacked` computes what networks like this one do."""
+    return is_plain_mlp(network) and all(each.requires_grad for each in network.parameters())
+
+
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
     if is_plain_mlp(network) and len(network.small) and view.legal.is_cpu:

@@ -47,12 +47,13 @@ def solver_for(game: Game) -> Solver:
 def grade(game: Game, policy: Policy) -> dict[str, Any]:
     """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
     require_fit(policy, game)
-    return checked_grade(solver_for(game), game, policy)
+    solver = solver_for(game)
+    return checked_figures(solver, game, solver.grade(policy))
 
 
-def checked_grade(solver: Solver, game: Game, policy: Policy) -> dict[str, Any]:
-    """The grade by this solver, once it is known to hold what every grade must."""
-    figures = {name: _plain(figure) for name, figure in solver.grade(policy).items()}
+def checked_figures(solver: Solver, game: Game, found: dict[str, Any]) -> dict[str, Any]:
+    """What a solver has found for one policy, once it is known to hold what every grade must."""
+    figures = {name: _plain(figure) for name, figure in found.items()}
     for key in ("value", solver.metric.name):
         if key not in figures:
             raise VecgameError(f"{type(solver).__name__}.grade must return the key '{key}'")

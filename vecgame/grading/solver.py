@@ -40,6 +40,10 @@ class Solver(ABC):
     def grade(self, policy: Policy) -> dict[str, Any]:
         """JSON figures for `policy` in every seat: `value` by seat, the `metric`, and any more."""
 
+    def grade_together(self, policies: Sequence[Policy]) -> list[dict[str, Any]]:
+        """`value` and the `metric` of each policy. On a GPU, solving them at once is quicker."""
+        return [self.grade(policy) for policy in policies]
+
     @property
     def assumes(self) -> str:
         """Which game is solved, and what is approximated."""

@@ -182,7 +182,7 @@ def test_epsilon_is_the_share_of_random_actions(epsilon, hits):
     words, games = [], 100_000
     for backend in ("numba", "torch"):
         setup = setup_for(TWO, backend=backend)
-        team = EpsilonGreedyTeam(GreedyTeam(setup, [setup.network()], 0.03), 2, epsilon)
+        team = EpsilonGreedyTeam(GreedyTeam(setup, [setup.network()], [0.03]), 2, [epsilon])
         tables = setup.engine.first_games(0, torch.arange(games))
         state = setup.engine.look(tables.words)
         first = team.act(

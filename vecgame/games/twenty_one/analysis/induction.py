@@ -6,6 +6,7 @@ array to the next.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Play(NamedTuple):
     """How the games of a policy go."""
 
     p_hit: Tensor  # [observation]
-    rewards: list[float]  # by seat
+    rewards: Tensor  # [policy, seat]
     visits: Tensor  # [observation]: the probability that a game gets there
     reach: list[Tensor]  # for each turn, the same in each deck, from which its beliefs follow
 
@@ -40,7 +41,8 @@ def _is_worth_a_kernel(game: TwentyOneRules, device: torch.device) -> bool:
 class Induction:
     """The passes for one game, with a mixture of this `order`, on one device.
 
-    Tensors by observation follow `game.observations()`.
+    Tensors by observation follow `game.observations()`. Several policies are solved at once as
+    further combinations of the earlier seats; see `side_by_side`.
     """
 
     def __init__(self, game: TwentyOneRules, order: int, device: torch.device) -> None:
@@ -67,6 +69,7 @@ class Induction:
         self._others = [(len(FINISHED) ** s, len(DEALT) ** (seats - 1 - s)) for s in range(seats)]
         self._sizes = [len(PLAYING) * math.prod(others) for others in self._others]
         self.observations = sum(self._sizes)
+        self.bytes = _ARRAYS * len(odds) * self.observations * self._weights.itemsize  # of a pass
         totals = torch.stack(torch.meshgrid([torch.tensor(FINISHED)] * seats, indexing="ij"))
         self.rewards = (
             (game.score(totals).double() / game.scale).flatten(1).to(device)
@@ -74,8 +77,17 @@ class Induction:
 
     def by_turn(self, listed: Tensor) -> list[Tensor]:
         """Split a tensor `[..., observation]` into views `[..., earlier, own, later]`."""
-        parts = zip(listed.split(self._sizes, -1), self._others, strict=True)
-        return [part.unflatten(-1, (earlier, -1, later)) for part, (earlier, later) in parts]
+        policies = listed.shape[-1] // self.observations
+        parts = listed.split([policies * size for size in self._sizes], -1)
+        return [
+            part.unflatten(-1, (policies * earlier, -1, later))
+            for part, (earlier, later) in zip(parts, self._others, strict=True)
+        ]
+
+    def side_by_side(self, listed: Sequence[Tensor]) -> Tensor:
+        """Join the tensors of several policies, so that each turn has the policies in order."""
+        turns = zip(*(each.split(self._sizes) for each in listed), strict=True)
+        return torch.cat([part for turn in turns for part in turn])
 
     def is_worth_hitting(self, advantage: Tensor) -> Tensor:
         """A best response holds wherever that is as good as hitting."""
@@ -84,9 +96,9 @@ class Induction:
     def forward(self, p_hit: Tensor) -> Play:
         """Play all games of a policy, seat by seat."""
         decks, empty, p_hit = len(self._weights), self._turns.empty, p_hit.contiguous()
-        size = _ARRAYS * decks * self.observations * self._weights.itemsize
-        require_memory(p_hit.device, size, "solving twenty-one on its real deck")
-        chances = SCALE * self._weights[:, None]
+        policies = len(p_hit) // self.observations
+        require_memory(p_hit.device, policies * self.bytes, "solving twenty-one on its real deck")
+        chances = SCALE * self._weights[:, None].expand(-1, policies)
         for _ in self._others:  # the deal
             one_more = empty(decks, chances.shape[1], len(DEALT))
             chances = torch.mul(chances[:, :, None], self._deal[:, None], out=one_more).flatten(1)
@@ -97,9 +109,9 @@ class Induction:
             dealt = chances.view(decks, earlier, len(DEALT), later)
             chances = empty(decks, earlier, len(FINISHED), later)
             reach.append(self._turns.forward(p, dealt, chances, seen))
-        outcomes = chances.sum(0).real.flatten().double()
-        whole = outcomes.sum()  # SCALE, but for rounding errors that all outcomes share
-        return Play(p_hit, (self.rewards @ outcomes / whole).tolist(), visits.div_(whole), reach)
+        outcomes = chances.sum(0).real.reshape(policies, -1).double()
+        whole = outcomes.sum(1, keepdim=True)  # SCALE, but for rounding errors that all share
+        return Play(p_hit, outcomes @ self.rewards.T / whole, visits.div_(whole.mean()), reach)
 
     def backward(self, play: Play, rewards: Tensor, responders: Responders) -> Tensor:
         """`[2, observation]`: the acting seat's value of holding, and the advantage of hitting.
@@ -107,9 +119,10 @@ class Induction:
         Working back from the end, a turn values the `rewards` of its own seat and of the earlier
         ones, which still wait for theirs.
         """
-        results = play.p_hit.new_empty((2, self.observations))
+        results = play.p_hit.new_empty((2, len(play.p_hit)))
         turns = zip(self.by_turn(play.p_hit), play.reach, self.by_turn(results), strict=True)
-        values = rewards.to(self._weights.dtype)[None]  # [deck, whose, codes], so far in any deck
+        # [deck, whose, codes], so far in any deck
+        values = rewards.to(self._weights.dtype).repeat(1, len(play.rewards))[None]
         for seat, (p, reach, own) in reversed([*enumerate(turns)]):
             earlier, _, later = p.shape
             finished = values.view(len(values), seat + 1, earlier, len(FINISHED), later)

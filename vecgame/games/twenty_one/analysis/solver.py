@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vecgame.engines.devices import CPU
+from vecgame.engines.devices import CPU, free_memory
 from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.games.twenty_one.analysis.equilibrium import Equilibrium, affordable_order, solution
 from vecgame.games.twenty_one.analysis.induction import Induction
@@ -29,6 +29,7 @@ from vecgame.policy import Lookup, Policy, View, tabulate
 # The error of a small NashConv at order 1 with one deck, as measured against higher orders.
 _ERRORS = {"share": 1e-5, "win": 1e-5, "rank": 3e-4}
 _ERROR_BY_ORDER = 0.3  # the share of the error that each further order leaves
+_PASSES_IN_MEMORY = 8  # leaves room for the temporary tensors of a pass
 _NEVER = 1e-10  # a cell with fewer visits is reached only by trembles
 _EVENLY = 1e-16  # the least that a decision weighs, so that even a cell without visits has a mean
 
@@ -36,7 +37,7 @@ _EVENLY = 1e-16  # the least that a decision weighs, so that even a cell without
 class Evaluation(NamedTuple):
     """A policy in self-play, and each seat's best response to it. Tensors are by observation."""
 
-    rewards: list[float]  # by seat
+    rewards: Tensor  # [policy, seat]
     visits: Tensor  # the probability that a game reaches the observation
     p_hit: Tensor
     response_hits: Tensor
@@ -82,19 +83,38 @@ class TwentyOneSolver(Solver):
         p_hit, latest = self._p_hit(policy), self._latest
         if latest and latest.p_hit.device == p_hit.device and torch.equal(latest.p_hit, p_hit):
             return latest
+        self._latest = self._evaluate(p_hit)
+        return self._latest
+
+    def _evaluate(self, p_hit: Tensor) -> Evaluation:
         induction = self._induction(p_hit.device)
         play = induction.forward(p_hit)
         _, advantage = induction.backward(play, induction.rewards, Responders.EACH_SEAT_ALONE)
         hits = induction.is_worth_hitting(advantage)
         loss = advantage * (hits.double() - p_hit)
-        self._latest = Evaluation(play.rewards, play.visits, p_hit, hits, loss)
-        return self._latest
+        return Evaluation(play.rewards, play.visits, p_hit, hits, loss)
+
+    def _figures(self, found: Evaluation) -> list[dict[str, Any]]:
+        """For each of the policies that were evaluated together."""
+        turns = self._induction(found.loss.device).by_turn(found.visits * found.loss)
+        gains = torch.stack([turn.view(len(found.rewards), -1).sum(1) for turn in turns], 1)
+        return [
+            {"value": value, "best_response_gain": own, "nash_conv": sum(own)}
+            for value, own in zip(found.rewards.tolist(), gains.clamp(min=0).tolist(), strict=True)
+        ]
+
+    def grade_together(self, policies: Sequence[Policy]) -> list[dict[str, Any]]:
+        p_hits = [*map(self._p_hit, policies)]
+        induction, figures = self._induction(p_hits[0].device), []
+        room = free_memory(p_hits[0].device) / (_PASSES_IN_MEMORY * induction.bytes)
+        at_once = max(int(room), 1)
+        for start in range(0, len(p_hits), at_once):
+            p_hit = induction.side_by_side(p_hits[start : start + at_once])
+            figures += self._figures(self._evaluate(p_hit))
+        return figures
 
     def grade(self, policy: Policy) -> dict[str, Any]:
-        found = self.evaluate(policy)
-        turns = self._induction(found.loss.device).by_turn(found.visits * found.loss)
-        gains = torch.stack([turn.sum() for turn in turns]).clamp(min=0).tolist()
-        figures = {"value": found.rewards, "best_response_gain": gains, "nash_conv": sum(gains)}
+        (figures,) = self._figures(found := self.evaluate(policy))
         if self.game.decks and self.order > 1:
             tabulated = Lookup(self.game, torch.stack([1 - found.p_hit, found.p_hit], 1))
             infinite = TwentyOneSolver(replace(self.game, decks=0)).grade(tabulated)
@@ -111,7 +131,7 @@ class TwentyOneSolver(Solver):
         p_hit = torch.empty(induction.observations, dtype=torch.float64)
         for seat, turn in enumerate(induction.by_turn(p_hit)):
             turn.copy_(turns[id(lineup[seat])][seat])
-        return induction.forward(p_hit).rewards
+        return induction.forward(p_hit).rewards[0].tolist()
 
     def best_response(self, policy: Policy) -> Policy:
         hits = self.evaluate(policy).response_hits.cpu()
