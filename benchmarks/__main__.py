@@ -12,7 +12,7 @@ import numba
 import torch
 from matplotlib.figure import Figure as Plot
 
-from benchmarks import commands, paths, peers, poker, simulator
+from benchmarks import commands, paths, peers, poker, simulator, sweeps
 from benchmarks.options import add_figure_format
 from benchmarks.timing import Figure, processor
 from vecgame import VecgameError
@@ -20,7 +20,18 @@ from vecgame.display import short, write_figure
 from vecgame.engines.devices import find_device
 from vecgame.runs.folder import plain
 
-_PARTS = "casino", "counting", "paths", "scaling", "peers", "poker", "grid", "start", "training"
+_PARTS = (
+    "casino",
+    "counting",
+    "paths",
+    "scaling",
+    "peers",
+    "poker",
+    "grid",
+    "start",
+    "training",
+    "sweeps",
+)
 _ROW = "{:20}{:21}{:20}{:>8}{:>11} {:10}{:>22}{:>9}{:>7}"
 
 
@@ -87,6 +98,7 @@ def main() -> None:
         "grid": lambda: simulator.grid(device, sizes, 3),
         "start": lambda: commands.start_up(device, 1 if quick else 3),
         "training": lambda: commands.training(device, 1 if quick else 3),
+        "sweeps": lambda: sweeps.sweeps(device, 1 if quick else 3),
     }
     versions = {"torch": torch.__version__, "numba": numba.__version__}
     hardware, figures = _hardware(device), []

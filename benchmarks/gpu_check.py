@@ -13,11 +13,15 @@ import torch
 
 from benchmarks.commands import train
 from benchmarks.simulator import CASINO
+from benchmarks.sweeps import timed
 from vecgame import Blackjack, Env, VecgameError, load_policy, match
 from vecgame.display import aligned
 from vecgame.engines.devices import find_device, synchronize
+from vecgame.runs.curves import read_metrics
+from vecgame.runs.folder import read_result
 
 _TABLES, _STEPS, _SAMPLES = 4096, 2000, 7
+_SWEPT_RUNS, _LONE_RUNS = 64, 8
 _ROUNDS = 50_000_000_000
 
 
@@ -51,6 +55,30 @@ def training(device: torch.device, key: str, seconds: float, grade: float) -> It
     )
     yield Target(f"{key}, seconds", result["seconds"], seconds)
     yield Target(f"{key}, NashConv", result["nash_conv"], grade)
+
+
+def sweep(device: torch.device) -> Iterator[Target]:
+    """64 default runs together, beside the first eight of them in turn."""
+    found, waits = {}, {}
+    with TemporaryDirectory() as out:  # a run of one update, whose time is nearly all start-up
+        keys = "games=1", "grades=1", f"device={device}", "backend=numba", f"out={out}"
+        start_up = timed("train.py", *keys)[0] - read_result(Path(out))["seconds"]
+    for way, runs in ("together=auto", _SWEPT_RUNS), ("together=false", _LONE_RUNS):
+        with TemporaryDirectory() as out:
+            keys = f"seed=range({runs})", way, f"device={device}", "backend=numba", f"out={out}"
+            waits[way] = timed("train.py", "-m", *keys)[0] - start_up
+            found[way] = results = [read_result(Path(out, str(run))) for run in range(runs)]
+            grades = sum("nash_conv" in row for row in read_metrics(Path(out, "0")))
+        sizes = {result["together"] for result in results}
+        print(f"{way}: groups of {sizes}, after {start_up:.1f} s of start-up", flush=True)
+        yield Target(f"{way}, grades of a run", grades, 10, is_least=True)
+    stacked, lone = found.values()
+    seconds, in_turn = waits["together=auto"], waits["together=false"] * _SWEPT_RUNS / _LONE_RUNS
+    yield Target(f"{_SWEPT_RUNS} runs together, seconds", seconds, 30)
+    yield Target("times as fast as in turn", in_turn / seconds, 10, is_least=True)
+    median = statistics.median(result["nash_conv"] for result in stacked)
+    third_quartile = statistics.quantiles([result["nash_conv"] for result in lone])[2]
+    yield Target("their median NashConv, beside the lone runs' quartile", median, third_quartile)
 
 
 def stepping(device: torch.device) -> Target:
@@ -88,6 +116,7 @@ def main() -> None:
     targets = [
         *training(device, "game.decks=0", seconds=5, grade=6e-5),
         *training(device, "experiment=precise", seconds=15, grade=1e-5),
+        *sweep(device),
         stepping(device),
         whole_rounds(device),
     ]

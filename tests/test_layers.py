@@ -117,10 +117,12 @@ def test_the_inside_of_a_room_is_used_only_there(room, users):
     assert importers and all(name.startswith(tuple(users)) for name in importers), importers
 
 
-def test_only_the_trainer_updates_a_learner():
+def test_only_the_training_loops_update_a_learner():
     sources = dict(_sources()) | {f.name: f.read_text() for f in ROOT.glob("benchmarks/*.py")}
     callers = [name for name, source in sources.items() if ".next_update(" in source]
-    assert callers == ["vecgame.training.trainer"]
+    assert sorted(callers) == [
+        f"vecgame.training.{name}" for name in ("group", "stack_check", "trainer")
+    ]
 
 
 def test_only_code_that_is_about_a_game_imports_one():

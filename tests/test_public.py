@@ -135,6 +135,8 @@ SIGNATURES = {
     "vecgame.adapters:TorchRLEnv.__init__": "self, game, tables=1024, *, seed=0, device='auto', "
     "backend='auto'",
     "vecgame:train": "*settings, game=None, model=None, learner=None, callbacks=()",
+    "vecgame:Sweep": "path, *, trust=False",
+    "vecgame:Sweep.figures": "self",
     "vecgame:Trainer": "*settings, game=None, model=None, learner=None, callbacks=()",
     "vecgame:Trainer.step": "self",
     "vecgame:Trainer.fit": "self",
@@ -176,7 +178,7 @@ ATTRIBUTES = {
 COMMON_KEYS = "device backend seed games tables threads out"
 COMMAND_KEYS = {
     "train": f"{COMMON_KEYS} game model learner resume init_from if_exists checkpoint_seconds "
-    "grades graphs opponents stop_at max_seconds keep",
+    "grades graphs opponents stop_at max_seconds keep together",
     "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints figures "
     "shoe removed counter hands seat",
 }

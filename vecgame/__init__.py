@@ -27,6 +27,7 @@ from vecgame.runs.names import load_policy
 from vecgame.runs.run import Run
 
 if TYPE_CHECKING:
+    from vecgame.sweeps.results import Sweep
     from vecgame.training.trainer import Trainer, train
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "Run",
     "Score",
     "State",
+    "Sweep",
     "Trainer",
     "TwentyOne",
     "VecgameError",
@@ -63,4 +65,6 @@ def __getattr__(name: str) -> Any:
     """Import training only on first use, as the simulator needs neither Hydra nor TensorBoard."""
     if name in ("Trainer", "train"):
         return getattr(import_module("vecgame.training.trainer"), name)
+    if name == "Sweep":
+        return import_module("vecgame.sweeps.results").Sweep
     raise AttributeError(f"module 'vecgame' has no attribute '{name}'")

@@ -34,8 +34,9 @@ class Range:
 Count = Annotated[int, Range(1, 10**14)]
 Samples = Annotated[int, Range(1, 100_000)]
 Seed = Annotated[int, Range(0, 2**63 - 1)]
-Rate = Annotated[float, Range(1e-12)]
-Weight = Annotated[float, Range(0)]
+_LARGEST_FLOAT32 = 3.4e38
+Rate = Annotated[float, Range(1e-12, _LARGEST_FLOAT32)]
+Weight = Annotated[float, Range(0, _LARGEST_FLOAT32)]
 Share = Annotated[float, Range(0, 1)]
 
 

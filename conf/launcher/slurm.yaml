@@ -1,5 +1,5 @@
 # @package _global_
-# One Slurm job a run. A job that runs out of time or is preempted is requeued and resumes.
+# One Slurm job for each group or lone run. If it is preempted or out of time, it resumes.
 defaults:
   - override /hydra/launcher: submitit_slurm
 

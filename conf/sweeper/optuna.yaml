@@ -5,9 +5,9 @@ defaults:
 
 hydra:
   sweeper:
-    direction: minimize # maximize for a game that is ranked by its reward against a baseline
+    direction: minimize # unless you type it, the metric that ranks the jobs decides
     n_trials: 12
-    n_jobs: 1
+    n_jobs: 1 # trials in a round; unless you type it, one for each worker, or 4 on a GPU
     sampler:
       seed: 0
       n_startup_trials: 4 # random ones, before it starts to choose

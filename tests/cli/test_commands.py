@@ -19,7 +19,7 @@ from vecgame import progress
 from vecgame.grading.exact import solver_for
 from vecgame.models import NetworkPolicy, SelfPlay
 from vecgame.runs.curves import read_metrics
-from vecgame.training import grader
+from vecgame.training import evaluator
 
 CHART = REFERENCE / "chart_6d_s17_das.csv"
 SMALL = "game.players=2", "games=4e4"
@@ -51,7 +51,7 @@ def test_a_run_and_its_evaluation(cli):
     assert opened.ask(hands=[["K", 9], [10, 4]], seat=1) == "hit"
     assert opened.ask(hands=[["K", 7], [10, 10]], seat=1) == "hold"
 
-    with pytest.raises(vecgame.VecgameError, match="takes hands and seat"):
+    with pytest.raises(vecgame.VecgameError, match="take hands and seat"):
         opened.ask(hand=[10, 6])
     with pytest.raises(vecgame.VecgameError, match="was made for twenty_one-v1"):
         vecgame.match(vecgame.Blackjack(), opened.policy)
@@ -70,8 +70,8 @@ def test_a_run_and_its_evaluation(cli):
 def test_grades_come_from_the_snapshots_and_never_change_what_is_learned(cli, monkeypatch):
     line = "game.players=3", "games=2e5", "learner.batch=1024"
     asked = cli.train(*line, "grades=7", "out=asked")
-    tabulated, tabulate = [], grader.tabulate
-    monkeypatch.setattr(grader, "tabulate", lambda p, *a: tabulated.append(p) or tabulate(p, *a))
+    tabulated, tabulate = [], evaluator.tabulate
+    monkeypatch.setattr(evaluator, "tabulate", lambda p, *a: tabulated.append(p) or tabulate(p, *a))
     usual = cli.train(*line, "out=usual")
     assert usual["nash_conv"] == asked["nash_conv"]
     assert sum("nash_conv" in row for row in read_metrics(Path("asked"))) == 7
@@ -248,7 +248,8 @@ def test_bad_input_names_its_cause(cli, line, cause):
 
 @pytest.mark.slow
 def test_a_sweep_survives_a_failed_job_and_is_ranked(cli):
-    cli.refusal("train", "-m", *SWEPT, "learner.lr=1e-5,-1,1e-2", "seed=0,1", "out=sweep")
+    swept = "learner.lr=1e-5,-1,1e-2", "seed=0,1", "together=false"
+    cli.refusal("train", "-m", *SWEPT, *swept, "out=sweep")
     alone = cli.train(*SWEPT, "learner.lr=1e-2", "seed=1")
     assert json.loads(Path("sweep/5/result.json").read_text())["nash_conv"] == alone["nash_conv"]
     assert "already holds a sweep" in cli.refusal("train", "-m", "seed=0,1", "out=sweep")

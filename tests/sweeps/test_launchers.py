@@ -28,13 +28,16 @@ def free_port():
 
 
 @pytest.mark.slow
-def test_joblib_shares_the_cores_and_survives_a_failed_job(cli, monkeypatch):
+def test_joblibs_workers_share_the_cores_take_a_group_each_and_survive_a_failed_job(
+    cli, monkeypatch
+):
     joblib = pytest.importorskip("joblib")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    jobs = "launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,-1,1"
+    jobs = "launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,-1,1,2,3", "together=true"
     assert finished(cli.start("-m", *SMALL, *jobs, "out=sweep")) == 1
-    results = [read_result(Path("sweep", str(job))) for job in range(3)]
-    assert [result["status"] for result in results] == ["done", "failed", "done"]
+    results = [read_result(Path("sweep", str(job))) for job in range(5)]
+    assert results.pop(1)["status"] == "failed"
+    assert [(result["status"], result["together"]) for result in results] == [("done", 2)] * 4
     assert results[0]["threads"] <= max(joblib.cpu_count() // 2, 1)
 
 
@@ -55,11 +58,12 @@ def test_the_slurm_config_asks_for_a_gpu_and_resumes_when_requeued(cli):
         Path("bin", name).write_text(f"#!/usr/bin/env bash\n{script}\n")
         Path("bin", name).chmod(0o755)
     env = os.environ | {"PATH": f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}"}
-    assert finished(cli.start("-m", *SMALL, "launcher=slurm", "out=sweep", env=env)) == 0
+    jobs = "launcher=slurm", "seed=0,1"
+    assert finished(cli.start("-m", *SMALL, *jobs, "out=sweep", env=env)) == 0
     while not Path("over").exists():
         time.sleep(0.1)
     assert "#SBATCH --gpus-per-node=1" in next(Path("sweep").rglob("*submission.sh")).read_text()
-    assert read_result(Path("sweep/0"))["status"] == "done"
+    assert [read_result(Path("sweep/1"))[key] for key in ("status", "together")] == ["done", 2]
     assert "has finished its 40,960 games" in Path("srun.log").read_text()
 
 
@@ -82,6 +86,31 @@ def test_optuna_finds_the_best_trial_and_survives_a_failed_one(cli):
     assert found["best_params"] == {"learner.lr": 0.01}
     assert found["best_value"] == results[best]["nash_conv"]
     assert "every trial failed" in cli.refusal("train", *study, "seed=choice(-1,-2)", "out=bad")
+
+
+@pytest.mark.slow
+def test_optuna_follows_the_metric_stores_its_study_and_trains_a_round_together(cli):
+    optuna = pytest.importorskip("optuna")
+    study = "-m", "sweeper=optuna", *SMALL, "opponents=random", "hydra.sweeper.n_trials=4"
+    stored = "hydra.sweeper.storage=sqlite:///s.db", "hydra.sweeper.study_name=s"
+    rates = "learner.lr=tag(log,interval(1e-5,1e-1))"
+    cli.train(*study, *stored, rates, "together=true", "out=study")
+    results = [read_result(Path("study", str(trial))) for trial in range(4)]
+    assert {result["together"] for result in results} == {4}
+    loaded = optuna.load_study("s", "sqlite:///s.db")
+    assert [trial.value for trial in loaded.trials] == [result["objective"] for result in results]
+    assert loaded.best_value == max(result["objective"] for result in results)
+    said = cli.refusal("train", *study, "seed=0,1", "hydra.sweeper.direction=minimize", "out=bad")
+    assert "must be maximize" in said and "picks a lucky one" in said
+
+
+@pytest.mark.slow
+def test_optuna_gives_each_of_joblibs_workers_a_trial_and_fails_if_all_do(cli):
+    pytest.importorskip("optuna")
+    keys = "launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.n_trials=2"
+    process = cli.start("-m", "sweeper=optuna", *keys, "learner.lr=choice(-1,-2)", "out=study")
+    said = process.communicate()[0]
+    assert process.returncode == 1 and "launching 2 jobs" in said and "every trial failed" in said
 
 
 @pytest.mark.slow

@@ -1,44 +1,24 @@
 """task=sweep: its intervals, its mean curves, and what it makes of damaged jobs."""
 
 import csv
-import json
 import math
 import shutil
-from dataclasses import asdict
 from pathlib import Path
 from statistics import stdev
 
 import pytest
-import torch
 import yaml
 from places import FIXTURES
+from sweep_files import write_run
 
 from vecgame.display import new_figure
 from vecgame.grading.solver import NASH_CONV, REGRET, Metric
-from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import Point, against
 from vecgame.sweeps.figure import draw_curves
 from vecgame.sweeps.jobs import compared_keys, read_jobs
 from vecgame.sweeps.statistics import estimate, half_interval, mean_curve
 
 CHECKPOINT = "checkpoint.safetensors"
-
-
-def write_run(folder, grades, metric=NASH_CONV, seed=0, learner=None, **keys):
-    """A finished run with these grades by games, of classes that cannot be imported."""
-    folder.mkdir(parents=True)
-    games = max(grades)
-    config = {"seed": seed, "games": games, **keys, "game": {"_target_": "absent.Game"}}
-    config |= {"model": {"_target_": "absent.Model"}}
-    config |= {"learner": {"_target_": "absent.Learner", "lr": 0.125, **(learner or {})}}
-    config |= {"init_from": None, "if_exists": "fail"}
-    (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    Checkpoint(config, "game-v1", games, 1, 1.0, {"weights": torch.zeros(2)}).save(folder)
-    rows = [{"step": n, "seconds": n / 100, metric.name: grade} for n, grade in grades.items()]
-    (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-    result = {"status": "done", "games": games, "seconds": 4.0, "metric": asdict(metric)}
-    exact = {metric.name: grades[games]} if metric.lower_is_better else {}
-    (folder / "result.json").write_text(json.dumps(result | exact | {"vecgame": 1}))
 
 
 def cut(path):
@@ -138,7 +118,7 @@ def test_the_files_of_a_sweep(cli):
     assert [(row["low95"], row["runs"]) for row in result["ranking"]] == [(0, 2), (None, 1)]
     assert "0.000000 to 1.4706" in cli.printed and "damaged: result.json is cut" in cli.printed
     header = (cli.folder / "sweep.csv").read_text().splitlines()[0]
-    assert header == "settings,metric,runs,mean,interval95,seconds,low95,high95"
+    assert header == "settings,metric,runs,mean,interval95,seconds,low95,high95,geometric_mean"
     first, second, *_ = csv.DictReader((cli.folder / "sweep_curves.csv").open())
     assert (first["metric"], first["runs"], first["low95"]) == ("'=$\\odd$", "1", "")
     assert [float(second[key]) for key in ("games", "seconds", "mean", "low95")] == [200, 2, 0.5, 0]

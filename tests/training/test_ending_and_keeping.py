@@ -76,9 +76,9 @@ def test_a_new_run_starts_from_the_best_policy_of_another(cli):
 def test_a_curve_never_falls_below_the_solvers_error(cli, monkeypatch):
     game = TwentyOne(players=2)
     with Trainer(*SMALL) as trainer:
-        assert trainer._grader.grade(load_policy("optimal", game))["nash_conv"] == 1e-5
+        assert trainer._run.grader.grade(load_policy("optimal", game))["nash_conv"] == 1e-5
         solved = solver_for(game).for_curves().grade(Threshold(game, 17))["nash_conv"]
-        assert trainer._grader.grade(Threshold(game, 17))["nash_conv"] == solved
+        assert trainer._run.grader.grade(Threshold(game, 17))["nash_conv"] == solved
 
 
 @pytest.mark.slow
@@ -103,7 +103,11 @@ def test_an_older_run_keeps_the_infinite_decks_grade_and_opponent(cli):
 @pytest.mark.parametrize(
     ("fixture", "keys", "metric"),
     [
-        ("format1-league", "learner=league learner.survivors=2", "nash_conv"),
+        (
+            "format1-league",
+            "learner=league learner.survivors=2 learner.generation=1e6",
+            "nash_conv",
+        ),
         ("format2-opponents", "opponents=optimal learner.batch=1000", "baseline/opponents=optimal"),
     ],
 )

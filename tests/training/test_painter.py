@@ -11,24 +11,24 @@ from vecgame.models import Threshold
 from vecgame.training.painter import Painter
 
 
-def painted(sketches, with_helper, kill=False):
-    with closing(Painter(with_helper)) as painter:
-        helpers = multiprocessing.active_children()
-        assert len(helpers) == with_helper
-        for games, sketch in enumerate(sketches):
-            painter.add(games, sketch)
+def painted(sketches, helpers, kill=False):
+    with closing(Painter(helpers)) as painter:
+        children = multiprocessing.active_children()
+        assert len(children) == helpers
+        pictures = [painter.add(sketch) for sketch in sketches]
         if kill:
-            helpers[0].kill()
-        pictures = [*painter.finished(), *painter.finished(wait=True)]
+            children[0].kill()
+        while not all(picture.done() for picture in pictures):
+            painter.advance(waits=True)
     assert multiprocessing.active_children() == []
-    return pictures
+    return [picture.result() for picture in pictures]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kill", [False, True], ids=["alive", "killed"])
-def test_the_helper_paints_the_same_in_the_same_order(kill):
+def test_the_helpers_paint_the_same(kill):
     games = TwentyOne(players=2), Blackjack(decks=0)
     sketches = [solver_for(game).sketch(Threshold(game, 16), "a title") for game in games]
-    pictures = painted(sketches, with_helper=False)
-    assert [(games, png.data[:4]) for games, png in pictures] == [(0, b"\x89PNG"), (1, b"\x89PNG")]
-    assert painted(sketches, with_helper=True, kill=kill) == pictures
+    pictures = painted(sketches, helpers=0)
+    assert [png.data[:4] for png in pictures] == [b"\x89PNG"] * 2
+    assert painted(sketches, helpers=2, kill=kill) == pictures

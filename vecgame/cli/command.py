@@ -4,7 +4,8 @@ import gc
 import os
 import sys
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,9 +14,10 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from vecgame.checks import VecgameError
-from vecgame.cli.arguments import for_hydra
+from vecgame.cli.arguments import for_hydra, resuming_command
 from vecgame.progress import say
 from vecgame.sweeps import launcher
+from vecgame.sweeps.hooks import SweepHooks
 from vecgame.training.config import Job, job_from_hydra
 from vecgame.training.errors import as_vecgame_errors
 from vecgame.training.signals import caught_signals
@@ -28,24 +30,23 @@ class _Reported(Exception):
     """A job failed and has said why. Hydra lets the rest of a sweep run, then raises this."""
 
 
-def run(name: str, work: Work, path_keys: Collection[str]) -> None:
+def run(name: str, work: Work, path_keys: Collection[str], hooks: SweepHooks) -> None:
     """Run `work` for each job that the command line asks for, with the config `name`."""
-    sweeps: set[Path] = set()
 
     def task(config: DictConfig) -> float | None:
-        if launcher.is_sweep(context := HydraConfig.get()):
-            sweeps.add(Path(context.sweep.dir))
         return _run_job(work, config, name)
 
     _find_the_users_modules()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # have Hydra raise, instead of printing a traceback
     gc.freeze()  # or start-up spends its time searching PyTorch's modules for garbage
+    typed = sys.argv.copy()
     try:
-        with as_vecgame_errors():
+        with as_vecgame_errors(), _ending_sweep(hooks, typed if name == "train" else None):
             sys.argv[1:] = for_hydra(sys.argv[1:], path_keys)
-            hydra.main("pkg://vecgame.conf", name, version_base="1.3")(task)()
-            for sweep in sweeps:
-                launcher.name_the_best_trial(sweep)
+            with hooks.installed():
+                hydra.main("pkg://vecgame.conf", name, version_base="1.3")(task)()
+            if hooks.folder:
+                launcher.name_the_best_trial(hooks.folder)
     except _Reported:
         sys.exit(1)
     except KeyboardInterrupt:
@@ -56,22 +57,61 @@ def run(name: str, work: Work, path_keys: Collection[str]) -> None:
         gc.unfreeze()
 
 
+@contextmanager
+def _ending_sweep(hooks: SweepHooks, resumable: list[str] | None) -> Iterator[None]:
+    """Let the hooks finish. After a signal, say how to go on with a `resumable` command line."""
+    is_interrupted = False
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        is_interrupted = True
+        if resumable and hooks.folder:
+            say(f"continue the sweep with: {resuming_command(resumable, hooks.folder)}")
+        raise
+    finally:
+        hooks.finish(is_interrupted)
+
+
+@contextmanager
+def as_a_job() -> Iterator[None]:
+    """Prepare the process, which may be a launcher's worker, for a job or a group of jobs."""
+    _find_the_users_modules()
+    with as_vecgame_errors(), caught_signals(may_end_process=True), warnings.catch_warnings():
+        warnings.showwarning = lambda text, *_: say(f"warning: {text}")
+        yield
+
+
+def failed(cause: str) -> float | Exception:
+    """Say why a job of a sweep has failed, and return what its sweeper is to get."""
+    say(f"error: {cause}")
+    worst = launcher.worst_objective(HydraConfig.get())
+    return _Reported(cause) if worst is None else worst
+
+
+def free_memory() -> None:
+    """A learner refers to itself, so it would outlive its job until a collection."""
+    gc.collect()
+
+
 def _run_job(work: Work, config: DictConfig, name: str) -> float | None:
-    _find_the_users_modules()  # again, as a launcher may run this in another process
     context = HydraConfig.get()
     folder = Path(os.path.relpath(context.runtime.output_dir))
     try:
-        with as_vecgame_errors(), caught_signals(may_end_process=True), warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_: say(f"warning: {text}")
+        with as_a_job():
             launcher.require_submitted(context)
-            return work(job_from_hydra(config, context, folder, context.job.config_name != name))
+            outcome: float | Exception | None = work(
+                job_from_hydra(config, context, folder, context.job.config_name != name)
+            )
     except VecgameError as error:
-        say(f"error: {error}")
         if not launcher.is_sweep(context):
+            say(f"error: {error}")
             sys.exit(1)
-        if (worst := launcher.worst_objective(context)) is not None:
-            return worst
-        raise _Reported(str(error)) from None
+        outcome = failed(str(error))
+    if launcher.is_sweep(context):
+        free_memory()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def _find_the_users_modules() -> None:

@@ -11,8 +11,10 @@ from vecgame.cli.config import EvaluateConfig
 from vecgame.cli.tasks import TASKS, blackjack, hand
 from vecgame.cli.tasks.evaluation import BLACKJACK, SHOE_KEYS, TWENTY_ONE, Evaluation, Task
 from vecgame.engines.threads import threads
+from vecgame.grading.solver import Metric
 from vecgame.progress import heartbeat
 from vecgame.runs import folder
+from vecgame.sweeps.hooks import SweepHooks
 from vecgame.training.config import Job, parse
 from vecgame.training.signals import caught_signals
 
@@ -22,7 +24,16 @@ _PATH_KEYS = {"out", "policy", "opponents", *(key for task in TASKS.values() for
 
 def main() -> None:
     """Evaluate as the command line says."""
-    command.run("evaluate", _evaluate, _PATH_KEYS)
+    command.run("evaluate", _evaluate, _PATH_KEYS, SweepHooks("evaluate", _metric_of))
+
+
+def _metric_of(job: Job) -> Metric | None:
+    """What the job will return."""
+    config = parse(EvaluateConfig, job.values)
+    task = TASKS.get(config.task)
+    if not (task and task.metric):
+        return None
+    return task.metric(_prepared(task, config, job.default_folder, job.typed))
 
 
 def _evaluate(job: Job) -> float | None:
@@ -33,6 +44,8 @@ def _evaluate(job: Job) -> float | None:
         folder.require_unused(path, task.writes if task else ())
         with folder.failures_recorded(path, result.copy):
             signals.before_abort = lambda: folder.write_result(path, "interrupted", result)
+            if job.is_in_sweep:  # for task=sweep
+                folder.write_config(path, job.values)
             config = parse(EvaluateConfig, job.values)
             if not task:
                 raise VecgameError(f"task must be one of {', '.join(TASKS)}, not {config.task!r}")
@@ -45,6 +58,8 @@ def _evaluate(job: Job) -> float | None:
                     result |= {"game": engine.game.id, "rules": asdict(engine.game)}
                     result |= {"device": engine.device.type, "backend": engine.backend}
                 fields, summary = task.run(evaluation)
+            if task.metric:
+                fields["metric"] = asdict(task.metric(evaluation))
             folder.write_result(path, "done", {**result, "seed": config.seed, **fields})
     print(f"{summary}\nwritten to {path}")
     return cast(float | None, fields.get("objective"))

@@ -3,6 +3,7 @@
 For `game`, `model` and `learner`, the schema of the config is the constructor of its `_target_`.
 """
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -21,11 +22,28 @@ from vecgame.runs.targets import named_class
 
 def _constructor(group: str, values: Any, supplied: int) -> "partial[Any]":
     """The class that `values` names, with all bound but its first `supplied` parameters."""
+    cls, settings = _class_and_settings(group, values)
+    return partial(cls, **checked_arguments(cls, settings, f"{group}.", supplied))
+
+
+def _class_and_settings(group: str, values: Any) -> tuple[Any, dict[str, Any]]:
     cls = named_class(group, values)
     settings = {key: value for key, value in values.items() if key != "_target_"}
-    if group == "learner":
-        settings = spelled_for(cls, settings)
-    return partial(cls, **checked_arguments(cls, settings, f"{group}.", supplied))
+    return cls, spelled_for(cls, settings) if group == "learner" else settings
+
+
+def unknown_settings(group: str, values: Any) -> list[str]:
+    """The keys of `values` that the class which it names does not take."""
+    cls, settings = _class_and_settings(group, values)
+    parameters = inspect.signature(cls).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return [] if takes_any else [key for key in settings if key not in parameters]
+
+
+def check_settings(config: Mapping[str, Any]) -> None:
+    """Raise if the model or the learner would refuse the type or the range of a setting."""
+    for group in ("model", "learner"):
+        _constructor(group, config[group], 1)
 
 
 def build_game(values: Mapping[str, Any]) -> Game:

@@ -43,6 +43,13 @@ class Checkpoint:
     has_own_deals: bool = True  # see `Setup.training_seed`
     is_graded_on_its_deck: bool = True  # if not, twenty-one is solved on the infinite deck
     policies: dict[str, SavedPolicy] = field(default_factory=dict)
+    earlier_budgets: list[int] = field(default_factory=list)  # if a resume has changed `games`
+    place_in_stack: tuple[int, int] | None = None  # in a group: its row, and how many there are
+
+    def budgets_before(self, budget: int | None) -> list[int]:
+        """The `earlier_budgets` of the run once it goes on with this one."""
+        is_changed = self.games and self.config["games"] != budget
+        return [*self.earlier_budgets, *([self.config["games"]] if is_changed else [])]
 
     def save(self, folder: Path) -> None:
         """Replace the folder's checkpoint, unless the state is no longer finite."""
@@ -91,6 +98,8 @@ class Checkpoint:
         if found <= 2:
             config = with_added_keys(record["config"])
             record |= {"config": config, "is_graded_on_its_deck": False, "policies": {}}
+        if place := record.get("place_in_stack"):
+            record["place_in_stack"] = tuple(place)
         for name, policy in record["policies"].items():
             keys = [key for key in state if key.startswith(_prefix(name))]
             own = {key.removeprefix(_prefix(name)): state.pop(key) for key in keys}

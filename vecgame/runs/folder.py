@@ -65,6 +65,13 @@ def write_result(folder: Path, status: str, fields: Mapping[str, Any]) -> None:
     write_whole(folder / RESULT, text.encode() + b"\n")
 
 
+def write_config(folder: Path, config: Mapping[str, Any]) -> None:
+    """Write config.yaml."""
+    from omegaconf import OmegaConf  # which only the commands need
+
+    write_whole(folder / CONFIG, OmegaConf.to_yaml(dict(config)).encode())
+
+
 def read_result(folder: Path) -> dict[str, Any]:
     """result.json, or nothing if it is missing or unreadable."""
     with suppress(OSError, ValueError):

@@ -10,9 +10,14 @@ import numpy as np
 from vecgame.display import Axes, Figure, new_figure, short
 from vecgame.grading.solver import Metric
 from vecgame.runs.curves import Point
-from vecgame.sweeps.jobs import SweepJob
 from vecgame.sweeps.ranking import Group
-from vecgame.sweeps.statistics import Along, estimate, mean_curve
+from vecgame.sweeps.statistics import (
+    Along,
+    estimate,
+    geometric_curve,
+    geometric_estimate,
+    mean_curve,
+)
 
 _MOST_PLOTTED = 10  # as many as there are colours
 _MARKERS = "osD^vP<X>*"  # they tell curves apart in black and white
@@ -25,6 +30,7 @@ def draw_curves(
     metric: Metric,
     along: Along = "games",
     spans_runs: bool = False,
+    is_geometric: bool = False,
 ) -> None:
     """Draw each group's mean curve with its 95% band, and put a legend below the axes.
 
@@ -34,7 +40,10 @@ def draw_curves(
     """
     lines, labels, means, lows = [], [], [], []
     for place, (label, curves) in enumerate(groups.items()):
-        points, colour = mean_curve(curves, metric, along), f"C{place}"
+        points = (
+            geometric_curve(curves, along) if is_geometric else mean_curve(curves, metric, along)
+        )
+        colour = f"C{place}"
         x = np.array([getattr(point, along) for point in points])
         runs, mean, low, high, _ = np.array([point.grade for point in points]).reshape(-1, 5).T
         if spans_runs:
@@ -56,7 +65,13 @@ def draw_curves(
         labels.append(_legend_entry(label, count))
         means += mean.tolist()
         lows += low[full].tolist()
-    _scale(axes, metric, means, lows)
+    if is_geometric and means and max(means) > 10 * min(means):
+        axes.set_yscale("log")
+        # The band of two seeds can span many decades.
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, min(means) / 10), min(high, max(means) * 3))
+    else:
+        _scale(axes, metric, means, lows)
     axes.set_xlim(left=0)
     if along == "games":
         axes.xaxis.set_major_formatter(lambda games, _: short(games))
@@ -93,36 +108,58 @@ def _scale(axes: Axes, metric: Metric, means: list[float], lows: list[float]) ->
         axes.set_ylim(bottom=min(lowest * 1.3, 0))
 
 
+def mean_name(group: Group) -> str:
+    """The kind of mean that ranks the group."""
+    return "geometric mean" if group.is_geometric else "mean"
+
+
+def final_label(metric: Metric) -> str:
+    return f"final {_named(metric)}"
+
+
 def draw_sweep(ranked: Sequence[Group]) -> Figure:
     """For each metric, the curves and the final grades of its groups, which come best first."""
     totals = Counter(group.metric for group in ranked)
-    shown: dict[Metric, dict[str, list[SweepJob]]] = {metric: {} for metric in totals}
-    for settings, metric, jobs in ranked:
-        if (rank := len(shown[metric]) + 1) <= _MOST_PLOTTED:
-            shown[metric][f"{rank}. {settings}"] = jobs
+    shown: dict[Metric, dict[str, Group]] = {metric: {} for metric in totals}
+    for group in ranked:
+        if (rank := len(shown[group.metric]) + 1) <= _MOST_PLOTTED:
+            shown[group.metric][f"{rank}. {group.settings}"] = group
     entries = [_legend_entry(label, 1) for groups in shown.values() for label in groups]
+    if not any(job.curve for group in ranked for job in group.jobs):  # as in evaluate.py's sweeps
+        figure = new_figure(11, 4.2 * len(shown))
+        for groups, (axes,) in zip(
+            shown.values(), figure.subplots(len(shown), squeeze=False), strict=True
+        ):
+            _draw_finals(axes, [*groups.values()], [textwrap.fill(label, 48) for label in groups])
+        return figure
     figure = new_figure(11, 4.2 * len(shown) + 0.2 * sum(text.count("\n") + 1 for text in entries))
     grid = figure.subplots(len(shown), 2, squeeze=False, width_ratios=(2, 1))
     for (metric, groups), (curves, finals) in zip(shown.items(), grid, strict=True):
-        by_label = {label: [job.curve for job in jobs] for label, jobs in groups.items()}
-        draw_curves(curves, by_label, metric)
+        by_label = {label: [job.curve for job in group.jobs] for label, group in groups.items()}
+        values = (point.value for own in by_label.values() for curve in own for point in curve)
+        is_geometric = next(iter(groups.values())).is_geometric and min(values, default=0) > 0
+        draw_curves(curves, by_label, metric, is_geometric=is_geometric)
         some = f": the best {len(groups)} of {totals[metric]}" * (len(groups) < totals[metric])
-        curves.set_title(f"Mean over seeds, with its 95% band{some}", fontsize=11)
-        _draw_finals(finals, list(groups.values()), metric)
+        mean = "Geometric mean" if is_geometric else "Mean"
+        curves.set_title(f"{mean} over seeds, with its 95% band{some}", fontsize=11)
+        _draw_finals(finals, [*groups.values()], [f"{rank + 1}." for rank in range(len(groups))])
     return figure
 
 
-def _draw_finals(axes: Axes, groups: list[list[SweepJob]], metric: Metric) -> None:
-    for place, jobs in enumerate(groups):
-        grades, colour = [job.grade for job in jobs], f"C{place}"
-        final = estimate(grades, metric)
+def _draw_finals(axes: Axes, groups: list[Group], labels: list[str]) -> None:
+    for place, group in enumerate(groups):
+        grades, colour = group.grades, f"C{place}"
+        final = geometric_estimate(grades) if group.is_geometric else estimate(grades, group.metric)
         if final.runs > 1:
             axes.hlines(place, final.low, final.high, color=colour, alpha=0.4, linewidth=4)
         axes.plot(grades, [place] * len(grades), "|", color="0.2", markersize=11)
         axes.plot(final.mean, place, _MARKERS[place], color=colour)
-    axes.set_yticks(range(len(groups)), [f"{rank + 1}." for rank in range(len(groups))])
+    axes.set_yticks(range(len(groups)), labels, parse_math=False)
     axes.set_ylim(len(groups) - 0.5, -0.5)
-    axes.set_xlabel(f"final {metric.name}", parse_math=False)
-    axes.set_title("Each run (|), mean and 95% interval", fontsize=11)
-    axes.locator_params("x", nbins=4)
+    axes.set_xlabel(f"final {groups[0].metric.name}", parse_math=False)
+    axes.set_title(f"Each run (|), {mean_name(groups[0])}, 95% interval", fontsize=11)
+    if groups[0].is_geometric and axes.dataLim.x1 > 10 * axes.dataLim.x0:
+        axes.set_xscale("log")
+    else:
+        axes.locator_params("x", nbins=4)
     axes.grid(axis="x", alpha=0.25)

@@ -30,23 +30,27 @@ from vecgame.runs.curves import (
 )
 from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, read_result
 
+BOARD = "board"  # the folder for TensorBoard
+
+# Of a run that was trained on. It counts as a setting, since its learning rate followed those.
+TRAINED_ON = "earlier_budgets"
 _CLASSES = "game", "model", "learner"
 # With the seed, these decide what is learned.
-_DECISIVE = *_CLASSES, "games", "stop_at", "max_seconds", "init_from", "opponents"
+_DECISIVE = *_CLASSES, "games", "stop_at", "max_seconds", "init_from", "opponents", TRAINED_ON
 _NEVER_COMPARED = "seed", "out", "resume", "if_exists"
 _TRAINING_FILES = CHECKPOINT, METRICS, "events.out.tfevents.*.vecgame"
 
 
 @dataclass
 class SweepJob:
-    """One training run. It has a `metric` only if it finished and its final grade is certain."""
+    """A job of either command. It has a `metric` only if its final grade is certain."""
 
     name: str
     status: str = "done"
     error: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     metric: Metric | None = None
-    grade: float = 0.0
+    grade: float | None = None
     seconds: float | None = None
     curve: list[Point] = field(default_factory=list)  # empty unless it is whole
     warnings: list[str] = field(default_factory=list)  # about damage that spares the grade
@@ -58,7 +62,7 @@ class _DamageError(Exception):
 
 
 def read_jobs(root: Path) -> list[SweepJob]:
-    """Every training run in or below `root`."""
+    """Every training run in or below `root`, or else every job of evaluate.py."""
     if not root.is_dir():
         raise VecgameError(f"the sweep folder {root} does not exist")
     folders = {root, *(path for path in root.rglob("*") if path.is_dir())}
@@ -71,10 +75,13 @@ def read_jobs(root: Path) -> list[SweepJob]:
         numbers = {int(each.name) for each in sweep.iterdir() if each.name.isdecimal()}
         if 0 in numbers and max(numbers) < 2 * len(numbers):
             runs |= {sweep / str(number) for number in set(range(max(numbers))) - numbers}
+    read = read_job
     if not runs:
-        raise VecgameError(f"{root} holds no training runs")
+        runs, read = set(filter(_is_evaluation, folders)), _read_evaluation
+    if not runs:
+        raise VecgameError(f"{root} holds no training runs, and no jobs of evaluate.py")
     ordered = sorted(runs, key=lambda path: (len(str(path)), path))
-    jobs = [_read_job(folder, str(folder.relative_to(root))) for folder in ordered]
+    jobs = [read(folder, str(folder.relative_to(root))) for folder in ordered]
     _tell_decks_apart(jobs)
     return jobs
 
@@ -98,8 +105,32 @@ def _is_run(folder: Path) -> bool:
         return True
     result = read_result(folder)
     if "vecgame" in result and "task" not in result:
-        return "ranks" in result or (folder / CONFIG).exists()
+        return "ranks" in result or ((folder / CONFIG).exists() and not _is_evaluation(folder))
     return "learner" in _read_config(folder)
+
+
+def _is_evaluation(folder: Path) -> bool:
+    task = read_result(folder).get("task") or _read_config(folder).get("task")
+    return task not in (None, "sweep")
+
+
+def _read_evaluation(folder: Path, name: str) -> SweepJob:
+    """Only a job of a sweep has a config. The result of another tells its main settings."""
+    result = read_result(folder)
+    told = {
+        key: result[key]
+        for key in ("task", "policy", "opponents", "counter", "seed")
+        if key in result
+    }
+    config = _read_config(folder) or told | {"game": result.get("rules")}
+    status, error = str(result.get("status", "unfinished")), str(result.get("error", ""))
+    job = SweepJob(name, status, error, dotted_keys(config))
+    if status == "done" and is_number(result.get("objective")):
+        job.metric, job.grade = named_metric(result), result["objective"]
+    if status == "done" and not job.metric:
+        job.error = "its result names no metric"
+    job.seconds = result["seconds"] if is_number(result.get("seconds")) else None
+    return job
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
@@ -109,7 +140,8 @@ def _read_config(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _read_job(folder: Path, name: str) -> SweepJob:
+def read_job(folder: Path, name: str) -> SweepJob:
+    """A training run."""
     if not folder.exists():
         return SweepJob(name, "damaged", "its folder is missing")
     job, result = SweepJob(name), read_result(folder)
@@ -120,6 +152,8 @@ def _read_job(folder: Path, name: str) -> SweepJob:
         fault = str(error) if (folder / CHECKPOINT).exists() else f"{CHECKPOINT} is missing"
     config = saved.config if saved else with_added_keys(_read_config(folder))
     job.settings = dotted_keys(config)
+    if saved:
+        job.settings[TRAINED_ON] = saved.earlier_budgets
     if str(job.settings.get("learner._target_")).startswith("vecgame."):
         job.settings = with_new_names(job.settings, "learner.")
         if saved and not saved.is_graded_on_its_deck and "learner.survivors" in job.settings:
@@ -159,7 +193,7 @@ def _read_grades(job: SweepJob, folder: Path, result: dict[str, Any]) -> None:
     metric = named_metric(result) or main_metric(result, rows)
     points = curve(rows, metric.name) if metric else []
     last = points[-1].value if points and points[-1].games == result.get("games") else None
-    grade = result.get(metric.name, last) if metric else None
+    grade = result.get(metric.name, result.get("objective", last)) if metric else None
     if not is_number(grade):
         if not metric and is_whole and rows and rows[-1]["step"] == result.get("games"):
             job.error = "it has no metrics"
@@ -171,7 +205,7 @@ def _read_grades(job: SweepJob, folder: Path, result: dict[str, Any]) -> None:
     has_decks = bool(job.settings.get("game.decks")) and "nash_conv" in result
     job.lacks_real_deck = has_decks and _is_graded_on_the_infinite_deck(result)
     job.seconds = result["seconds"] if is_number(result.get("seconds")) else None
-    if is_whole and last == grade:
+    if is_whole and last is not None and (last == grade or "objective" in result):
         job.curve = points
     else:
         job.warnings.append(f"{METRICS} is missing, cut short or garbled, so its curve is left out")
@@ -182,9 +216,16 @@ def _is_graded_on_the_infinite_deck(result: dict[str, Any]) -> bool:
     return result.get("graded_decks") == 0 or "the infinite deck" in str(result.get("assumes"))
 
 
-def _text(value: Any) -> str:
+def setting_text(value: Any) -> str:
     """A setting, the same whether or not the job lived to check its type."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, list | tuple):
+        return str([*map(_whole_if_it_is, value)])
+    return str(_whole_if_it_is(value))
+
+
+def _whole_if_it_is(value: Any) -> Any:
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e16
+    return int(value) if is_whole else value
 
 
 def _differing(jobs: Iterable[SweepJob]) -> list[str]:
@@ -193,7 +234,7 @@ def _differing(jobs: Iterable[SweepJob]) -> list[str]:
     for job in jobs:
         for key, value in job.settings.items():
             if key not in _NEVER_COMPARED and (key, value) != ("games", None):
-                values[key].add(_text(value))
+                values[key].add(setting_text(value))
     return [key for key, seen in values.items() if len(seen) > 1]
 
 
@@ -208,6 +249,13 @@ def _added(jobs: list[SweepJob]) -> list[str]:
     return sorted(
         {key for sets in given.values() for key in set.union(*sets) - set.intersection(*sets)}
     )
+
+
+def varying_keys(jobs: list[SweepJob]) -> list[str]:
+    """All the keys in which the jobs differ, with the seed last."""
+    seeds = {setting_text(job.settings["seed"]) for job in jobs if "seed" in job.settings}
+    added = _added([job for job in jobs if job.metric])
+    return [*dict.fromkeys(_differing(jobs) + added), *["seed"] * (len(seeds) > 1)]
 
 
 def compared_keys(jobs: list[SweepJob]) -> list[str]:
@@ -233,7 +281,7 @@ def label(job: SweepJob, keys: list[str]) -> str:
     def setting(key: str, value: Any) -> str:
         group, target, _ = key.partition("._target_")
         if not target:
-            return f"{key}={_text(value)}"
+            return f"{key}={setting_text(value)}"
         # A user's class keeps its module, since another may have the same name.
         is_ours = str(value).startswith("vecgame.")
         return f"{group}={str(value).rpartition('.')[2] if is_ours else value}"

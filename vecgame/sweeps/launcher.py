@@ -6,6 +6,7 @@
 import math
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -45,6 +46,31 @@ def require_submitted(hydra: Any) -> None:
     """Hydra uses a launcher only in a multirun, and would train on a cluster's login node."""
     if not is_sweep(hydra) and "Slurm" in hydra.launcher._target_:
         raise VecgameError("launcher=slurm submits jobs only with -m; add it, even for one run")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How many jobs a launcher runs at once on this machine, or whether it has a cluster do so."""
+
+    count: int = 1
+    are_remote: bool = False
+    have_remote_gpus: bool = False
+
+    @classmethod
+    def of(cls, hydra: Any) -> "Workers":
+        launcher = hydra.launcher
+        if "Joblib" in launcher._target_:
+            from joblib import effective_n_jobs
+
+            return cls(effective_n_jobs(launcher.n_jobs))
+        has_gpus = launcher.get("gpus_per_node") or "gpu" in str(launcher.get("gres"))
+        return cls(1, "BasicLauncher" not in launcher._target_, bool(has_gpus))
+
+    def have_gpus(self, device: str, backend: str, learner: str) -> bool:
+        """Whether a job with these settings will train on a GPU."""
+        if self.are_remote:
+            return self.have_remote_gpus and device != "cpu"
+        return device == "mps" or _uses_a_gpu(device, backend, learner)
 
 
 def jobs_side_by_side(device: str, learner: str, backend: str = "auto") -> int:

@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import fmean
-from typing import Any, NamedTuple
+from statistics import fmean, geometric_mean
+from typing import Any, NamedTuple, cast
 
 from vecgame.grading.solver import Metric
 from vecgame.sweeps.jobs import SweepJob, label
@@ -17,16 +17,27 @@ class Group(NamedTuple):
     settings: str
     metric: Metric
     jobs: list[SweepJob]
+    is_geometric: bool  # whether all grades of this metric are positive, in the whole sweep
+
+    @property
+    def grades(self) -> list[float]:
+        return [cast(float, job.grade) for job in self.jobs]
+
+    def score(self, job: SweepJob) -> float:
+        """What is averaged and tested: the grade or, as grades span decades, its logarithm."""
+        assert job.grade is not None
+        return math.log(job.grade) if self.is_geometric else job.grade
 
     def summary(self) -> dict[str, Any]:
         """The mean final grade with its 95% interval, and the mean time."""
-        final = estimate([job.grade for job in self.jobs], self.metric)
+        final = estimate(self.grades, self.metric)
         seconds = [job.seconds for job in self.jobs if job.seconds is not None]
         return {
             "settings": self.settings,
             "metric": self.metric.name,
             "runs": final.runs,
             "mean": final.mean,
+            "geometric_mean": geometric_mean(self.grades) if min(self.grades) > 0 else None,
             "interval95": final.half_width,
             "low95": final.low,
             "high95": final.high,
@@ -53,7 +64,9 @@ def ranked_groups(jobs: list[SweepJob], keys: list[str]) -> list[Group]:
             found[label(job, keys) or "all", job.metric].append(job)
 
     def place(group: Group) -> tuple[str, float]:
-        mean = fmean(job.grade for job in group.jobs)
+        mean = fmean(map(group.score, group.jobs))
         return group.metric.name, mean if group.metric.lower_is_better else -mean
 
-    return sorted((Group(*key, members) for key, members in found.items()), key=place)
+    reaching_zero = {job.metric for job in jobs if (job.grade or 0) <= 0}
+    groups = (Group(*key, members, key[1] not in reaching_zero) for key, members in found.items())
+    return sorted(groups, key=place)

@@ -12,6 +12,8 @@ from vecgame.runs.curves import Point
 
 Along: TypeAlias = Literal["games", "seconds"]
 
+_UNBOUNDED = Metric("logarithm", floor=None)
+
 
 def half_interval(values: Sequence[float]) -> float:
     """Half the width of Student's 95% interval for the mean of two or more values."""
@@ -44,6 +46,16 @@ def estimate(values: Sequence[float], metric: Metric) -> Estimate:
         elif max(values) <= floor:  # higher is better, so perfect play bounds it from above
             high = min(high, max(floor, mean))
     return Estimate(runs, mean, low, high, half)
+
+
+def geometric_estimate(values: Sequence[float]) -> Estimate:
+    """The geometric mean of positive values, with the interval of their logarithms."""
+    return _from_logarithms(estimate([*map(math.log, values)], _UNBOUNDED))
+
+
+def _from_logarithms(logs: Estimate) -> Estimate:
+    mean, low, high = (math.exp(min(each, 700)) for each in (logs.mean, logs.low, logs.high))
+    return Estimate(logs.runs, mean, low, high, (high - low) / 2)
 
 
 class MeanPoint(NamedTuple):
@@ -79,3 +91,10 @@ def mean_curve(
         seconds = place if along == "seconds" else statistics.fmean(p.seconds for p in begun)
         means.append(MeanPoint(games, seconds, estimate([p.value for p in begun], metric)))
     return means
+
+
+def geometric_curve(curves: Sequence[Sequence[Point]], along: Along = "games") -> list[MeanPoint]:
+    """`mean_curve` of the logarithms of positive curves."""
+    logs = [[point._replace(value=math.log(point.value)) for point in curve] for curve in curves]
+    means = mean_curve(logs, _UNBOUNDED, along)
+    return [point._replace(grade=_from_logarithms(point.grade)) for point in means]

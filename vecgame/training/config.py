@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from vecgame.checks import Count, Range, Seed, Weight, checked, checked_arguments
@@ -21,6 +22,7 @@ class Job:
     typed: list[str]  # the keys that the user gave; the other values are defaults or presets
     default_folder: Path  # for a job without `out`
     has_own_config: bool = False  # whether the user has replaced it all, with --config-name
+    is_in_sweep: bool = False
 
     def typed_settings(self, group: str) -> dict[str, Any]:
         """What the user gave as `game.KEY=`, `model.KEY=` or `learner.KEY=`."""
@@ -33,7 +35,7 @@ def job_from_hydra(config: DictConfig, hydra: Any, folder: Path, own_config: boo
     typed = [override.lstrip("+~").partition("=")[0] for override in hydra.overrides.task]
     ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
-    return Job(values, typed, folder, own_config)
+    return Job(values, typed, folder, own_config, hydra.mode == RunMode.MULTIRUN)
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class TrainConfig(Common):
     stop_at: float | None = None
     max_seconds: Weight | None = None
     keep: Annotated[int, Range(0, 1000)] | None = None
+    together: Literal["auto", True, False] = "auto"
 
 
 def policy_names(key: str, value: Any) -> list[str]:

@@ -1,40 +1,55 @@
-"""Grades the policy during training: exactly where there is a solver, and in sample games."""
+"""Decides when a run is graded and drawn, and knows the metric that ranks it."""
 
 import math
 import warnings
-from contextlib import suppress
 
 from vecgame.core import Game
-from vecgame.grading.exact import checked_grade, find_solver
-from vecgame.grading.solver import Metric
+from vecgame.grading.solver import Metric, Solver
 from vecgame.models import Learner
-from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
+from vecgame.policy import Lookup, Policy
 from vecgame.runs.curves import against
 from vecgame.training.clock import Stopwatch, has_passed_a_mark
+from vecgame.training.evaluator import Evaluator
 from vecgame.training.logs import Logs
-from vecgame.training.sample_games import SampleGames, is_large
+from vecgame.training.sample_games import is_large
 
 _PICTURES = 4
+_SMALL_GROUP = 16  # a larger one gets fewer grades, which would take as long as its training
 _RANKING_SHARE = 50  # for so many games of training, one more is played to rank the run
 _SPACING = 0.4  # grades are evenly spaced in this power of the games, as most changes come early
 _GRADED = "win_rate/seat_0"  # a curve that every grade adds to
 
 
+def ranking_metrics(
+    learner: Learner | type[Learner], has_opponents: bool, solver: Solver | None, game: Game
+) -> list[Metric]:
+    """The learner's choice, opponents, the exact grade, baselines. The first with a curve ranks."""
+    opponents, exact = against("opponents") if has_opponents else None, solver and solver.metric
+    return [
+        each for each in (learner.metric, opponents, exact, *map(against, game.baselines)) if each
+    ]
+
+
 class Grader:
     """Says when a grade is due, and works it out.
 
-    `grades` is that key of the config, and `solved_game` the game whose solver it asks.
+    `grades` is that key of the config. In a group, `together` runs wait for each grade and picture.
     """
 
     def __init__(
-        self, learner: Learner, solved_game: Game, grades: int | None, logs: Logs, clock: Stopwatch
+        self,
+        learner: Learner,
+        evaluator: Evaluator,
+        grades: int | None,
+        logs: Logs,
+        clock: Stopwatch,
+        together: int,
     ) -> None:
-        self._learner, self._logs, self._clock = learner, logs, clock
+        self._learner, self._evaluator, self._logs, self._clock = learner, evaluator, logs, clock
         self._game, self._engine = learner.setup.game, learner.setup.engine
-        self._grades, self._may_wait = grades or self._usual_grades(), not grades
-        self._sample_games = SampleGames(self._engine, learner.setup.opponents)
-        solver = find_solver(solved_game)
-        self.solver, self.solved_game = solver and solver.for_curves(), solved_game
+        self._grades, self._may_wait = grades or self._usual_grades(together), not grades
+        self._pictures = 1 if together > 1 else min(_PICTURES, max(self._grades // 4, 1))
+        self.solver, self.solved_game = evaluator.solver, evaluator.solved_game
         self._solved_policy: Policy | None = None  # of the latest grade, if that was exact
         self._drawn_at = -1
         self.graded_at = logs.last_step_with(_GRADED)  # in games
@@ -51,24 +66,25 @@ class Grader:
                 return lookup
         return learner.policy()
 
-    def grade(self, policy: Policy, is_last: bool = False) -> dict[str, float]:
+    def grade(
+        self, policy: Policy, is_last: bool = False, exact_scores: dict[str, float] | None = None
+    ) -> dict[str, float]:
         """A point for each curve of the policy's strength. Some grades also draw its pictures."""
         learner, began = self._learner, self._clock.seconds
         is_last = is_last or learner.games >= learner.budget
         grades_members = is_last or not (self._may_wait and is_large(self._engine))
         members = self._member_grades() if grades_members else {}
-        policy = self._tabulated(policy)
-        if exact := self._exact_scores(policy):
+        policy = self._evaluator.tabulated(policy)
+        if exact := exact_scores or self._evaluator.exact_scores(policy):
             self.seconds += self._clock.seconds - began
         self._solved_policy = policy if exact else None
-        pictures = min(_PICTURES, max(self._grades // 4, 1))
-        if is_last or has_passed_a_mark(learner, pictures, self.graded_at, _SPACING):
+        if is_last or has_passed_a_mark(learner, self._pictures, self.graded_at, _SPACING):
             self.draw()
         self.graded_at = learner.games
         # A last, sampled result that ranks the run deserves more games than a point on a curve.
         is_sampled = not learner.metric and (learner.setup.opponents or not self.solver)
         ranking_games = learner.games // _RANKING_SHARE if is_sampled and is_last else 0
-        return self._sample_games.scores(policy, ranking_games) | exact | members
+        return self._evaluator.sample_games.scores(policy, ranking_games) | exact | members
 
     def draw(self) -> None:
         """Add the pictures of the policy that has just been graded, unless they are there."""
@@ -86,10 +102,10 @@ class Grader:
 
     @property
     def metric(self) -> Metric | None:
-        """What ranks the run: the learner's choice, opponents, the exact grade, or a baseline."""
-        exact, baselines = self.solver and self.solver.metric, map(against, self._game.baselines)
-        candidates = self._learner.metric, against("opponents"), exact, *baselines
-        return next((each for each in candidates if each and each.name in self._logs.latest), None)
+        """What ranks the run."""
+        has_opponents = bool(self._learner.setup.opponents)
+        metrics = ranking_metrics(self._learner, has_opponents, self.solver, self._game)
+        return next((each for each in metrics if each.name in self._logs.latest), None)
 
     def latest_exact_grade(self) -> dict[str, float]:
         """By its name; empty if there is none."""
@@ -115,37 +131,16 @@ class Grader:
             text = f"stop_at={goal:g} cannot be met: this game's curve stops at {limit}"
             warnings.warn(text, stacklevel=2)
 
-    def _usual_grades(self) -> int:
+    def _usual_grades(self, together: int) -> int:
         """At how many points a grade falls due. A longer run than the default one gets more."""
         learner = self._learner
         if not is_large(self._engine):
             usual = 36
         elif learner.keeps_lookup:  # grades wait for its lookups, and early ones merge
-            usual = 26
+            usual = 26 if together <= _SMALL_GROUP else 13
         else:  # each grade has to ask the policy itself, which takes long
             usual = 6
         return min(max(round(usual * math.sqrt(learner.budget / learner.default_games)), 3), 100)
-
-    def _tabulated(self, policy: Policy) -> Policy:
-        """`policy` as a lookup on the device if it can be one, so that it is asked only once."""
-        require_fit(policy, self._game)
-        if fits_a_lookup(policy, self._game):
-            with suppress(UnrepeatableError):  # the sample games will warn of it
-                return Lookup(self._game, tabulate(policy, self._game, self._engine.device))
-        return policy
-
-    def _exact_scores(self, policy: Policy) -> dict[str, float]:
-        """The solver's grade, and each seat's value; nothing if the policy cannot be solved."""
-        if not (solver := self.solver) or policy.plans:
-            return {}
-        try:
-            figures = checked_grade(solver, self._game, policy)
-        except UnrepeatableError:
-            return {}
-        grade = float(figures[solver.metric.name])
-        values = {f"value/seat_{seat}": float(each) for seat, each in enumerate(figures["value"])}
-        resolved = max(grade, solver.grade_error) if solver.grade_error else grade
-        return {solver.metric.name: resolved, **values}
 
     def _member_grades(self) -> dict[str, float]:
         """The exact grade of each member of a league."""
@@ -153,6 +148,6 @@ class Grader:
             return {}
         metric, grades = self.solver.metric.name, {}
         for name, member in self._learner.league_members().items():
-            if scores := self._exact_scores(self._tabulated(member)):
+            if scores := self._evaluator.exact_scores(self._evaluator.tabulated(member)):
                 grades[f"league/{name}/{metric}"] = scores[metric]
         return grades

@@ -53,14 +53,17 @@ def as_overrides(
 ) -> list[str]:
     """Quote the values of `path_keys`, and let keys pass that Hydra cannot know.
 
-    Those belong to a class that comes from a run folder, or from the caller as one of `own_groups`.
-    They are checked later, against its constructor.
+    Those belong to a class that is swept, or comes from a run folder, or from the caller as one of
+    `own_groups`. They are checked later, against its constructor.
     """
     open_groups = {"game", "responder", *own_groups}
     if "resume" in given_values(settings):
         open_groups |= {"model", "learner"}
     if "init_from" in given_values(settings):
         open_groups.add("model")
+    for group in ("model", "learner"):  # Hydra would look for the key in the default one, too
+        if "," in given_values(settings).get(group, ""):
+            open_groups.add(group)
     overrides = []
     for setting in settings:
         key, equals, text = setting.partition("=")

@@ -1,4 +1,4 @@
-"""Paints a run's pictures, in a helper process if a GPU would otherwise wait.
+"""Paints the pictures of runs, in helper processes if training would otherwise wait.
 
 Matplotlib takes about as long for a run's pictures as a large GPU takes for its training.
 """
@@ -8,15 +8,14 @@ import multiprocessing
 import signal
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from typing import Generic, NamedTuple, TypeVar
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import NamedTuple, cast
 
 from vecgame.display import as_png
 from vecgame.grading.solver import Sketch
-
-Label = TypeVar("Label")
 
 
 class Png(NamedTuple):
@@ -27,16 +26,22 @@ class Png(NamedTuple):
     height: int
 
 
+class _Order(NamedTuple):
+    sketch: Sketch
+    picture: Future[Png]
+
+
 def _painted(sketch: Sketch) -> Png:
     figure = sketch()
     width, height = map(int, figure.bbox.size)
     return Png(as_png(figure), width, height)
 
 
-def _serve(connection: Connection, parents_end: Connection) -> None:
-    """The helper. It ends when the run does, however that ends."""
+def _serve(connection: Connection, parents_ends: list[Connection]) -> None:
+    """A helper. It ends when the run does, however that ends."""
     gc.freeze()  # what it inherits lives on a GPU that it cannot reach, and must never be freed
-    parents_end.close()
+    for end in parents_ends:
+        end.close()
     signal.set_wakeup_fd(-1)  # its signals are not the run's
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -48,61 +53,59 @@ def _serve(connection: Connection, parents_end: Connection) -> None:
             connection.send(_painted(connection.recv()))
 
 
-class Painter(Generic[Label]):
-    """Takes sketches, and gives back their pictures in the same order."""
+class Painter:
+    """Turns sketches into pictures. Without `helpers`, or once one has died, it paints itself."""
 
-    def __init__(self, with_helper: bool) -> None:
-        self._waiting: deque[tuple[Label, Sketch]] = deque()
-        self._helper: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
-        self._is_helper_busy = False
-        if with_helper and "fork" in multiprocessing.get_all_start_methods():
+    def __init__(self, helpers: int) -> None:
+        self._waiting: deque[_Order] = deque()
+        self._helpers: dict[Connection, BaseProcess] = {}
+        self._busy: dict[Connection, _Order] = {}
+        if helpers and "fork" in multiprocessing.get_all_start_methods():
+            gc.collect()  # the graphs of a sweep's earlier jobs
             with suppress(OSError, AssertionError):  # no memory, or a launcher's daemon process
-                self._helper = _forked_helper()
+                for _ in range(helpers):
+                    self._fork_a_helper()
 
-    def add(self, label: Label, sketch: Sketch) -> None:
-        """Order a picture."""
-        self._waiting.append((label, sketch))
+    def add(self, sketch: Sketch) -> Future[Png]:
+        """Order a picture. Only calls of `advance` finish it."""
+        self._waiting.append(order := _Order(sketch, Future()))
+        return order.picture
 
-    def finished(self, wait: bool = False) -> Iterator[tuple[Label, Png]]:
-        """The pictures that are ready, with their labels; with `wait`, all that were ordered."""
-        while self._waiting:
-            label, sketch = self._waiting[0]
+    def advance(self, waits: bool = False) -> None:
+        """Collect the finished pictures and hand out more. With `waits`, first wait for one."""
+        try:
+            if self._busy:
+                for helper in cast(list[Connection], wait([*self._busy], None if waits else 0)):
+                    png = Png(*helper.recv())
+                    self._busy.pop(helper).picture.set_result(png)
+            for helper in self._helpers.keys() - self._busy.keys():
+                if self._waiting:
+                    self._busy[helper] = self._waiting.popleft()
+                    helper.send(self._busy[helper].sketch)
+        except (EOFError, OSError):
+            self.close()
+        while self._waiting and not self._helpers:
+            sketch, picture = self._waiting.popleft()
             try:
-                png = self._from_helper(sketch, wait) if self._helper else _painted(sketch)
-            except (EOFError, OSError):
-                if not self._helper:
-                    raise
-                self.close()
-                continue
-            if png is None:
-                return
-            self._waiting.popleft()
-            yield label, png
-
-    def _from_helper(self, sketch: Sketch, wait: bool) -> Png | None:
-        assert self._helper
-        _, connection = self._helper
-        if not self._is_helper_busy:
-            connection.send(sketch)
-        self._is_helper_busy = not (wait or connection.poll())
-        return None if self._is_helper_busy else Png(*connection.recv())
+                picture.set_result(_painted(sketch))
+            except Exception as fault:  # it belongs to the run that ordered the picture
+                picture.set_exception(fault)
 
     def close(self) -> None:
-        """End the helper, if there is one."""
-        if self._helper:
-            (process, connection), self._helper = self._helper, None
+        """End the helpers, and take back what they were painting."""
+        for connection, process in self._helpers.items():
             connection.close()
             process.kill()
             process.join()
+        self._waiting.extend(self._busy.values())
+        self._helpers, self._busy = {}, {}
 
-
-def _forked_helper() -> tuple[multiprocessing.process.BaseProcess, Connection]:
-    """A new interpreter would need longer to import PyTorch than the whole run takes."""
-    gc.collect()  # the graphs of a sweep's earlier jobs
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, ours), daemon=True)
-    with warnings.catch_warnings(action="ignore"):  # of other threads, which the helper never needs
-        process.start()
-    theirs.close()
-    return process, ours
+    def _fork_a_helper(self) -> None:
+        """A new interpreter would need longer to import PyTorch than the whole run takes."""
+        context = multiprocessing.get_context("fork")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, [ours, *self._helpers]), daemon=True)
+        with warnings.catch_warnings(action="ignore"):  # of other threads, which it never needs
+            process.start()
+        theirs.close()
+        self._helpers[ours] = process

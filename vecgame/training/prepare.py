@@ -12,6 +12,7 @@ from vecgame.engines.devices import find_device, require_memory
 from vecgame.games.twenty_one.analysis.solver import TwentyOneSolver
 from vecgame.games.twenty_one.rules import TwentyOneRules
 from vecgame.grading.exact import find_solver
+from vecgame.grading.solver import Metric
 from vecgame.models import Learner
 from vecgame.policy import Policy
 from vecgame.runs.building import build_game, build_learner
@@ -21,6 +22,7 @@ from vecgame.runs.run import Run
 from vecgame.runs.targets import named_class
 from vecgame.runs.trust import remember_as_own
 from vecgame.training.config import TrainConfig, policy_names
+from vecgame.training.grader import ranking_metrics
 from vecgame.training.ranks import Ranks
 from vecgame.training.resolve import starting_point
 
@@ -53,6 +55,13 @@ def solved_game(game: Game, saved: Checkpoint | None) -> Game:
     if saved and not saved.is_graded_on_its_deck and isinstance(find_solver(game), TwentyOneSolver):
         return replace(cast(TwentyOneRules, game), decks=0)
     return game
+
+
+def ranking_metric(config: TrainConfig) -> Metric | None:
+    """What will rank a run with this config."""
+    game, learner = build_game(config.game), named_class("learner", config.learner)
+    metrics = ranking_metrics(learner, config.opponents is not None, find_solver(game), game)
+    return next(iter(metrics), None)
 
 
 def training_engine(config: TrainConfig, game: Game, ranks: Ranks) -> Engine:

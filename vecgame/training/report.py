@@ -16,27 +16,39 @@ from vecgame.training.grader import Grader
 
 
 class Report:
-    """Reports on a run from its start to its end. `setup_seconds` went before its first update."""
+    """Reports on a run from its start to its end. `setup_seconds` went before its first update.
+
+    `name` is the run's folder as the user knows it, and `together` the size of its group.
+    """
 
     def __init__(
-        self, folder: Path, learner: Learner, grader: Grader, clock: Stopwatch, setup_seconds: float
+        self,
+        name: Path,
+        learner: Learner,
+        grader: Grader,
+        clock: Stopwatch,
+        setup_seconds: float,
+        together: int,
     ) -> None:
-        self._folder, self._learner, self._grader, self._clock = folder, learner, grader, clock
+        self._name, self._folder, self._together = name, name.absolute(), together
+        self._learner, self._grader, self._clock = learner, grader, clock
         self._setup_seconds, self._threads = setup_seconds, torch.get_num_threads()
 
-    def started(self, where: Path) -> None:
-        """Say what is being trained. `where` is the run's folder, as the user knows it."""
+    def started(self) -> None:
+        """Say what is being trained."""
         learner, engine = self._learner, self._learner.setup.engine
+        where = f"{self._together} runs together" if self._together > 1 else f"in {self._name}"
         print(
             f"{type(learner).__name__} on {engine.game.id}: {short(learner.budget)} games, "
-            f"device={engine.device} backend={engine.backend}, in {where}",
+            f"device={engine.device} backend={engine.backend}, {where}",
             flush=True,
         )
 
-    def logged(self, is_graded: bool) -> None:
-        """Move the progress bar. Where there is none, each grade gets a line."""
+    def logged(self, is_graded: bool, runs: int = 1) -> None:
+        """Move the progress bar, or else give each grade a line. This is the best of the `runs`."""
         games, seconds, grade = self._learner.games, self._clock.seconds, self._grader.as_text()
-        note = f"{short(games)} games  {short(games / seconds)} games/s  {grade}"
+        best = f"best of {runs}: " if runs > 1 and grade else ""
+        note = f"{short(games)} games  {short(runs * games / seconds)} games/s  {best}{grade}"
         progress.show(games, note)
         if is_graded and not progress.has_bar():
             progress.say(f"{seconds:6.1f} s  {note}")
@@ -51,6 +63,7 @@ class Report:
             "backend": setup.engine.backend,
             "ranks": setup.ranks,
             "threads": self._threads,
+            "together": self._together,
             "games": self._learner.games,
             "seconds": self._clock.seconds,
             **self._grader.latest_exact_grade(),
@@ -74,7 +87,9 @@ class Report:
         """Record and print the final result. `stopped_by` is what ended it within its budget."""
         learner, grader = self._learner, self._grader
         closing_report = dict(learner.closing_report())
-        result, grade = self.fields(), grader.as_text()
+        # A learner's curve may be an estimate, which it replaces by a better one at the end.
+        result, objective = self.fields(), closing_report.pop("objective", grader.objective)
+        grade = brief = f"{grader.metric.name} {objective:.6f}" if grader.metric else ""
         if isinstance(policy := learner.policy(), NetworkPolicy):
             result["acting"] = policy.acting
             grade += f" for {policy.acting} play"
@@ -85,7 +100,7 @@ class Report:
             if grader.metric == grader.solver.metric:
                 grade += f"; assumes {result['assumes']}"
         if grader.metric:
-            result |= {"metric": asdict(grader.metric), "objective": grader.objective}
+            result |= {"metric": asdict(grader.metric), "objective": objective}
         if best:
             result["best"] = {"games": best.games, "objective": best.grade}
         if stopped_by:
@@ -98,4 +113,7 @@ class Report:
         )
         summary = closing_report.pop("summary", "")
         write_result(self._folder, "done", result | closing_report)
-        print("\n".join(filter(None, [times, grade, summary])))
+        if self._together > 1:
+            print(f"{self._name}: {learner.games:,} games, {brief}".removesuffix(", "))
+        else:
+            print("\n".join(filter(None, [times, grade, summary])))

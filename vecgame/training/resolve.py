@@ -15,11 +15,11 @@ from vecgame.runs.trust import load_trusted
 from vecgame.training.config import Job, TrainConfig, parse, policy_names
 
 # What may change when a run resumes, and the keys that only say where and how to start it.
-_FREE = (
+FREE_KEYS = (
     *("device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades"),
     *("games", "stop_at", "max_seconds"),
 )
-_LAUNCH_KEYS = "out", "resume", "if_exists", "launcher", "sweeper", "trust"
+LAUNCH_KEYS = "out", "resume", "if_exists", "launcher", "sweeper", "trust", "together"
 
 
 def find_folder(job: Job) -> tuple[Path, Checkpoint | None]:
@@ -36,26 +36,24 @@ def find_folder(job: Job) -> tuple[Path, Checkpoint | None]:
     return path, Checkpoint.load(path) if resume or continues else None
 
 
-def has_finished(job: Job, folder: Path, saved: Checkpoint | None, budget: int) -> bool:
-    """Whether a saved run is to be left as it is. If so, this says how to train on.
+def why_finished(job: Job, folder: Path, saved: Checkpoint | None, budget: int) -> str:
+    """If a saved run is to be left as it is: why, and how to train on.
 
     A run that a callback has ended trains on with `resume=`, but not when a sweep is run again. One
     that `stop_at` or `max_seconds` has ended trains on once that key is changed.
     """
     result = read_result(folder)
     if not saved or result.get("status") != "done" or result.get("games") != saved.games:
-        return False
+        return ""
     if saved.games >= budget:
-        print(f"{folder} has finished its {saved.games:,} games; raise `games` to train on")
-        return True
+        return f"{folder} has finished its {saved.games:,} games; raise `games` to train on"
     if (key := result.get("stopped_by")) in ("stop_at", "max_seconds"):
-        if is_unchanged := key not in job.typed or job.values[key] == saved.config[key]:
-            print(f"{folder} was ended by {key}={saved.config[key]:g}; change that to train on")
-        return is_unchanged
+        if key in job.typed and job.values[key] != saved.config[key]:
+            return ""
+        return f"{folder} was ended by {key}={saved.config[key]:g}; change that to train on"
     if key and budget == saved.config["games"] and not job.values["resume"]:
-        print(f"{folder} was ended by a callback at {saved.games:,} games; resume= trains on")
-        return True
-    return False
+        return f"{folder} was ended by a callback at {saved.games:,} games; resume= trains on"
+    return ""
 
 
 def resolve_config(job: Job, path: Path, saved: Checkpoint | None) -> TrainConfig:
@@ -106,19 +104,19 @@ def _with_current_keys(config: TrainConfig, typed: list[str]) -> TrainConfig:
 def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:
     """The saved config, with what the user may change. The same command may be typed again."""
     stored = parse(TrainConfig, {**asdict(given), "opponents": None, "keep": None, **saved.config})
-    stored = _with_current_keys(replace(stored, trust=given.trust), [])
+    stored = _with_current_keys(replace(stored, trust=given.trust, together=given.together), [])
     new, old = (with_new_names(dotted_keys(asdict(each)), "learner.") for each in (given, stored))
     # A rule that is newer than the run has its default there.
     old = dotted_keys(asdict(build_game(stored.game)), "game.") | old
-    for key in with_new_names(dict.fromkeys(typed), "learner.").keys() - {*_FREE, *_LAUNCH_KEYS}:
+    for key in with_new_names(dict.fromkeys(typed), "learner.").keys() - {*FREE_KEYS, *LAUNCH_KEYS}:
         groups = ("game.", "model.", "learner.") if key == "experiment" else f"{key}."
         for name in (name for name in new if name == key or name.startswith(groups)):
             if name not in old or new[name] != old[name]:
                 raise VecgameError(
                     f"resume cannot change {name} from {old.get(name)} to {new[name]}; start a new "
-                    f"run with init_from=. It can change {', '.join(_FREE)}."
+                    f"run with init_from=. It can change {', '.join(FREE_KEYS)}."
                 )
-    changes = {key: getattr(given, key) for key in _FREE if key in typed}
+    changes = {key: getattr(given, key) for key in FREE_KEYS if key in typed}
     games = changes.get("games") or stored.games
     if games != stored.games and (games or 0) < saved.games:
         raise VecgameError(f"games={games} is the whole budget, and {saved.games:,} are played")

@@ -13,6 +13,7 @@ from vecgame.games.blackjack import Blackjack, Counter
 from vecgame.games.blackjack.counting import deriving, pricing
 from vecgame.games.blackjack.counting.players import LinearPlayer
 from vecgame.games.blackjack.counting.result import AtCount
+from vecgame.grading.solver import Metric
 from vecgame.policy import Policy
 from vecgame.progress import progress_bar, show
 from vecgame.runs.folder import plain
@@ -113,5 +114,6 @@ COUNT = Task(
     writes=("count.*",),
     paths=("counter.indices",),
     usual_game=BLACKJACK,
+    metric=lambda _: Metric("score", lower_is_better=False, floor=None),
 )
-INDICES = COUNT._replace(run=indices, writes=("indices.csv",))
+INDICES = COUNT._replace(run=indices, writes=("indices.csv",), metric=None)

@@ -15,6 +15,7 @@ from vecgame.display import Figure, write_figure
 from vecgame.engines import Engine, fastest_device, open_engine
 from vecgame.engines.devices import CPU, find_device
 from vecgame.grading.exact import find_solver
+from vecgame.grading.solver import Metric
 from vecgame.models import NetworkPolicy
 from vecgame.policy import Policy
 from vecgame.runs.building import build_game
@@ -42,6 +43,7 @@ class Task(NamedTuple):
     usual_game: str | None = TWENTY_ONE  # None if it plays no game
     is_interactive: bool = False
     with_counter: Callable[["Evaluation"], None] | None = None  # called first if `counter` is given
+    metric: Callable[["Evaluation"], Metric] | None = None  # of its `objective`, if it has one
 
 
 class Evaluation:

@@ -11,6 +11,7 @@ from vecgame.checks import VecgameError
 from vecgame.cli.tasks.evaluation import SHOE_KEYS, Evaluation, Report, Task
 from vecgame.display import short
 from vecgame.grading.exact import grade, solver_for, values_against
+from vecgame.grading.solver import Metric
 from vecgame.progress import progress_bar, show
 
 _MOST_TOLD_APART, _RAREST_PRINTED = 1_000_000, 0.01
@@ -96,6 +97,11 @@ def strategy(job: Evaluation) -> Report:
     return fields, f"{summary}\nsee {' and '.join(files)}"
 
 
-MATCH = Task(match, reads=("policy", "opponents", *SHOE_KEYS))
-EXACT = Task(exact, reads=("policy", "opponents", *SHOE_KEYS))
+def _exact_metric(job: Evaluation) -> Metric:
+    return _MEAN if job.opponent_names else solver_for(job.game).metric
+
+
+_MEAN = Metric("mean", lower_is_better=False, floor=None)
+MATCH = Task(match, reads=("policy", "opponents", *SHOE_KEYS), metric=lambda _: _MEAN)
+EXACT = Task(exact, reads=("policy", "opponents", *SHOE_KEYS), metric=_exact_metric)
 STRATEGY = Task(strategy, reads=("policy", *SHOE_KEYS), writes=("strategy.*",))

@@ -1,0 +1,153 @@
+"""The results of a sweep, for Python, for `task=sweep` and for the end of the sweep itself."""
+
+from collections import Counter
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from vecgame.checks import VecgameError
+from vecgame.display import Figure, aligned, as_html
+from vecgame.runs.folder import CHECKPOINT, user_path
+from vecgame.runs.run import Run
+from vecgame.sweeps import comparison
+from vecgame.sweeps.figure import draw_sweep
+from vecgame.sweeps.jobs import compared_keys, label, read_jobs, varying_keys
+from vecgame.sweeps.key_figure import draw_keys
+from vecgame.sweeps.ranking import ranked_groups
+
+
+class Results:
+    """All that is known of the jobs in or below `root`.
+
+    Each metric has its own ranking. The `contenders` are the groups of the commonest metric.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.jobs = root, read_jobs(root)
+        self.keys = compared_keys(self.jobs)
+        self.groups = ranked_groups(self.jobs, self.keys)
+        metrics = Counter(job.metric for job in self.jobs if job.metric)
+        main = max(metrics, key=metrics.__getitem__, default=None)
+        self.contenders = [group for group in self.groups if group.metric == main]
+
+    def runs(self) -> list[dict[str, Any]]:
+        """The rows of runs.csv."""
+        keys = varying_keys(self.jobs)
+        return [
+            {"job": job.name, "status": job.status, "objective": job.grade, "seconds": job.seconds}
+            | {key: _cell(job.settings.get(key)) for key in keys}
+            for job in self.jobs
+        ]
+
+    def ranking(self) -> list[dict[str, Any]]:
+        return [group.summary() for group in self.groups]
+
+    def failures(self) -> list[dict[str, str]]:
+        """The jobs that cannot be ranked."""
+        keys = [*self.keys, "seed"]
+        return [
+            {
+                "job": job.name,
+                "settings": label(job, keys),
+                "status": job.status,
+                "error": job.error,
+            }
+            for job in self.jobs
+            if not job.metric
+        ]
+
+    def warnings(self) -> list[dict[str, str]]:
+        return [warning for group in self.groups for warning in group.warnings()]
+
+    def importance(self) -> dict[str, float]:
+        return comparison.importance(self.contenders, self.keys) if self.contenders else {}
+
+    def comparisons(self) -> list[dict[str, Any]]:
+        return comparison.comparisons(self.contenders) if self.contenders else []
+
+    def best_folder(self) -> Path | None:
+        """That of the best job of the best setting."""
+        if not self.contenders:
+            return None
+        winner = self.contenders[0]
+        best = min if winner.metric.lower_is_better else max
+        return self.root / best(winner.jobs, key=winner.score).name
+
+    def figures(self) -> dict[str, Figure]:
+        """By the names of their files."""
+        figures = {"sweep": draw_sweep(self.groups)} if self.groups else {}
+        if len(self.contenders) > 1:
+            figures["sweep_keys"] = draw_keys(self.contenders, self.importance())
+        return figures
+
+    def as_text(self, most_rows: int | None = None) -> str:
+        """The ranking, what follows from it, and what is wrong with any job."""
+        lines = [_table(self.ranking(), most_rows) if self.groups else "no job can be ranked"]
+        if len(self.contenders) > 1:
+            lines.append(comparison.verdict(self.comparisons()))
+        if len(shares := self.importance()) > 1:
+            listed = ", ".join(f"{key} {share:.0%}" for key, share in shares.items())
+            lines.append(f"Share of the variance that each key explains: {listed}")
+        if best := self.best_folder():
+            lines.append(f"The best run is {best}")
+        for failure in self.failures():
+            line = "job {job} ({settings}) {status}: {error}".format(**failure)
+            lines.append(line.replace(" () ", " ", 1).rstrip(": "))
+        lines += ["job {job} is ranked, but {warning}".format(**each) for each in self.warnings()]
+        return "\n".join(lines)
+
+
+def _cell(setting: Any) -> Any:
+    return str(setting) if isinstance(setting, list) else setting
+
+
+def _table(ranked: list[dict[str, Any]], most_rows: int | None) -> str:
+    table = [
+        [
+            "settings, best first",
+            "metric",
+            "runs",
+            "geometric mean",
+            "mean",
+            "95% interval",
+            "seconds",
+        ]
+    ]
+    for row in ranked[:most_rows]:
+        interval = f"{row['low95']:.6f} to {row['high95']:.6f}" if row["runs"] > 1 else "one run"
+        geometric = "-" if row["geometric_mean"] is None else f"{row['geometric_mean']:.3g}"
+        numbers = str(row["runs"]), geometric, f"{row['mean']:.6f}", interval
+        seconds = f"{row['seconds']:.1f}".replace("nan", "-")
+        table.append([row["settings"], row["metric"], *numbers, seconds])
+    left_out = len(ranked) - len(table[1:])
+    return aligned(table) + f"\nand {left_out} more settings" * bool(left_out)
+
+
+class Sweep:
+    """A folder of jobs, with what `task=sweep` finds there. docs/evaluation.md has the fields.
+
+    With `trust`, `best` may import code that came with the run.
+    """
+
+    def __init__(self, path: str | PathLike[str], *, trust: bool = False) -> None:
+        self._results, self._trust = Results(user_path(path)), trust
+        self.runs, self.ranking = self._results.runs(), self._results.ranking()
+        self.importance, self.comparisons = self._results.importance(), self._results.comparisons()
+
+    @property
+    def best(self) -> Run:
+        """The best run of the best setting."""
+        folder = self._results.best_folder()
+        if not (folder and (folder / CHECKPOINT).exists()):
+            raise VecgameError(f"{self._results.root} has no finished training run to open")
+        return Run(folder, trust=self._trust)
+
+    def figures(self) -> dict[str, Figure]:
+        """The Matplotlib figures, by the names of their files."""
+        return self._results.figures()
+
+    def __repr__(self) -> str:
+        return self._results.as_text()
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), self.figures().get("sweep"))
