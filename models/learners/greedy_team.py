@@ -60,6 +60,15 @@ def _lot(random_bits: Integers) -> Integers:
     return (coarse << _FINE_BITS) | fine
 
 
+@jitable
+def _action_of_lot(lot: int, lots_per_action: int) -> int:
+    """Their quotient, found by comparing, since a GPU has no instruction for 64-bit division."""
+    action = 0
+    for later in range(1, _ACTIONS):
+        action += lot >= later * lots_per_action
+    return action
+
+
 def _greedy(kernel: Any) -> drivers.Decide:
     @jitable
     def decide(r: Any, s: Row, lookups: Row, player: int, counter: int) -> int:
@@ -80,7 +89,7 @@ def _epsilon_greedy(kernel: Any) -> drivers.Decide:
             return drivers.PAUSE
         lots_per_action: int = lots[player]
         if _lot(random_bits) < _ACTIONS * lots_per_action:
-            random_action: int = _lot(random_bits) // lots_per_action
+            random_action: int = _action_of_lot(_lot(random_bits), lots_per_action)
             if allows(s[LEGAL], random_action):
                 return random_action
         return _greedy_action(entry)
