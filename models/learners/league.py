@@ -130,9 +130,9 @@ class League(NetworkLearner):
         """Each child takes a step on its share of the batch. Returns the first one's curves."""
         children = self._children
         if not self._learning:
-            is_stack = len(children) > 1 and can_be_stacked(children[0].network)
-            self._learning = [StackedValueTrainer(children)] if is_stack else children
-        is_stack = len(self._learning) < len(children)
+            can_stack = len(children) > 1 and can_be_stacked(children[0].network)
+            self._learning = [StackedValueTrainer(children)] if can_stack else children
+        is_stack = isinstance(self._learning[0], StackedValueTrainer)
         shares = [batch.dealt_to(len(children))] if is_stack else batch.split(len(children))
         curves = [
             trainer.step(trainer.backward(share), self.progress)

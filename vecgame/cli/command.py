@@ -18,7 +18,7 @@ from vecgame.cli.arguments import for_hydra, resuming_command
 from vecgame.progress import say
 from vecgame.sweeps import launcher
 from vecgame.sweeps.hooks import SweepHooks
-from vecgame.training.config import Job, job_from_hydra
+from vecgame.training.config import Job, is_sweep, job_from_hydra
 from vecgame.training.errors import as_vecgame_errors
 from vecgame.training.signals import caught_signals
 
@@ -103,11 +103,11 @@ def _run_job(work: Work, config: DictConfig, name: str) -> float | None:
                 job_from_hydra(config, context, folder, context.job.config_name != name)
             )
     except VecgameError as error:
-        if not launcher.is_sweep(context):
+        if not is_sweep(context):
             say(f"error: {error}")
             sys.exit(1)
         outcome = failed(str(error))
-    if launcher.is_sweep(context):
+    if is_sweep(context):
         free_memory()
     if isinstance(outcome, Exception):
         raise outcome

@@ -21,7 +21,7 @@ from vecgame.checks import describe
 from vecgame.progress import say
 from vecgame.runs.curves import curve, is_number, read_metrics
 from vecgame.runs.folder import METRICS, RESULT, read_result
-from vecgame.sweeps.jobs import BOARD, SweepJob, label, varying_keys
+from vecgame.sweeps.jobs import SweepJob, label, varying_keys
 from vecgame.training.events import Band, EventFile
 
 _POLL_SECONDS = 3
@@ -75,7 +75,7 @@ class Board:
     """Follows the sweep in `root` from a thread. Runs are named by the `swept` keys and more."""
 
     def __init__(self, root: Path, swept: Iterable[str]) -> None:
-        self.folder, self._root, self._swept = root.absolute() / BOARD, root.absolute(), [*swept]
+        self.folder, self._root, self._swept = root.absolute() / "board", root.absolute(), [*swept]
         self._jobs: dict[str, SweepJob] = {}
         self._keys: list[str] | None = None
         self._settings: dict[tuple[str, str], _Setting] = {}

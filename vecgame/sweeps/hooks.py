@@ -21,6 +21,7 @@ from vecgame.progress import say
 from vecgame.sweeps.composer import Composer, unresolved
 from vecgame.sweeps.launcher import Workers
 from vecgame.training.config import Job
+from vecgame.training.overrides import given_values
 
 MOST_JOBS = 10_000
 _TRIALS_ON_A_GPU = 4  # in one round; more would leave Optuna's twelve trials little to learn from
@@ -77,7 +78,7 @@ class SweepHooks:
     def _aim_optuna(self, config: DictConfig, composer: Composer) -> None:
         """Let the direction follow the metric, and a round have a trial for each worker."""
         hydra = config.hydra
-        typed = {each.lstrip("+").partition("=")[0] for each in unresolved(hydra.overrides.hydra)}
+        typed = given_values(unresolved(hydra.overrides.hydra))
         if "seed" in composer.swept:
             say(
                 "warning: Optuna searches the seed like any other key, and so picks a lucky one. "

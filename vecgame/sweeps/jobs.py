@@ -30,8 +30,6 @@ from vecgame.runs.curves import (
 )
 from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, read_result
 
-BOARD = "board"  # the folder for TensorBoard
-
 # Of a run that was trained on. It counts as a setting, since its learning rate followed those.
 TRAINED_ON = "earlier_budgets"
 _CLASSES = "game", "model", "learner"

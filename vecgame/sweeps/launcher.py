@@ -14,21 +14,16 @@ from typing import Any
 
 import torch
 from filelock import BaseFileLock, FileLock, Timeout
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from vecgame.checks import VecgameError
 from vecgame.engines.jit import cuda
 from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, user_path
 from vecgame.runs.targets import named_class
+from vecgame.training.config import is_sweep
 
 _ONE_JOB_A_CORE = -1  # as Joblib writes it
 _ANY_GPU = "auto", "cuda"
-
-
-def is_sweep(hydra: Any) -> bool:
-    """Whether the job is one of a multirun."""
-    return bool(hydra.mode == RunMode.MULTIRUN)
 
 
 def require_free_sweep(folder: str, resumes: bool) -> None:

@@ -29,6 +29,8 @@ class Results:
         metrics = Counter(job.metric for job in self.jobs if job.metric)
         main = max(metrics, key=metrics.__getitem__, default=None)
         self.contenders = [group for group in self.groups if group.metric == main]
+        self.importance = comparison.importance(self.contenders, self.keys) if main else {}
+        self.comparisons = comparison.comparisons(self.contenders) if main else []
 
     def runs(self) -> list[dict[str, Any]]:
         """The rows of runs.csv."""
@@ -59,12 +61,6 @@ class Results:
     def warnings(self) -> list[dict[str, str]]:
         return [warning for group in self.groups for warning in group.warnings()]
 
-    def importance(self) -> dict[str, float]:
-        return comparison.importance(self.contenders, self.keys) if self.contenders else {}
-
-    def comparisons(self) -> list[dict[str, Any]]:
-        return comparison.comparisons(self.contenders) if self.contenders else []
-
     def best_folder(self) -> Path | None:
         """That of the best job of the best setting."""
         if not self.contenders:
@@ -77,16 +73,16 @@ class Results:
         """By the names of their files."""
         figures = {"sweep": draw_sweep(self.groups)} if self.groups else {}
         if len(self.contenders) > 1:
-            figures["sweep_keys"] = draw_keys(self.contenders, self.importance())
+            figures["sweep_keys"] = draw_keys(self.contenders, self.importance)
         return figures
 
     def as_text(self, most_rows: int | None = None) -> str:
         """The ranking, what follows from it, and what is wrong with any job."""
         lines = [_table(self.ranking(), most_rows) if self.groups else "no job can be ranked"]
         if len(self.contenders) > 1:
-            lines.append(comparison.verdict(self.comparisons()))
-        if len(shares := self.importance()) > 1:
-            listed = ", ".join(f"{key} {share:.0%}" for key, share in shares.items())
+            lines.append(comparison.verdict(self.comparisons))
+        if len(self.importance) > 1:
+            listed = ", ".join(f"{key} {share:.0%}" for key, share in self.importance.items())
             lines.append(f"Share of the variance that each key explains: {listed}")
         if best := self.best_folder():
             lines.append(f"The best run is {best}")
@@ -132,7 +128,7 @@ class Sweep:
     def __init__(self, path: str | PathLike[str], *, trust: bool = False) -> None:
         self._results, self._trust = Results(user_path(path)), trust
         self.runs, self.ranking = self._results.runs(), self._results.ranking()
-        self.importance, self.comparisons = self._results.importance(), self._results.comparisons()
+        self.importance, self.comparisons = self._results.importance, self._results.comparisons
 
     @property
     def best(self) -> Run:

@@ -30,12 +30,17 @@ class Job:
         return {key: value for key, value in self.values[group].items() if key in keys}
 
 
+def is_sweep(hydra: Any) -> bool:
+    """Whether the job is one of a multirun. `hydra` is Hydra's own part of its config."""
+    return bool(hydra.mode == RunMode.MULTIRUN)
+
+
 def job_from_hydra(config: DictConfig, hydra: Any, folder: Path, own_config: bool = False) -> Job:
     """The job for a composed `config`. `hydra` is Hydra's own part of it."""
     typed = [override.lstrip("+~").partition("=")[0] for override in hydra.overrides.task]
     ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
-    return Job(values, typed, folder, own_config, hydra.mode == RunMode.MULTIRUN)
+    return Job(values, typed, folder, own_config, is_sweep(hydra))
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,8 @@ def sweep(job: Evaluation) -> Report:
     fields = {
         "ranking": ranked,
         "best": best and str(best),
-        "importance": results.importance(),
-        "comparisons": results.comparisons(),
+        "importance": results.importance,
+        "comparisons": results.comparisons,
         "failures": results.failures(),
         "warnings": results.warnings(),
     }
