@@ -19,4 +19,5 @@ stop_at: null # end the run at the first grade that is this good, such as 1e-3
 max_seconds: null # or after so many seconds of training
 keep: null # how many evenly spaced policies to keep as generations; null leaves it to the learner
 together: auto # whether a sweep trains jobs that fit together as one; auto does where that is faster
+precision: fp32 # of the networks' products in training: fp32, tf32 or bf16
 graphs: true # replay training steps from CUDA graphs

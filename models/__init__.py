@@ -6,8 +6,10 @@ from vecgame.models.counting.learner import Counting
 from vecgame.models.evolution.genome import Genome
 from vecgame.models.evolution.learner import Evolution
 from vecgame.models.learners.base import Learner, Setup
+from vecgame.models.learners.batch_learner import BatchLearner
 from vecgame.models.learners.cfr import CFR
-from vecgame.models.learners.collector import Collector, Decisions
+from vecgame.models.learners.collector import Collector
+from vecgame.models.learners.decisions import Decisions
 from vecgame.models.learners.dqn import DQN
 from vecgame.models.learners.league import League
 from vecgame.models.learners.mirror import Mirror
@@ -25,6 +27,7 @@ __all__ = [
     "DQN",
     "MLP",
     "PPO",
+    "BatchLearner",
     "Collector",
     "Counting",
     "Decisions",

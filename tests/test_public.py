@@ -150,6 +150,12 @@ SIGNATURES = {
     "schedule='linear'",
     "vecgame.models:Optimiser.step": "self, loss",
     "vecgame.models:Optimiser.anneal_lr": "self, progress",
+    "vecgame.models:BatchLearner": "setup, default_games, batch, headroom=2, **modules",
+    "vecgame.models:BatchLearner.act": "self, view",
+    "vecgame.models:BatchLearner.learn": "self, played, progress",
+    "vecgame.models:Collector.__init__": "self, setup, policy, batch, opponents=None, *, headroom=2",
+    "vecgame.models:Collector.collect": "self, first_game, rollouts=None, *, trim=False",
+    "vecgame.models:Decisions.minibatches": "self, size, *columns, epochs=1",
 }
 
 # Parameters that have been renamed. Both spellings are promised, and test_aliases.py calls both.
@@ -178,7 +184,7 @@ ATTRIBUTES = {
 COMMON_KEYS = "device backend seed games tables threads out"
 COMMAND_KEYS = {
     "train": f"{COMMON_KEYS} game model learner resume init_from if_exists checkpoint_seconds "
-    "grades graphs opponents stop_at max_seconds keep together",
+    "grades graphs opponents stop_at max_seconds keep together precision",
     "evaluate": f"{COMMON_KEYS} task policy opponents temperature hand upcard path hints figures "
     "shoe removed counter hands seat",
 }

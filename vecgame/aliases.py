@@ -38,6 +38,7 @@ ADDED_KEYS: dict[str, dict[str, dict[str, Any]]] = {
     "learner": {
         "vecgame.models.SelfPlay": _LEARNING_KEYS,
         "vecgame.models.League": _LEARNING_KEYS | {"size": 4, "survivors": None},
+        **{f"vecgame.models.{name}": {"headroom": 2} for name in ("PPO", "Mirror", "DQN", "CFR")},
     },
 }
 

@@ -236,4 +236,4 @@ def _require_deterministic(policy: Policy, views: View) -> None:
 
 def one_hot(action: Tensor, view: View) -> Tensor:
     """The probabilities that always choose `action[table]`."""
-    return (action[:, None] == torch.arange(view.legal.shape[1], device=action.device)).float()
+    return (action[..., None] == torch.arange(view.legal.shape[-1], device=action.device)).float()

@@ -54,6 +54,11 @@ def _is_built_in(policy: Policy) -> bool:
     return type(policy).__module__.startswith("vecgame.")
 
 
+def needs_no_checks(policy: Policy) -> bool:
+    """Whether the policy is known to give valid answers from the observation alone."""
+    return _is_built_in(policy) and not policy.plans
+
+
 def _stacked(programs: Sequence[Program], device: torch.device) -> Program:
     """Stack programs that have the same decider into one with a player for each."""
     rows = [row for program in programs for row in program.parameters]
@@ -167,8 +172,7 @@ class Policies:
 
     @property
     def can_act_unchecked(self) -> bool:
-        asked = [self._policies[number] for number in self._asked]
-        return all(_is_built_in(policy) and not policy.plans for policy in asked)
+        return all(needs_no_checks(self._policies[number]) for number in self._asked)
 
     @property
     def _asked(self) -> Sequence[int]:
@@ -177,9 +181,14 @@ class Policies:
         return self._without_program if has_kernel else range(len(self._policies))
 
     def act_unchecked(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
-        """Call every policy at every table, since selecting its own tables would synchronise."""
+        return self.ask_unchecked(self._asked, view, player, counters)
+
+    def ask_unchecked(
+        self, asked: Sequence[int], view: View, player: Tensor, counters: Tensor
+    ) -> Tensor:
+        """Call these players at every table, since selecting their own would synchronise."""
         p = torch.zeros(view.legal.shape, device=self._device)
-        for number in self._asked:
+        for number in asked:
             answer = unchecked_probabilities(self._policies[number], view)
             p = answer.float().where((player == number)[:, None], p)
         is_valid = is_distribution(p) & ~((p != 0) & ~view.legal).any(1)

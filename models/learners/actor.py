@@ -53,9 +53,8 @@ class Actor:
         self._focus, self._redraws, self._epsilon = focus, redraws, epsilon
         self._sources, snapshots = nn.ModuleList(sources), [*map(copy.deepcopy, sources)]
         self._snapshots, players = nn.ModuleList(snapshots), len(snapshots)
-        self._copy_weights: Callable[[], object] = self._copy
-        if players == 1:  # a league's sources move between stacks, where a graph would not follow
-            self._copy_weights = setup.graphs.wrap(self._copy, snapshots, recheck=False)
+        self._copy_weights: Callable[[], object]
+        self._copy_weights = setup.graphs.wrap(self._copy, snapshots, recheck=False)
         is_stack = players > 1 and can_be_stacked(snapshots[0])
         weights = stack_parameters(snapshots) if is_stack else None
         self._team = GreedyTeam(setup, snapshots, [focus] * players, weights, clear_priority)
@@ -158,7 +157,7 @@ class Actor:
     def _play(self, first_update: int) -> list[Batch]:
         setup, batch, updates = self._setup, self._batch, self._updates_at_once
         ids = setup.engine.numbers(first_update * batch, updates * batch).view(updates, batch)
-        mine = ids[:, batch * setup.rank // setup.ranks : batch * (setup.rank + 1) // setup.ranks]
+        mine = ids[:, setup.among_ranks.share(batch)]
         return self._sampler.sample(mine.flatten()).split(updates)
 
     @torch.no_grad()

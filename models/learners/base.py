@@ -13,9 +13,12 @@ from torch import Tensor, nn
 from vecgame.chance import Stream, origin
 from vecgame.checks import VecgameError
 from vecgame.core import Game
-from vecgame.engines import Engine, Graphs
+from vecgame.engines import Engine, Graphs, Tables, View
+from vecgame.engines.listing import Listing, listing, row_at_each_place
 from vecgame.grading.solver import Metric, Sketch
+from vecgame.models.learners.distributed import Rank
 from vecgame.models.networks.memory import refusing_huge_models
+from vecgame.models.networks.precision import Precision, training_in
 from vecgame.policy import Lookup, Policy
 
 
@@ -33,6 +36,7 @@ class Setup:
     wants_graphs: bool = True
     has_own_deals: bool = True  # false for runs that were begun in checkpoint format 1
     opponents: Sequence[Policy] = ()  # the pool to train against; without one, it is self-play
+    precision: Precision = "fp32"
 
     @property
     def training_seed(self) -> int:
@@ -51,6 +55,41 @@ class Setup:
     def graphs(self) -> Graphs:
         """Wrap the steps of an update with this, and they follow the `graphs` key."""
         return Graphs(self.device, self.wants_graphs)
+
+    @property
+    def among_ranks(self) -> Rank:
+        return Rank(self.rank, self.ranks)
+
+    @property
+    def members(self) -> tuple[int, ...]:
+        """The shape that a stack puts before that of each tensor. A lone learner has none."""
+        return ()
+
+    @cached_property
+    def _listing(self) -> tuple[Listing, Tensor]:
+        """These stay on the device from now on, since a graph may read them."""
+        return listing(self.game, self.device), row_at_each_place(self.game, self.device)
+
+    def every_view(self) -> View:
+        """A copy of all the game's observations, or in a stack one for each member."""
+        views = self._listing[0].views
+        observation, legal = (
+            x.repeat(*self.members, 1, 1) for x in (views.observation, views.legal)
+        )
+        return View(observation, legal, game=self.game)
+
+    @cached_property
+    def share_of_games_kept(self) -> Tensor:
+        """Of the last batch of a fixed shape, which leaves out the games that do not fit."""
+        return torch.ones((), device=self.device)
+
+    def first_games(self, numbers: Tensor) -> Tables:
+        """Deal the training games with these numbers."""
+        return self.engine.first_games(self.training_seed, numbers)
+
+    def counters(self, numbers: Tensor) -> Tensor:
+        """The counters for `below` at these places in the learner's own random stream."""
+        return origin(self.seed, Stream.LEARNER) + numbers
 
     def network(self, number: int = 0) -> nn.Module:
         """A new network on the device, with weights that depend on the seed and `number` alone."""
@@ -92,7 +131,8 @@ class Learner(ABC):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda" and torch.cuda.is_initialized():
             torch.cuda.default_generators[device.index].manual_seed(seed)
-        before, scalars = self.games, self.update()
+        with training_in(self.setup.precision):
+            before, scalars = self.games, self.update()
         if self.games <= before:
             raise VecgameError(f"{type(self).__name__}.update must add to `games`")
         self.updates += 1

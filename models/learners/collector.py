@@ -2,82 +2,32 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from vecgame.aliases import with_old_names
-from vecgame.core import Game
+from vecgame.checks import VecgameError, checked
+from vecgame.core import SEAT, Game
 from vecgame.engines import Redraws, Tables, Team, View
 from vecgame.engines.devices import CPU
 from vecgame.engines.joining import AlwaysPause
-from vecgame.engines.listing import listing, rows_in_listing
+from vecgame.engines.listing import listing
 from vecgame.models.learners.base import Setup
-from vecgame.models.learners.opponents import Opponents
+from vecgame.models.learners.capacity import Capacity, Headroom
+from vecgame.models.learners.decisions import BatchInfo, Decisions
+from vecgame.models.learners.lookups import Lookups
+from vecgame.models.learners.notes import Layout, Notes
+from vecgame.models.learners.opponents import Opponents, numbered_by_member
+from vecgame.models.learners.recording import Recording
+from vecgame.models.learners.turns import Players, Turns
 from vecgame.models.policies.baselines import Random
 from vecgame.policy import Policy
-from vecgame.teams import Policies, sample
+from vecgame.teams import Policies
 
-
-@with_old_names
-@dataclass(frozen=True)
-class Decisions:
-    """A row for each decision. Those of one game stand in the order in which they were made."""
-
-    observation: Tensor  # int16 [row, field]
-    legal: Tensor  # bool [row, action]
-    seat: Tensor
-    action: Tensor
-    probability: Tensor  # with which that action was chosen
-    reward: Tensor  # of that seat, at the end of that game
-    following: Tensor  # the row of that seat's next decision in that game, or -1
-    rollouts: Tensor | None  # [row, action]: what each action won, if rollouts were asked for
-    _game: Game
-    _turns: list[slice]  # the rows of every game's first decision, of its second, and so on
-
-    def __len__(self) -> int:
-        return len(self.action)
-
-    @property
-    def view(self) -> View:
-        """The observations and masks, as a policy takes them."""
-        return View(self.observation, self.legal, game=self._game)
-
-    def returns(self, values: Tensor, gae_lambda: float) -> Tensor:
-        """The lambda-returns, given an estimate `values[row]` of each decision's worth.
-
-        With a `gae_lambda` of 1 they are the rewards. With 0, each is the next decision's value.
-        """
-        returns = self.reward.clone()
-        for turn in reversed(self._turns):
-            following = self.following[turn]
-            later = values[following].lerp(returns[following], gae_lambda)
-            returns[turn] = later.where(following >= 0, returns[turn])
-        return returns
-
-    def sums_by_observation(self, amounts: Tensor) -> Tensor:
-        """Add up `amounts[row, ...]` into a row for each of `game.observations()`."""
-        rows = rows_in_listing(self._game, self.view)
-        sums = amounts.new_zeros((len(listing(self._game, CPU).places), *amounts.shape[1:]))
-        # Each of the two adds in a fixed order on its own device only.
-        if amounts.is_cpu:
-            return sums.index_add_(0, rows, amounts)
-        return sums.index_put_((rows,), amounts, accumulate=True)
-
-
-class _Turn(NamedTuple):
-    """One decision at each table that is still in play."""
-
-    observation: Tensor
-    legal: Tensor
-    seat: Tensor
-    action: Tensor
-    probability: Tensor
-    words: Tensor  # `[table, word]`, before the action
-    counters: Tensor
+Probabilities: TypeAlias = Callable[[View], Tensor]
 
 
 def _has_fewer_observations(game: Game, than: int) -> bool:
@@ -90,132 +40,190 @@ class Collector:
     """Plays `batch` games at a time, with `policy` in every seat or against fixed opponents.
 
     Without `opponents` it takes those of the setup. Only the decisions of `policy` are kept. The
-    policy is asked afresh in each batch, so it may follow a network that learns.
+    policy is asked afresh in each batch, so it may follow a network that learns. A batch of fixed
+    shape has room for games that are `headroom` times as long as those of random play.
     """
 
     def __init__(
         self,
         setup: Setup,
-        policy: Callable[[View], Tensor],
+        policy: Probabilities,
         batch: int,
-        opponents: Sequence[Policy] | None = None,
+        opponents: Sequence[Policy] | Opponents | None = None,
+        *,
+        headroom: float = 2,
     ) -> None:
-        engine, game = setup.engine, setup.game
         self._setup, self._policy, self._batch = setup, policy, batch
+        self._headroom = checked("headroom", headroom, Headroom)
+        self._members = math.prod(setup.members)
         pool = setup.opponents if opponents is None else opponents
-        self._opponents = Opponents(engine, pool) if pool and game.seats > 1 else None
-        self._team = self._opponents.beside(AlwaysPause(setup.device)) if self._opponents else None
-        self.has_few_observations = _has_fewer_observations(game, than=batch)
-        self._lookup = None  # if the policy is asked about each observation once for each batch
-        if self.has_few_observations and not getattr(policy, "plans", False):
-            self._lookup = torch.ones((game.table_size, len(game.actions)), device=setup.device)
-        fits_a_graph = self._team is None or engine.plays_in_kernel(self._team)
-        self._turn = setup.graphs.wrap(self._act, [engine.illegal]) if fits_a_graph else self._act
+        self._opponents: Opponents | None = None
+        if pool and setup.game.seats > 1:
+            self._opponents = pool if isinstance(pool, Opponents) else Opponents(setup.engine, pool)
+        self.has_few_observations = _has_fewer_observations(setup.game, than=batch)
 
-    def memory_needed(self) -> int:
-        """The bytes that a batch takes, if each seat makes a few decisions in a game."""
+    def memory_needed(self) -> float:
+        """About how many bytes `collect` takes, for the notes of its turns and for its batch."""
         game = self._setup.game
         decision = 8 * game.words + 2 * len(game.observation_sizes) + 64
-        return 8 * self._batch * game.seats * decision
+        capacity = self.capacity
+        return 2 * decision * (capacity.rows + capacity.tables * capacity.turns)
+
+    @property
+    def stays_on_the_device(self) -> bool:
+        """Whether `collect` never reads from a GPU, so that a graph can replay it."""
+        opponents = self._opponents
+        return not self._setup.game.observes_shoe and (not opponents or opponents.never_synchronise)
 
     @torch.no_grad()
     def play(self, first_game: int, rollouts: Policy | None = None) -> Decisions:
-        """Play the run's games from this number on.
+        """Play the run's games from this number on, and return their decisions without padding.
 
         With `rollouts`, every legal action of each decision is also rolled out once on the same
         cards, with that policy in the place of the collector's own.
         """
-        engine, games = self._setup.engine, self._setup.engine.numbers(first_game, self._batch)
-        if self._lookup is not None:
-            views, places = listing(engine.game, engine.device)
-            self._lookup[places] = self._policy(views.copy()).float()
-        turns, rows, rewards = self._play_games(games)
+        engine = self._setup.engine
+        dealt, lineups = self._deal(engine.numbers(first_game, self._batch))
+        turns = Turns(dealt, lineups, self._players(self._acting(), False), rollouts is not None)
+        turns.play_to_the_end()
         engine.check()
-        turn = _Turn(*map(torch.cat, zip(*turns, strict=True)))
-        game_of_row = torch.cat(rows)
-        slots = game_of_row * engine.game.seats + turn.seat  # one for each seat of each game
-        ends = pairwise(accumulate(map(len, rows), initial=0))
-        slices = [slice(start, stop) for start, stop in ends]
-        following, latest = torch.empty_like(slots), slots.new_full((rewards.numel(),), -1)
-        for part in reversed(slices):
-            following[part] = latest[slots[part]]
-            latest[slots[part]] = engine.numbers(part.start, part.stop - part.start)
-        values = None
-        if rollouts is not None:
-            values = self._roll_out_actions(turn, games[game_of_row], rollouts)
-        seen, chosen = (turn.observation, turn.legal, turn.seat), (turn.action, turn.probability)
-        won = rewards.flatten()[slots]
-        return Decisions(*seen, *chosen, won, following, values, engine.game, slices)
+        notes = turns.notes_by_turn()
+        if notes.probability.isnan().any():
+            raise VecgameError("the policy gave probabilities that are NaN; try a lower learner.lr")
+        values = rollouts and self._roll_out(notes, lineups, Policies(engine, [rollouts]))
+        mask = torch.ones_like(notes.action, dtype=torch.bool)
+        return self._decisions(notes, turns.payoffs, values, mask, len(turns))
 
-    def _deal(self, games: Tensor) -> Tables:
-        """A new shoe for each game or, if the shoe is observed, games from all depths of a few."""
+    @torch.no_grad()
+    def collect(
+        self, first_game: int | Tensor, rollouts: Probabilities | None = None, *, trim: bool = False
+    ) -> Decisions:
+        """Like `play`, but the batch has a fixed shape, and nothing is read from a GPU.
+
+        Each rank plays its share of the games. With `trim`, a batch on the CPU has no padding.
+        """
+        setup, mine = self._setup, self._setup.among_ranks.share(self._batch)
+        games = first_game + setup.engine.numbers(mine.start, mine.stop - mine.start)
+        (dealt, lineups), acting = self._deal(games), self._acting()
+        is_fixed = not games.is_cpu and self.stays_on_the_device
+
+        played: Recording | Turns
+        if isinstance(acting, Lookups) and setup.engine.plays_in_kernel(self._beside(acting)):
+            played = Recording(dealt, self._by_member(lineups), acting, self._beside(acting))
+            longest = self.capacity.turns_of_a_game if is_fixed else int(played.lengths.max())
+            ended = played.lengths <= longest
+        else:
+            played = Turns(dealt, lineups, self._players(acting, is_fixed), rollouts is not None)
+            self._play_turns(played, is_fixed)
+            longest, ended = len(played), played.ended
+
+        rows = None if trim and games.is_cpu else self.capacity.rows
+        layout = Layout(played.lengths.view(self._members, -1), ended.view(self._members, -1), rows)
+        setup.share_of_games_kept.copy_(layout.is_kept.float().mean(1).view(setup.members))
+        notes, values = played.notes_in(layout), None
+        if rollouts is not None:
+            is_acting = isinstance(acting, Lookups) and rollouts == self._policy
+            lookups = self._tabulated(acting if is_acting else rollouts)
+            is_stepwise = is_fixed and not setup.engine.plays_in_kernel(self._beside(lookups))
+            roll_out = self._roll_out_in_turns if is_stepwise else self._roll_out
+            values = roll_out(notes, lineups, lookups)
+        return self._decisions(notes, played.payoffs, values, layout.mask, longest)
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        """The shapes that `collect` works with."""
+        opponents, games = self._opponents, math.ceil(self._batch / self._setup.ranks)
+        are_skipped = opponents is not None and opponents.play_in_kernel
+        return Capacity(self._setup.game, games, self._headroom, opponents is not None, are_skipped)
+
+    def _deal(self, games: Tensor) -> tuple[Tables, Tensor]:
+        """Each member's tables for these games, and their lineups, in which the policy is 0.
+
+        If the shoe is observed, the games come from all depths of a few shoes.
+        """
         engine, seed = self._setup.engine, self._setup.training_seed
+        lineups = games.new_zeros((self._members, len(games), engine.game.seats))
+        if self._opponents:
+            lineups = self._opponents.lineups(games.expand(self._members, -1))
         if not engine.game.observes_shoe:
-            return engine.first_games(seed, games)
+            return self._setup.first_games(games), lineups.flatten(0, 1)
         shoes = min(math.ceil(2 * len(games) / engine.game.longest_shoe), len(games))
         tables, _ = engine.all_games(Policies(engine, [Random()]), seed, int(games[0]), shoes)
-        return tables[(games - games[0]) * len(tables.counters) // len(games)]
+        return tables[(games - games[0]) * len(tables.counters) // len(games)], lineups[0]
 
-    def _play_games(self, games: Tensor) -> tuple[list[_Turn], list[Tensor], Tensor]:
-        """Each turn's decisions and their games, and the rewards `[game, seat]`."""
-        engine = self._setup.engine
-        tables, playing = self._deal(games), games - games[0]
-        lineups = self._opponents.lineups(games) if self._opponents else games[:, None]
-        rewards = torch.zeros((len(games), engine.game.seats), device=engine.device)
-        turns, rows = [], []
-        while True:
-            turn, words, done, reward = self._turn(tables.words, tables.counters, lineups)
-            acted = turn.legal.any(1)
-            if not acted.all():
-                kept = acted.nonzero()[:, 0]
-                turns.append(_Turn(*(part.index_select(0, kept) for part in turn)))
-                rows.append(playing[kept])
-            else:
-                turns.append(turn)
-                rows.append(playing)
-            rewards[playing] = reward
-            tables = Tables(engine, words.T, turn.counters + acted)
-            if done.all():
-                return turns, rows, rewards
-            if done.is_cpu:  # skipping finished games is cheap here, but a graph needs one shape
-                live = (~done).nonzero()[:, 0]
-                tables, playing, lineups = tables[live], playing[live], lineups[live]
+    def _acting(self) -> Probabilities:
+        """The policy, or its lookups if that asks it about fewer observations."""
+        if self.has_few_observations and not getattr(self._policy, "plans", False):
+            return self._tabulated(self._policy)
+        return self._policy if isinstance(self._policy, Lookups) else self._ask
 
-    def _act(
-        self, words: Tensor, counters: Tensor, lineups: Tensor
-    ) -> tuple[_Turn, Tensor, Tensor, Tensor]:
-        """Let the opponents move, and then the policy. Returns its turn and the tables after it."""
-        engine = self._setup.engine
-        tables = Tables(engine, words, counters).copy()
-        if self._team:
-            state = engine.finish(tables, self._team, lineups)
+    def _ask(self, view: View) -> Tensor:
+        """Call the policy with a copy of the view, which in a stack has an axis of members."""
+        if not (members := self._setup.members):
+            return self._policy(view.copy())
+        parts = (part.unflatten(0, (*members, -1)) for part in (view.observation, view.legal))
+        return self._policy(View(next(parts), next(parts), game=view.game)).flatten(0, 1)
+
+    def _tabulated(self, policy: Probabilities) -> Lookups:
+        if isinstance(policy, Lookups):
+            return policy
+        return Lookups(self._setup.game, policy(self._setup.every_view()).float())
+
+    def _players(self, policy: Probabilities, is_fixed: bool) -> Players:
+        if not self._opponents:
+            return Players(policy)
+        if is_fixed and not self._opponents.play_in_kernel:
+            return Players(policy, in_their_turns=self._opponents.act_unchecked)
+        return Players(policy, self._opponents.beside(AlwaysPause(self._setup.device)))
+
+    def _play_turns(self, turns: Turns, is_fixed: bool) -> None:
+        if not is_fixed:
+            turns.play_to_the_end()
+        elif self._members * (capacity := self.capacity).tables < len(turns.lengths):
+            turns.play_at_fewer_tables(capacity.turns, capacity.tables, self._members)
         else:
-            state = engine.look(tables.words)
-        legal = state.legal | state.done[:, None]  # so that a finished table has an answer too
-        if self._lookup is None:
-            p = self._policy(tables.view(state.observation.clone(), legal))
-        else:
-            place = engine.game.index(state.observation, state.legal) * ~state.done
-            p = self._lookup.index_select(0, place)
-        action, before = sample(p, tables.counters), tables.words.T.clone()
-        probability = p.gather(1, action[:, None])[:, 0].float()
-        turn = state.observation, state.legal, state.seat, action, probability
-        after = engine.step(tables.words, action)
-        return _Turn(*turn, before, tables.counters), tables.words.T, after.done, after.reward
+            turns.play(capacity.turns)
 
-    def _roll_out_actions(self, turn: _Turn, games: Tensor, policy: Policy) -> Tensor:
+    def _decisions(
+        self, notes: Notes, payoffs: Tensor, rollouts: Tensor | None, mask: Tensor, longest: int
+    ) -> Decisions:
+        setup, game = self._setup, self._setup.game
+        reward = (
+            payoffs.flatten().index_select(0, notes.game * game.seats + notes.seat) / game.scale
+        )
+        seen = notes.observation, notes.legal, notes.seat
+        chosen = notes.action, notes.probability.where(mask, 1)
+        columns: Sequence[Any] = *seen, *chosen, reward, rollouts, mask, notes.game
+        if setup.members:
+            columns = [c if c is None else c.unflatten(0, (self._members, -1)) for c in columns]
+        usual_rows = self._batch * self.capacity.usual_decisions
+        return Decisions(*columns, _info=BatchInfo(game, longest, usual_rows, setup.among_ranks))
+
+    def _by_member(self, lineups: Tensor) -> Tensor:
+        """The same lineups for the team that `_beside` gives."""
+        return numbered_by_member(lineups.unflatten(0, (self._members, -1))).flatten(0, 1)
+
+    def _beside(self, team: Team) -> Team:
+        return self._opponents.beside(team, self._members) if self._opponents else team
+
+    def _tables_of(self, notes: Notes) -> Tables:
         engine = self._setup.engine
-        tables = Tables(engine, engine.select(turn.words.T, slice(None)), turn.counters)
-        team: Team = Policies(engine, [policy])
-        if self._opponents:
-            team, lineups = self._opponents.beside(team), self._opponents.lineups(games)
-        else:
-            lineups = games.new_zeros((len(games), engine.game.seats))
-        return engine.action_values(tables, team, lineups, Redraws(0))[0]
+        return Tables(engine, engine.select(notes.words.T, slice(None)), notes.counters)
 
+    def _roll_out(self, notes: Notes, lineups: Tensor, team: Team) -> Tensor:
+        """What each action won `[row, action]`. `team` has a player for each member."""
+        tables, lineups = self._tables_of(notes), self._by_member(lineups)[notes.game]
+        return self._setup.engine.action_values(tables, self._beside(team), lineups, Redraws(0))[0]
 
-def minibatches(rows: int, size: int, generator: torch.Generator, device: torch.device) -> Tensor:
-    """Shuffled row numbers `[minibatch, size]`. Some come twice, so that all have one shape."""
-    order = torch.randperm(rows, generator=generator)
-    count = max(round(rows / size), min(rows, 1))
-    return order[torch.arange(count * size) % max(rows, 1)].view(count, size).to(device)
+    def _roll_out_in_turns(self, notes: Notes, lineups: Tensor, lookups: Lookups) -> Tensor:
+        """The same with fixed shapes and no kernel. An illegal action repeats the chosen one."""
+        setup, actions = self._setup, notes.legal.shape[1]
+        rows = setup.engine.numbers(0, notes.legal.numel()) // actions
+        copies = self._tables_of(notes)[rows].redrawn(Redraws(0))
+        seat = copies.words[SEAT, :, None].clone()
+        turns = Turns(copies, lineups[notes.game[rows]], self._players(lookups, is_fixed=True))
+        turns.take(
+            setup.engine.numbers(0, actions).where(notes.legal, notes.action[:, None]).view(-1)
+        )
+        turns.play(self.capacity.turns_of_a_game)
+        return turns.payoffs.gather(1, seat).view_as(notes.legal) * notes.legal / setup.game.scale

@@ -42,6 +42,9 @@ class League(NetworkLearner):
     (Vinyals et al., 2019, Nature 575), and their children share all the games to learn from. Then
     truncation selection ranks everyone, and new children replace the worst. docs/training.md
     describes the settings.
+
+    The trainers are places in the ranking: the survivors come first, and then the children. A
+    ranking moves the members' states to their new places, so the host need not know its outcome.
     """
 
     charts: ClassVar[Mapping[str, str]] = {
@@ -96,8 +99,12 @@ class League(NetworkLearner):
         self._batch_games = children * max(min(batch, generation // children), 1)
         self._trainers = [ValueTrainer(setup, settings, number) for number in range(size)]
         self._lineage, self._has_bred = Lineage(size, survivors), True
-        self._learning: list[ValueTrainer] = []  # this generation's children, or a stack of them
+        self._members = torch.arange(size, device=setup.device)  # who is in each place
+        self._births = (self._members >= survivors).long()  # the generation that trained each place
         networks = [trainer.ema for trainer in self._trainers]
+        self._learning = self._trainers[survivors:]  # the children, or a stack of them
+        if children > 1 and can_be_stacked(self._learning[0].network):
+            self._learning = [StackedValueTrainer(self._learning)]
         self._scoreboard = Scoreboard(networks, setup.device)
         updates = max(generation // self._batch_games, 1)
         self._actor = Actor(
@@ -128,12 +135,9 @@ class League(NetworkLearner):
 
     def _teach_children(self, batch: Batch) -> Mapping[str, Tensor]:
         """Each child takes a step on its share of the batch. Returns the first one's curves."""
-        children = self._children
-        if not self._learning:
-            can_stack = len(children) > 1 and can_be_stacked(children[0].network)
-            self._learning = [StackedValueTrainer(children)] if can_stack else children
+        children = self._lineage.size - self._lineage.survivors
         is_stack = isinstance(self._learning[0], StackedValueTrainer)
-        shares = [batch.dealt_to(len(children))] if is_stack else batch.split(len(children))
+        shares = [batch.dealt_to(children)] if is_stack else batch.split(children)
         curves = [
             trainer.step(trainer.backward(share), self.progress)
             for trainer, share in zip(self._learning, shares, strict=True)
@@ -150,16 +154,15 @@ class League(NetworkLearner):
         """The actor's count of updates. In formats 1 and 2, `updates` counted generations."""
         return math.ceil(self.games / self._batch_games)
 
-    @property
-    def _children(self) -> list[ValueTrainer]:
-        """The members that learn in this generation, with the champion's child first."""
-        return [self._trainers[child] for child in self._lineage.parents(self._lineage.latest)]
-
     def _rank(self) -> None:
-        """End the generation. All members stay as they are until the next one begins."""
-        number = self._lineage.latest.generation + 1
-        order = self._scoreboard.close(self._lineage.births())
-        self._lineage.rankings.append(Ranking(number, self.games, order))
+        """End the generation, and sort the members. They stay as they are until the next begins."""
+        number, order = self._lineage.generations + 1, self._scoreboard.close(self._births)
+        with torch.no_grad():
+            for places in zip(*(_tensors_of(each) for each in self._trainers), strict=True):
+                for place, new in zip(places, torch.stack(places)[order], strict=True):
+                    place.copy_(new)
+        self._members, self._births = self._members[order], self._births[order]
+        self._lineage.rankings.append(Ranking(number, self.games, self._members))
         self._has_bred = False
         self.keep_generation(number)
         if self.games < self.budget:  # a grade can reuse the champion's lookup
@@ -168,17 +171,17 @@ class League(NetworkLearner):
 
     def _breed(self) -> None:
         """Replace the worst members by copies of the survivors, optimiser and all."""
-        for child, parent in self._lineage.parents(self._lineage.latest).items():
+        lineage = self._lineage
+        for child, parent in lineage.parents(range(lineage.size)).items():
             self._trainers[child].state.load_state_dict(self._trainers[parent].state.state_dict())
+        self._births[lineage.survivors :].fill_(lineage.generations + 1)
         self._actor.sync(self._batches)
-        self._has_bred, self._learning = True, []
+        self._has_bred = True
 
     @property
     def _champion(self) -> int:
-        """The winner of the last ranking, or its child once that has learned more."""
-        latest = self._lineage.latest
-        is_under_way = self._has_bred and self.games > latest.games
-        return next(iter(self._lineage.parents(latest))) if is_under_way else latest.members[0]
+        """The place of the last ranking's winner, or of its child once that has learned more."""
+        return self._lineage.survivors if self._has_bred and self.games else 0
 
     def best_network(self) -> nn.Module:
         return self._trainers[self._champion].ema
@@ -192,16 +195,15 @@ class League(NetworkLearner):
         return self._actor.fresh_lookup(self._batches, self._champion)
 
     def league_members(self) -> dict[str, Policy]:
-        return {f"member_{n}": NetworkPolicy(each.ema) for n, each in enumerate(self._trainers)}
+        places = enumerate(self._members.argsort().tolist())
+        return {f"member_{n}": NetworkPolicy(self._trainers[place].ema) for n, place in places}
 
     def diagnostics(self) -> Mapping[str, Tensor | float]:
-        curves: dict[str, Tensor | float] = {}
-        if self._learning:
-            curves |= _of_first_child(self._learning[0].diagnostics())
+        curves: dict[str, Tensor | float] = {**_of_first_child(self._learning[0].diagnostics())}
         scores, win_rates = self._scoreboard.latest
         if self._lineage.rankings and win_rates.any():
-            for rank, member in enumerate(self._lineage.latest.members, 1):
-                own = {"rank": rank, "score": scores[member], "win_rate": win_rates[member]}
+            for place, member in enumerate(self._members.tolist()):
+                own = {"rank": place + 1, "score": scores[place], "win_rate": win_rates[place]}
                 curves |= {f"league/member_{member}/{name}": x for name, x in own.items()}
             curves["league/best_win_rate"] = win_rates.max()
             curves["league/worst_win_rate"] = win_rates.min()
@@ -212,14 +214,15 @@ class League(NetworkLearner):
         return {"league/lineage": partial(draw, generations)} if generations else {}
 
     def closing_report(self) -> dict[str, Any]:
-        return {"champion": f"member_{self._champion}", "lineage": self._lineage.as_json()}
+        champion = int(self._members[self._champion])
+        return {"champion": f"member_{champion}", "lineage": self._lineage.as_json()}
 
     def memory_needed(self) -> float:
         generations = math.ceil(self.budget / self._batch_games).bit_length()
         return self.memory_for(self._batch_games, generations)
 
     def state_dict(self) -> dict[str, Tensor]:
-        rows = [[each.generation, each.games, *each.members] for each in self._lineage.rankings]
+        rows = [[number, games, *order.tolist()] for number, games, order in self._lineage.rankings]
         rankings = torch.tensor(rows, dtype=torch.int64).view(-1, 2 + self._lineage.size)
         return {
             **super().state_dict(),
@@ -229,12 +232,13 @@ class League(NetworkLearner):
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         modules = dict(state if "rankings" in state else self._from_format_2(state))
-        rankings, self._has_bred = modules.pop("rankings").tolist(), bool(modules.pop("has_bred"))
-        self._lineage.rankings = [
-            Ranking(number, games, order) for number, games, *order in rankings
-        ]
+        rows, self._has_bred = modules.pop("rankings"), bool(modules.pop("has_bred"))
+        lineage, device = self._lineage, self.setup.device
+        lineage.rankings = [Ranking(int(row[0]), int(row[1]), row[2:].clone()) for row in rows]
+        members = lineage.rankings[-1].members if lineage.rankings else torch.arange(lineage.size)
+        self._members = members.to(device)
+        self._births = torch.tensor(lineage.births())[members].to(device)
         super().load_state_dict(modules)
-        self._learning = []
         self._actor.after_loading()
 
     def _from_format_2(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -244,6 +248,10 @@ class League(NetworkLearner):
             row = [self.updates, self.games, *range(self._lineage.size)]
             filled |= {"rankings": torch.tensor([row]), "has_bred": torch.tensor(False)}
         return filled
+
+
+def _tensors_of(trainer: ValueTrainer) -> list[Tensor]:
+    return [*trainer.state.state_dict().values()]
 
 
 def _of_first_child(curves: Mapping[str, Tensor]) -> dict[str, Tensor]:

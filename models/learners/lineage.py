@@ -1,7 +1,10 @@
 """A league's rankings, from which follows who descends from whom."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from torch import Tensor
 
 from vecgame.display import Figure, new_figure, short
 
@@ -13,7 +16,7 @@ class Ranking(NamedTuple):
 
     generation: int  # counted from 1
     games: int  # in the run so far
-    members: list[int]  # from the best to the worst
+    members: Tensor  # from the best to the worst; it stays on the device until it is shown
 
 
 @dataclass
@@ -25,31 +28,32 @@ class Lineage:
     rankings: list[Ranking] = field(default_factory=list)
 
     @property
-    def latest(self) -> Ranking:
-        """Before the first ranking, the members stand in their own order."""
-        return self.rankings[-1] if self.rankings else Ranking(0, 0, [*range(self.size)])
+    def generations(self) -> int:
+        """How many have ended."""
+        return self.rankings[-1].generation if self.rankings else 0
 
-    def parents(self, ranking: Ranking) -> dict[int, int]:
+    def parents(self, members: Sequence[int]) -> dict[int, int]:
         """The parent of each child that follows this ranking. The better survivors breed first."""
-        survivors, replaced = ranking.members[: self.survivors], ranking.members[self.survivors :]
+        survivors, replaced = members[: self.survivors], members[self.survivors :]
         return {child: survivors[place % self.survivors] for place, child in enumerate(replaced)}
 
     def births(self) -> list[int]:
         """For each member, the generation in which it was trained; 0 if it never was."""
         births = [0] * self.size
-        for ranking in [Ranking(0, 0, [*range(self.size)]), *self.rankings]:
-            for child in self.parents(ranking):
-                births[child] = ranking.generation + 1
+        ranked = [(each.generation, each.members.tolist()) for each in self.rankings]
+        for generation, members in [(0, range(self.size)), *ranked]:
+            for child in self.parents(members):
+                births[child] = generation + 1
         return births
 
     def as_json(self) -> list[dict[str, Any]]:
         """For each generation, its ranking and which member each one came from."""
         rows, parents = [], dict[int, int]()
-        for ranking in self.rankings:
-            sources = [parents.get(member, member) for member in range(self.size)]
-            position = {"generation": ranking.generation, "games": ranking.games}
-            rows.append(position | {"parents": sources, "ranking": ranking.members})
-            parents = self.parents(ranking)
+        for generation, games, ranked in self.rankings:
+            sources, members = [parents.get(n, n) for n in range(self.size)], ranked.tolist()
+            position = {"generation": generation, "games": games}
+            rows.append(position | {"parents": sources, "ranking": members})
+            parents = self.parents(members)
         return rows
 
 

@@ -1,7 +1,7 @@
 """Losses and scores, as pure functions. Shapes are `[row, action]` unless stated.
 
-A row with no legal action adds nothing, whatever else it holds. The first three functions also take
-a stack, with an axis of members before the rows, and then give a result for each member.
+A row with no legal action adds nothing, whatever else it holds. All functions also take a stack,
+with an axis of members before the rows, and then give a result for each member.
 """
 
 import torch
@@ -36,21 +36,31 @@ def calibration_error(chance: Tensor, won: Tensor, mask: Tensor, bins: int = 10)
     return gaps.abs().sum(-1) / mask.sum(-1).clamp(min=1)
 
 
+def mean(rows: Tensor, weight: Tensor) -> Tensor:
+    """The mean of `rows[row]`, given weights that add up to 1."""
+    return (rows * weight).sum(-1)
+
+
+def of_action(values: Tensor, action: Tensor) -> Tensor:
+    """The entry `[row]` of each row's action."""
+    return values.gather(-1, action[..., None])[..., 0]
+
+
 def log_policy(values: Tensor, legal: Tensor, stake: float) -> Tensor:
     """The log-probabilities that `NetworkPolicy(network, stake)` plays; 0 for illegal actions."""
-    return (values / stake).masked_fill(~legal, -1e9).log_softmax(1) * legal
+    return (values / stake).masked_fill(~legal, -1e9).log_softmax(-1) * legal
 
 
 def kl_divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
     """KL(p, q) `[row]`, from two results of `log_policy`."""
-    return (log_p.exp() * (log_p - log_q)).sum(1)
+    return (log_p.exp() * (log_p - log_q)).sum(-1)
 
 
 def entropy_of(log_p: Tensor) -> Tensor:
     """The entropy `[row]` of a result of `log_policy`."""
-    return -(log_p.exp() * log_p).sum(1)
+    return -(log_p.exp() * log_p).sum(-1)
 
 
 def state_value(values: Tensor, legal: Tensor) -> Tensor:
     """The mean `[row]` over the legal actions, which is the state value of a critic."""
-    return values.masked_fill(~legal, 0).sum(1) / legal.sum(1)
+    return values.masked_fill(~legal, 0).sum(-1) / legal.sum(-1)

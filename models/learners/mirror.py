@@ -8,19 +8,19 @@ from torch import Tensor, nn
 
 from vecgame.aliases import with_old_names
 from vecgame.checks import Count, Rate, Share, Weight
-from vecgame.engines.listing import listing
 from vecgame.models.learners.base import Setup
-from vecgame.models.learners.collector import Collector, minibatches
-from vecgame.models.learners.losses import entropy_of, kl_divergence, log_policy, state_value
-from vecgame.models.learners.network_learner import NetworkLearner
+from vecgame.models.learners.batch_learner import BatchLearner
+from vecgame.models.learners.capacity import Headroom
+from vecgame.models.learners.decisions import Decisions
+from vecgame.models.learners.losses import entropy_of, kl_divergence, log_policy, mean, state_value
 from vecgame.models.learners.optimiser import Optimiser, ema_rate, ema_update
 from vecgame.models.networks.outputs import map_values, values_of
 from vecgame.models.policies.network import NetworkPolicy
-from vecgame.policy import Lookup, Policy
+from vecgame.policy import Policy, View, one_hot
 
 
 @with_old_names
-class Mirror(NetworkLearner):
+class Mirror(BatchLearner):
     """A regularised policy gradient, after magnetic mirror descent.
 
     That method is from Sokota et al., 2023, arXiv:2206.05825.
@@ -32,7 +32,8 @@ class Mirror(NetworkLearner):
     docs/learners.md describes the settings.
     """
 
-    takes_opponents = True
+    distributes = True
+    usual_games = 10_000_000  # the default budget
 
     def __init__(
         self,
@@ -45,6 +46,8 @@ class Mirror(NetworkLearner):
         magnet_rate: Share = 0.03,
         barrier: Rate = 0.03,
         final_barrier: Rate = 0.004,
+        *,
+        headroom: Headroom = 2,
     ) -> None:
         self.actor, self.critic = setup.network(0), setup.network(1)
         self.magnet, self.average = (copy.deepcopy(self.actor).eval() for _ in range(2))
@@ -52,85 +55,73 @@ class Mirror(NetworkLearner):
         self.actor_optimiser = Optimiser(self.actor, lr, momentum=0)
         self.critic_optimiser = Optimiser(self.critic, lr)
         names = "average", "actor", "critic", "magnet", "actor_optimiser", "critic_optimiser"
-        super().__init__(setup, 10_000_000, **{name: getattr(self, name) for name in names})
-        self.batch, self.minibatch, self.gae_lambda = batch, minibatch, gae_lambda
-        self.magnet_weight, self.magnet_rate = magnet, magnet_rate
-        self.barriers, self.barrier = (barrier, final_barrier), torch.zeros((), device=setup.device)
-        self.collector = Collector(setup, NetworkPolicy(self.actor, setup.game.stake), batch)
-        self.step_actor = setup.graphs.wrap(
-            self._step_actor, [self.actor, self.magnet, self.actor_optimiser]
-        )
-        self.step_critic = setup.graphs.wrap(
-            self._step_critic, [self.critic, self.critic_optimiser]
-        )
+        modules = {name: getattr(self, name) for name in names}
+        super().__init__(setup, self.usual_games, batch, headroom, **modules)
+        self.minibatch, self.gae_lambda = minibatch, float(gae_lambda)
+        self.magnet_weight, self.magnet_rate = float(magnet), float(magnet_rate)
+        self.first_barrier, self.final_barrier = float(barrier), float(final_barrier)
 
-    def update(self) -> Mapping[str, Tensor]:
-        first, final = self.barriers
-        self.barrier.fill_(first * (final / first) ** self.progress)
-        self.actor_optimiser.anneal_lr(self.progress)
-        self.critic_optimiser.anneal_lr(self.progress)
-        if self.collector.has_few_observations:
-            scalars = self._learn_from_rollouts()
-        else:
-            scalars = self._learn_from_critic()
-        ema_update(self.average, self.actor, ema_rate(self.updates + 1))
-        self.games += self.batch
-        self.keep_generation(self.updates + 1, ratio=4)
-        return scalars
+    def act(self, view: View) -> Tensor:
+        return NetworkPolicy(self.actor, self.setup.game.stake)(view)
 
-    def _learn_from_rollouts(self) -> dict[str, Tensor]:
-        """One step on all observations at once, with a rollout of every action from a lookup."""
-        game = self.setup.game
-        views = listing(game, self.setup.device).views
-        current = Lookup(game, NetworkPolicy(self.actor, game.stake)(views.copy()))
-        played = self.collector.play(self.games, rollouts=current)
-        assert played.rollouts is not None
-        visits = played.sums_by_observation(torch.ones_like(played.reward))
-        values = played.sums_by_observation(played.rollouts) / visits.clamp(min=1)[:, None]
+    def collect(self, first_game: Tensor) -> Decisions:
+        """Where observations are few, every action is rolled out from a lookup."""
+        rollouts = self.act if self.collector.has_few_observations else None
+        return self.collector.collect(first_game, rollouts, trim=True)
+
+    def learn(self, played: Decisions, progress: Tensor) -> Mapping[str, Tensor]:
+        barrier = self.first_barrier * (self.final_barrier / self.first_barrier) ** progress
+        self.actor_optimiser.anneal_lr(progress)
+        if played.rollouts is not None:
+            return self._learn_from_rollouts(played, barrier)
+        self.critic_optimiser.anneal_lr(progress)
+        return self._learn_from_critic(played, barrier)
+
+    def _learn_from_rollouts(self, played: Decisions, barrier: Tensor) -> dict[str, Tensor]:
+        """One step on all observations at once."""
+        setup, views = self.setup, self.setup.every_view()
+        payoffs, visits = map(setup.among_ranks.sum, (played.payoff_sums(), played.visits()))
+        values = payoffs / (setup.game.scale * visits.clamp(min=1)[..., None])
         # The square root gives rare states more weight, since a best response would seek them out.
-        entropy = self.step_actor(views.observation, views.legal, values, visits.sqrt())
+        weight = visits.sqrt()
+        weight = weight / weight.sum(-1, keepdim=True).clamp(min=1)
+        entropy = self._step_actor(weight, views.observation, views.legal, values, barrier)
         return {"policy/entropy": entropy}
 
-    def _learn_from_critic(self) -> dict[str, Tensor]:
+    def _learn_from_critic(self, played: Decisions, barrier: Tensor) -> dict[str, Tensor]:
         """Steps on minibatches of decisions, in which only the action that was taken is valued."""
-        played, generator = self.collector.play(self.games), self.setup.generator(self.updates)
         baseline = map_values(state_value, self.critic, played.view)
         returns = played.returns(baseline, self.gae_lambda)
         weighted_advantage = (returns - baseline) / played.probability  # importance sampling
-        values = torch.zeros_like(played.legal, dtype=torch.float32)
-        values.scatter_(1, played.action[:, None], weighted_advantage[:, None])
-        scalars = {}
-        for rows in minibatches(len(played), self.minibatch, generator, self.setup.device):
-            seen = played.observation[rows], played.legal[rows]
-            weights = torch.ones_like(returns[rows])
-            scalars["policy/entropy"] = self.step_actor(*seen, values[rows], weights)
-            scalars["loss/value"] = self.step_critic(*seen, returns[rows])
-        return scalars
+        values = one_hot(played.action, played.view) * weighted_advantage[..., None]
+        columns = played.observation, played.legal, values, returns
+        for *rows, some_values, some_returns in played.minibatches(self.minibatch, *columns):
+            entropy = self._step_actor(*rows, some_values, barrier)
+            error = self._step_critic(*rows, some_returns)
+        return {"policy/entropy": entropy, "loss/value": error}
 
-    def _step_actor(
-        self, observation: Tensor, legal: Tensor, values: Tensor, weights: Tensor
-    ) -> Tensor:
+    def _step_actor(self, *arguments: Tensor) -> Tensor:
         """Move towards the actions of higher `values[row, action]`. Returns the entropy."""
-        stake, weights = self.setup.game.stake, weights / weights.sum().clamp(min=1)
+        (weight, observation, legal, values, barrier), stake = arguments, self.setup.game.stake
         log_p = log_policy(values_of(self.actor, observation, legal), legal, stake)
         with torch.no_grad():
             log_magnet = log_policy(values_of(self.magnet, observation, legal), legal, stake)
-        objective = (log_p.exp() * values).sum(1) / stake
+        objective = (log_p.exp() * values).sum(-1) / stake
         penalty = self.magnet_weight * kl_divergence(log_p, log_magnet)
-        losses = penalty - objective - self.barrier * log_p.sum(1)
-        self.actor_optimiser.step(weights @ losses)
+        self.actor_optimiser.step(mean(penalty - objective - barrier * log_p.sum(-1), weight))
         ema_update(self.magnet, self.actor, self.magnet_rate)
-        return weights @ entropy_of(log_p.detach())
+        ema_update(self.average, self.actor, ema_rate(self.actor_optimiser.steps))
+        return mean(entropy_of(log_p.detach()), weight)
 
-    def _step_critic(self, observation: Tensor, legal: Tensor, returns: Tensor) -> Tensor:
+    def _step_critic(self, *arguments: Tensor) -> Tensor:
+        weight, observation, legal, returns = arguments
         value = state_value(values_of(self.critic, observation, legal), legal)
-        error = ((value - returns) / self.setup.game.stake).square().mean()
+        error = mean(((value - returns) / self.setup.game.stake).square(), weight)
         self.critic_optimiser.step(error)
         return error.detach()
 
-    def memory_needed(self) -> float:
-        rows = self.batch if self.collector.has_few_observations else self.minibatch
-        return self.collector.memory_needed() + self.memory_for(rows)
+    def rows_at_once(self) -> int:
+        return self.batch if self.collector.has_few_observations else 2 * self.minibatch
 
     def policy(self) -> Policy:
         return NetworkPolicy(self.average, temperature=self.setup.game.stake)

@@ -13,6 +13,10 @@ from torch import Tensor, nn
 
 from vecgame.aliases import with_old_names
 from vecgame.checks import checked
+from vecgame.models.learners.distributed import Rank
+from vecgame.models.networks.mlp import StackedMLP
+from vecgame.models.networks.outputs import is_built_in
+from vecgame.models.networks.precision import tf32_if_chosen
 from vecgame.models.networks.stacking import (
     column,
     flatten_parameters,
@@ -52,6 +56,7 @@ class Optimiser(nn.Module):
 
     moments: Tensor  # [2, weight]: the running means of the gradient and of its square
     steps: Tensor
+    rank = Rank()  # `step` averages the gradient over the ranks
 
     def __init__(
         self,
@@ -69,6 +74,7 @@ class Optimiser(nn.Module):
         self._clips, self._decays = max_grad_norm < math.inf, weight_decay != 0
         self._schedule = checked("schedule", schedule, Schedule)
         self._trainable, self.weights = trainable(network), flatten_parameters(network)
+        self.networks = (*network,) if isinstance(network, nn.ModuleList) else (network,)
         self._lr = self.weights.new_full((), lr)
         self._betas = self.weights.new_tensor([momentum, beta2])[:, None]
         self.register_buffer("moments", self.weights.new_zeros((2, len(self.weights))))
@@ -83,13 +89,17 @@ class Optimiser(nn.Module):
         return self._lr
 
     def step(self, loss: Tensor) -> None:
-        """Take one step of gradient descent on `loss`."""
-        self.apply_gradient(self.flat_gradient(loss))
+        """Take one step of gradient descent on `loss`, or on each member's in a stack."""
+        gradient = self.flat_gradient(loss.sum() if self.weights.dim() > 1 else loss)
+        if self.rank.count > 1:
+            gradient = self.rank.sum(gradient) / self.rank.count
+        self.apply_gradient(gradient)
 
     def flat_gradient(self, loss: Tensor) -> Tensor:
         """The gradient of `loss` as one vector, in the order of `weights`."""
-        parts = torch.autograd.grad(loss, self._trainable, materialize_grads=True)
-        return torch.cat([part.flatten() for part in parts])
+        with tf32_if_chosen():
+            parts = torch.autograd.grad(loss, self._trainable, materialize_grads=True)
+        return torch.cat([part.flatten(self.weights.dim() - 1) for part in parts], -1)
 
     def apply_gradient(self, gradient: Tensor) -> None:
         """Clip a flat gradient to `max_grad_norm`, and take Adam's step against it."""
@@ -107,14 +117,19 @@ class Optimiser(nn.Module):
 
 
 class StackedOptimiser(Optimiser):
-    """The optimisers of these `networks` as one. Its weights and gradients are `[member, weight]`.
+    """Several optimisers as one. Its weights and gradients are `[member, weight]`.
 
     They share a schedule, and each keeps its other settings.
     """
 
-    def __init__(self, members: Sequence[Optimiser], networks: Sequence[nn.Module]) -> None:
+    def __init__(self, members: Sequence[Optimiser]) -> None:
         nn.Module.__init__(self)
-        self.weights, self._schedule = stack_parameters(networks), members[0]._schedule
+        first = members[0]
+        self.weights = stack_parameters([nn.ModuleList(each.networks) for each in members])
+        sizes = [sum(map(Tensor.numel, trainable(network))) for network in first.networks]
+        self.networks = tuple(map(StackedMLP, first.networks, self.weights.split(sizes, 1)))
+        self._trainable = [stacked.weights for stacked in self.networks]
+        self._schedule = first._schedule
         for member, own in zip(members, self.weights, strict=True):
             member.weights = own
         settings = zip(*(each._settings for each in members), strict=True)
@@ -140,6 +155,8 @@ def ema_update(ema: nn.Module, network: nn.Module, rate: float | Tensor) -> None
 
 def copy_buffers(target: nn.Module, source: nn.Module) -> None:
     """Copy what is not trained, such as the statistics of batch normalisation."""
+    if is_built_in(source):  # its buffers are constants
+        return
     for buffer, newer in zip(target.buffers(), source.buffers(), strict=True):
         buffer.copy_(newer)
 

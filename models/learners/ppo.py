@@ -10,9 +10,17 @@ from torch import Tensor, nn
 from vecgame.aliases import with_old_names
 from vecgame.checks import Count, Range, Rate, Share, Weight
 from vecgame.models.learners.base import Setup
-from vecgame.models.learners.collector import Collector, minibatches
-from vecgame.models.learners.losses import entropy_of, kl_divergence, log_policy, state_value
-from vecgame.models.learners.network_learner import NetworkLearner
+from vecgame.models.learners.batch_learner import BatchLearner
+from vecgame.models.learners.capacity import Headroom
+from vecgame.models.learners.decisions import Decisions
+from vecgame.models.learners.losses import (
+    entropy_of,
+    kl_divergence,
+    log_policy,
+    mean,
+    of_action,
+    state_value,
+)
 from vecgame.models.learners.optimiser import Optimiser, ema_update
 from vecgame.models.networks.outputs import map_values, values_of
 from vecgame.models.policies.network import NetworkPolicy
@@ -20,14 +28,15 @@ from vecgame.policy import Policy
 
 
 @with_old_names
-class PPO(NetworkLearner):
+class PPO(BatchLearner):
     """Proximal policy optimisation (Schulman et al., 2017, arXiv:1707.06347), with GAE.
 
     `magnet` adds a KL penalty towards an EMA of the policy, as in magnetic mirror descent (Sokota
     et al., 2023, arXiv:2206.05825). docs/learners.md describes the settings.
     """
 
-    takes_opponents = True
+    distributes = True
+    usual_games = 5_000_000  # the default budget
 
     def __init__(
         self,
@@ -41,53 +50,55 @@ class PPO(NetworkLearner):
         entropy: Weight = 0.01,
         magnet: Weight = 0,
         magnet_rate: Share = 0.01,
+        *,
+        headroom: Headroom = 2,
     ) -> None:
         self.actor, self.critic = setup.network(0), setup.network(1)
         self.magnet = copy.deepcopy(self.actor).eval()
         self.optimiser = Optimiser(nn.ModuleList([self.actor, self.critic]), lr, max_grad_norm=0.5)
         networks = {"actor": self.actor, "critic": self.critic, "magnet": self.magnet}
-        super().__init__(setup, 5_000_000, **networks, optimiser=self.optimiser)
-        self.batch, self.minibatch, self.epochs = batch, minibatch, epochs
-        self.clip, self.gae_lambda, self.entropy = clip, gae_lambda, entropy
-        self.magnet_weight, self.magnet_rate = magnet, magnet_rate
-        self.collector = Collector(setup, self.policy(), batch)
-        self.step = setup.graphs.wrap(self._step, [self.actor, self.critic, self.optimiser])
+        super().__init__(
+            setup, self.usual_games, batch, headroom, **networks, optimiser=self.optimiser
+        )
+        self.minibatch, self.epochs = minibatch, epochs
+        self.clip, self.gae_lambda, self.entropy = float(clip), float(gae_lambda), float(entropy)
+        self.magnet_weight, self.magnet_rate = float(magnet), float(magnet_rate)
+        self.has_magnet = magnet > 0
 
-    def update(self) -> Mapping[str, Tensor]:
-        played = self.collector.play(self.games)
+    def learn(self, played: Decisions, progress: Tensor) -> Mapping[str, Tensor]:
         values = map_values(state_value, self.critic, played.view)
         returns = played.returns(values, self.gae_lambda)
         advantages = (returns - values) / self.setup.game.stake
         columns = played.observation, played.legal, played.action, played.probability
-        self.optimiser.anneal_lr(self.progress)
-        generator, losses = self.setup.generator(self.updates), {}
-        for _ in range(self.epochs):
-            for rows in minibatches(len(played), self.minibatch, generator, self.setup.device):
-                losses = self.step(*(column[rows] for column in (*columns, advantages, returns)))
+        self.optimiser.anneal_lr(progress)
+        for minibatch in played.minibatches(
+            self.minibatch, *columns, advantages, returns, epochs=self.epochs
+        ):
+            curves = self._step(*minibatch)
         ema_update(self.magnet, self.actor, self.magnet_rate)
-        self.games += self.batch
-        self.keep_generation(self.updates + 1, ratio=4)
-        return losses
+        return curves
 
-    def _step(self, *columns: Tensor) -> dict[str, Tensor]:
-        observation, legal, action, old_probability, advantage, returns = columns
+    def _step(self, *minibatch: Tensor) -> dict[str, Tensor]:
+        weight, observation, legal, action, old_probability, advantage, returns = minibatch
         stake = self.setup.game.stake
         log_p = log_policy(values_of(self.actor, observation, legal), legal, stake)
-        ratio = log_p.gather(1, action[:, None])[:, 0].exp() / old_probability
+        ratio = of_action(log_p, action).exp() / old_probability
         clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
-        surrogate = torch.minimum(ratio * advantage, clipped * advantage).mean()
-        entropy = entropy_of(log_p).mean()
+        surrogate = torch.minimum(ratio * advantage, clipped * advantage)
+        entropy = entropy_of(log_p)
         value = state_value(values_of(self.critic, observation, legal), legal)
-        value_loss = ((value - returns) / stake).square().mean()
+        value_loss = ((value - returns) / stake).square()
         loss = value_loss / 2 - surrogate - self.entropy * entropy
-        if self.magnet_weight:
-            log_magnet = log_policy(values_of(self.magnet, observation, legal), legal, stake)
-            loss = loss + self.magnet_weight * kl_divergence(log_p, log_magnet.detach()).mean()
-        self.optimiser.step(loss)
-        return {"loss/value": value_loss.detach(), "policy/entropy": entropy.detach()}
+        if self.has_magnet:
+            with torch.no_grad():
+                log_magnet = log_policy(values_of(self.magnet, observation, legal), legal, stake)
+            loss = loss + self.magnet_weight * kl_divergence(log_p, log_magnet)
+        self.optimiser.step(mean(loss, weight))
+        curves = {"loss/value": value_loss, "policy/entropy": entropy}
+        return {name: mean(rows.detach(), weight) for name, rows in curves.items()}
 
-    def memory_needed(self) -> float:
-        return self.collector.memory_needed() + self.memory_for(2 * self.minibatch)
+    def rows_at_once(self) -> int:
+        return 4 * self.minibatch
 
     def policy(self) -> Policy:
         return NetworkPolicy(self.actor, temperature=self.setup.game.stake)

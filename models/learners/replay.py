@@ -1,11 +1,16 @@
 """The replay buffer of DQN."""
 
+import copy
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
+from vecgame.chance import below
 from vecgame.engines.devices import require_memory
 from vecgame.models.learners.base import Setup
-from vecgame.models.learners.collector import Decisions
+from vecgame.models.learners.decisions import Decisions
+from vecgame.models.networks.stacking import flat_rows, stack_tensors, take_rows
 
 
 class ReplayBuffer(nn.Module):
@@ -18,7 +23,7 @@ class ReplayBuffer(nn.Module):
         fields, actions = len(setup.game.observation_sizes), len(setup.game.actions)
         require_memory(setup.device, size * (4 * fields + 2 * actions + 13), f"buffer_size={size}")
         seen, mask = ((fields,), torch.int16), ((actions,), torch.bool)
-        self._size = size
+        self._size, self._rank = size, setup.among_ranks
         self._columns = {
             "observation": seen,
             "legal": mask,
@@ -30,24 +35,47 @@ class ReplayBuffer(nn.Module):
         }
         for name, (shape, kind) in self._columns.items():
             self.register_buffer(name, torch.zeros((size, *shape), dtype=kind, device=setup.device))
-        self.register_buffer("added", torch.tensor(0))  # on the CPU, where it is read
+        self.register_buffer("added", torch.tensor(0, device=setup.device))
+
+    @staticmethod
+    def stacked(members: Sequence["ReplayBuffer"]) -> "ReplayBuffer":
+        """The buffers of a stack's members as one, of which theirs become views."""
+        stacked = copy.copy(members[0])
+        vars(stacked)["_buffers"] = {
+            name: stack_tensors([member.get_buffer(name) for member in members])
+            for name, _ in members[0].named_buffers()
+        }
+        return stacked
 
     def add(self, played: Decisions) -> None:
-        """Store decisions in the place of the oldest."""
-        following = played.following
-        now = played.observation, played.legal, played.action, played.reward, following >= 0
-        columns = *now, played.observation[following], played.legal[following]
-        # If they are too many, an even sample is kept, since early and late decisions differ.
-        count = min(len(played), self._size)
-        order = torch.arange(count, device=following.device)
-        rows, places = order * len(played) // max(count, 1), (int(self.added) + order) % self._size
-        for name, column in zip(self._columns, columns, strict=True):
-            self.get_buffer(name)[places] = column[rows]
-        self.added += count
+        """Store the decisions of all ranks in the place of the oldest."""
+        goes_on, own_rows = (
+            played.following >= 0,
+            torch.arange(len(played), device=self.added.device),
+        )
+        following = played.following.where(goes_on, own_rows)
+        now = played.observation, played.legal, played.action, played.reward, goes_on
+        later = take_rows(played.observation, following), take_rows(played.legal, following)
+        mask, *columns = map(self._rank.gather, (played.mask, *now, *later))
 
-    def sample(self, count: int, generator: torch.Generator) -> list[Tensor]:
-        """The columns of `count` stored decisions, in the order in which `__init__` lists them."""
-        rows = torch.randint(min(int(self.added), self._size), (count,), generator=generator)
-        columns = [self.get_buffer(name) for name in self._columns]
-        rows = rows.to(columns[0].device)
-        return [column.index_select(0, rows) for column in columns]
+        # If they are too many, an even sample is kept. The places beyond it stay as they are.
+        order = torch.arange(min(mask.shape[-1], self._size), device=mask.device)
+        so_far = mask.cumsum(-1)
+        count = so_far[..., -1:].clamp(max=self._size)
+        wanted = 1 + order * so_far[..., -1:] // count.clamp(min=1)
+        rows = torch.searchsorted(so_far, wanted).clamp(max=mask.shape[-1] - 1)
+        places = flat_rows((self.added[..., None] + order) % self._size, self._size)
+        is_new = (order < count).flatten()
+        for name, column in zip(self._columns, columns, strict=True):
+            stored = self.get_buffer(name).flatten(0, self.added.dim())
+            new = take_rows(column, rows).flatten(0, self.added.dim())
+            stored[places] = new.where(is_new.view(-1, *[1] * (new.dim() - 1)), stored[places])
+        self.added += count[..., 0]
+
+    def random_rows(self, counters: Tensor) -> Tensor:
+        """A stored row for each random counter. While none is stored, it has no legal action."""
+        return below(counters, self.added.clamp(1, self._size)[..., None])
+
+    def take(self, rows: Tensor) -> list[Tensor]:
+        """The columns of these rows, in the order in which `__init__` lists them."""
+        return [take_rows(self.get_buffer(name), rows) for name in self._columns]

@@ -51,17 +51,27 @@ class Scoreboard(nn.Module):
         self.sums += torch.stack([rewards.sum(1), wins.sum(1)])
         self.products += rewards @ rewards.T
 
-    def close(self, births: Sequence[int]) -> list[int]:
+    def close(self, births: Tensor) -> Tensor:
         """The networks from the best to the worst. The sums then start again.
 
         Late in a run they differ by far less than the noise. So a network loses a place only to one
         that is significantly better. Otherwise the later born, which has learned more, goes first.
+        `latest` is left in the order of this ranking.
         """
-        self.latest.copy_(self.sums / self.states.clamp(min=1))
         rewards, squares = self.sums[0], self.products.diagonal()
         errors = (squares[:, None] + squares - 2 * self.products).clamp(min=0).sqrt()
-        defeats = (rewards - rewards[:, None] > _SIGNIFICANT * errors).sum(1).tolist()
-        scores = rewards.tolist()
+        defeats = (rewards - rewards[:, None] > _SIGNIFICANT * errors).sum(1)
+        order = _ascending(defeats, -births, -rewards)
+        self.latest.copy_(self.sums.index_select(1, order) / self.states.clamp(min=1))
         for sums in (self.states, self.sums, self.products):
             sums.zero_()
-        return sorted(range(len(births)), key=lambda n: (defeats[n], -births[n], -scores[n]))
+        return order
+
+
+def _ascending(*keys: Tensor) -> Tensor:
+    """The order that sorts by the first key, then by the second and so on, and last by place."""
+    places = torch.arange(len(keys[0]), device=keys[0].device)
+    is_after = places[:, None] > places
+    for key in reversed(keys):
+        is_after = (key[:, None] > key) | ((key[:, None] == key) & is_after)
+    return (is_after.sum(1) * len(places) + places).argsort()

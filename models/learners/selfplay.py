@@ -6,7 +6,7 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from vecgame.checks import Count, Rate, Samples, Share, VecgameError, Weight
+from vecgame.checks import Count, Rate, Samples, Share, Weight
 from vecgame.core import Game
 from vecgame.engines.threads import threads
 from vecgame.models.learners.actor import GAMES_AT_ONCE, Actor, StackedActor
@@ -55,8 +55,7 @@ class SelfPlay(NetworkLearner):
         value_weight: Weight = 0.1,
         win_weight: Weight = 0.02,
     ) -> None:
-        if batch < setup.ranks:
-            raise VecgameError(f"learner.batch={batch} cannot be shared by {setup.ranks} ranks")
+        setup.among_ranks.require_share("batch", batch)
         default_games = _GAMES_WITH_LOOKUP if setup.game.table_size else _GAMES_WITHOUT_LOOKUP
         self._batch_games = batch
         settings = Hyperparameters(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from vecgame.core import Game
 from vecgame.models.learners.base import Learner
+from vecgame.models.networks.precision import training_in
 
 Member = TypeVar("Member", bound=Learner)
 
@@ -38,7 +39,8 @@ class Stack(ABC, Generic[Member]):
 
     def next_update(self) -> Mapping[str, Tensor]:
         """Make one update of every member, and count it."""
-        curves = self.update()
+        with training_in(self.members[0].setup.precision):
+            curves = self.update()
         for member in self.members:
             member.updates += 1
         return curves

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
@@ -21,8 +21,8 @@ from vecgame.models.learners.optimiser import (
     ema_rate,
 )
 from vecgame.models.learners.rollouts import Batch
-from vecgame.models.networks.mlp import MLP
-from vecgame.models.networks.outputs import is_plain_mlp, outputs
+from vecgame.models.networks.mlp import StackedMLP
+from vecgame.models.networks.outputs import is_built_in, outputs
 from vecgame.models.networks.stacking import column, flatten_parameters, stack_parameters
 from vecgame.policy import View
 
@@ -89,7 +89,7 @@ class ValueTrainer:
         """`state` is all that a step changes."""
         self._progress = self.ema_weights.new_zeros(())  # a graph can read only tensors
         self._last_batch: Batch | None = None
-        wrap, recheck = self._setup.graphs.wrap, not is_plain_mlp(self.network)
+        wrap, recheck = self._setup.graphs.wrap, not is_built_in(self.network)
         self._sums_graph = wrap(self._sums, [self.network], recheck)
         self._step_graph = wrap(self._step, state, recheck=False)
         self._calibration_graph = wrap(self._calibration, [self.ema], recheck)
@@ -97,10 +97,7 @@ class ValueTrainer:
     def backward(self, batch: Batch) -> Tensor:
         """One vector, summed over all ranks: the gradient, the loss's parts and the row count."""
         self._last_batch = batch
-        sums = self._sums_graph(*batch)
-        if self._setup.ranks > 1:
-            torch.distributed.all_reduce(sums)
-        return sums
+        return self._setup.among_ranks.sum(self._sums_graph(*batch))
 
     def step(self, sums: Tensor, progress: float) -> Mapping[str, Tensor]:
         """Apply the result of `backward`, update the EMA, and return the step's curves.
@@ -138,10 +135,12 @@ class ValueTrainer:
         return loss, torch.stack([advantage, state_value, win, rows], -1).detach()
 
     def _sums(self, *columns: Tensor) -> Tensor:
-        batch = Batch(*columns).without_padding()
+        return self._sums_of(Batch(*columns).without_padding())
+
+    def _sums_of(self, batch: Batch) -> Tensor:
         view = View(batch.observation, batch.legal)
         loss, scalars = self._loss(batch, *outputs(self.network, view))
-        return torch.cat([self.optimiser.flat_gradient(loss), scalars])
+        return torch.cat([self.optimiser.flat_gradient(loss.sum()), scalars], -1)
 
     def _step(self, sums: Tensor) -> Tensor:
         optimiser, means = self.optimiser, sums[..., :-1] / sums[..., -1:].clamp(min=1)
@@ -153,13 +152,10 @@ class ValueTrainer:
         norm = gradient.norm(dim=-1, keepdim=True)
         return torch.cat([losses, optimiser.current_lr.view_as(norm), norm], -1)
 
-    def _ema_outputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return outputs(self.ema, View(batch.observation, batch.legal))
-
     @torch.no_grad()
     def _calibration(self, *columns: Tensor) -> Tensor:
         batch = Batch(*columns)
-        values, win_logit = self._ema_outputs(batch)
+        values, win_logit = outputs(self.ema, View(batch.observation, batch.legal))
         won = batch.of_greedy_action(batch.win, values)
         return calibration_error(win_logit.sigmoid(), won, batch.has_state)
 
@@ -170,10 +166,9 @@ class StackedValueTrainer(ValueTrainer):
     def __init__(self, members: Sequence[ValueTrainer]) -> None:
         first, device = members[0], members[0]._setup.device
         self._setup, self._members = first._setup, members
-        self.network, self.ema = first.network, first.ema  # as a pattern for all
-        networks = [member.network for member in members]
-        self.optimiser = StackedOptimiser([member.optimiser for member in members], networks)
+        self.optimiser = StackedOptimiser([member.optimiser for member in members])
         self.ema_weights = stack_parameters([member.ema for member in members])
+        self.network, self.ema = self.optimiser.networks[0], StackedMLP(first.ema, self.ema_weights)
         for member, own in zip(members, self.ema_weights, strict=True):
             member.ema_weights = own
         self._ema_span = column((member._ema_span for member in members), device)
@@ -186,17 +181,7 @@ class StackedValueTrainer(ValueTrainer):
         if _is_quicker_one_by_one(batch):
             pairs = [*zip(self._members, zip(*columns, strict=True), strict=True)]
             return torch.stack(parallel_map(lambda pair: pair[0]._sums(*pair[1]), pairs))
-        weights = self.optimiser.weights.detach().requires_grad_()
-        losses, scalars = self._loss(batch, *self._outputs(weights, batch))
-        (gradient,) = torch.autograd.grad(losses.sum(), weights)
-        return torch.cat([gradient, scalars], 1)
-
-    def _ema_outputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self._outputs(self.ema_weights, batch)
-
-    def _outputs(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        out = cast(MLP, self.network).stacked(weights, batch.observation)
-        return out[..., :-1], out[..., -1]
+        return self._sums_of(batch)
 
 
 def _is_quicker_one_by_one(batch: Batch) -> bool:

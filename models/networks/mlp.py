@@ -13,6 +13,7 @@ from vecgame.checks import Range, checked
 from vecgame.core import Game
 from vecgame.engines.devices import CPU, require_memory
 from vecgame.models.networks.memory import MIN_WEIGHT_COPIES
+from vecgame.models.networks.precision import in_chosen_precision
 
 _MAX_ONE_HOT_SIZE = 64
 _ROWS_IN_CACHE = 4096  # a chunk whose activations stay in a CPU's cache
@@ -68,12 +69,14 @@ class MLP(nn.Module):
         require_memory(CPU, MIN_WEIGHT_COPIES * 4 * weights, f"a model of {weights:,} weights")
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
 
+    @in_chosen_precision
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
         x = self._inputs(observation[None])[0]
         for depth, layer in enumerate(self.layers):
             x = layer(self._activation(x) if depth else x)
         return self._in_rewards(x)
 
+    @in_chosen_precision
     def stacked(self, weights: Tensor, observation: Tensor) -> Tensor:
         """The outputs `[member, row, output]` of such networks with `weights[member, weight]`.
 
@@ -107,6 +110,7 @@ class MLP(nn.Module):
         normalised = _normalised(self.values, self.sizes[self.fields])
         return hot + normalised[:, None] * slopes.index_select(0, self.fields), slopes
 
+    @in_chosen_precision
     def by_lookup(self, observation: Tensor) -> Tensor:
         """Compute the same as `forward`, with much less work on a CPU.
 
@@ -140,6 +144,18 @@ class MLP(nn.Module):
     def _in_rewards(self, x: Tensor) -> Tensor:
         """Scale the action values, which the last layer gives in stakes, to rewards."""
         return x if self.stake == 1 else torch.cat([x[..., :-1] * self.stake, x[..., -1:]], -1)
+
+
+class StackedMLP(nn.Module):
+    """Networks like `pattern` as one. Its inputs and outputs have an axis of members."""
+
+    def __init__(self, pattern: nn.Module, weights: Tensor) -> None:
+        super().__init__()
+        self._stacked = cast(MLP, pattern).stacked
+        self.weights = nn.Parameter(weights)  # it shares their memory
+
+    def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
+        return self._stacked(self.weights, observation)
 
 
 def _normalised(values: Tensor, sizes: Tensor) -> Tensor:

@@ -5,14 +5,15 @@ A network is built as `Network(game, **settings)`. It maps `observation[table, f
 """
 
 from collections.abc import Callable
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 import torch
 from torch import Tensor, nn
 
 from vecgame.checks import VecgameError
 from vecgame.engines.threads import parallel_map
-from vecgame.models.networks.mlp import MLP
+from vecgame.models.networks.mlp import MLP, StackedMLP
+from vecgame.models.networks.precision import in_chosen_precision
 from vecgame.policy import View, in_batches
 
 _ROWS_PER_THREAD = 1 << 15
@@ -29,26 +30,36 @@ def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
     )
 
 
+def is_built_in(network: nn.Module) -> bool:
+    """Whether `network` is known to depend on its weights and inputs alone, and to edit neither."""
+    return is_plain_mlp(network) or isinstance(network, StackedMLP)
+
+
 def can_be_stacked(network: nn.Module) -> TypeGuard[MLP]:
     """Whether `MLP.stacked` computes what networks like this one do."""
     return is_plain_mlp(network) and all(each.requires_grad for each in network.parameters())
+
+
+@in_chosen_precision
+def _call(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
+    return cast(Tensor, network(observation, legal))
 
 
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
     if is_plain_mlp(network) and len(network.small) and view.legal.is_cpu:
         out = network.by_lookup(view.observation)
-    elif is_plain_mlp(network):
+    elif is_built_in(network):
         out = network(view.observation, view.legal)
     else:  # a user's network may edit its inputs, which may be a game's listing
-        out = network(view.observation.clone(), view.legal.clone())
-    wanted = [len(view.legal), view.legal.shape[1] + 1]
+        out = _call(network, view.observation.clone(), view.legal.clone())
+    wanted = [*view.legal.shape[:-1], view.legal.shape[-1] + 1]
     if list(out.shape) != wanted:
         raise VecgameError(
             f"{type(network).__name__} must return a value for each action and a logit of winning, "
             f"shape {wanted}, not {list(out.shape)}"
         )
-    return out[:, :-1], out[:, -1]
+    return out[..., :-1], out[..., -1]
 
 
 def values_of(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
@@ -68,6 +79,8 @@ def map_values(
 def in_chunks(ask: Callable[[View], Tensor], network: nn.Module, view: View) -> Tensor:
     """Call `ask`, which runs `network`, on a chunk of the views at a time and without gradients."""
     mapped = torch.no_grad()(ask)
+    if isinstance(network, StackedMLP):
+        return mapped(view)
     if not is_plain_mlp(network) or not view.legal.is_cpu:  # others may not be thread-safe
         return in_batches(mapped, view)
     starts = range(0, len(view.legal), _ROWS_PER_THREAD)

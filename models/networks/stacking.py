@@ -42,6 +42,20 @@ def stack_tensors(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return stack
 
 
+def flat_rows(rows: Tensor, length: int) -> Tensor:
+    """Row numbers `[row]` or `[member, row]` as indices into all members' `length` rows."""
+    if rows.dim() > 1 and len(rows) > 1:
+        rows = rows + length * torch.arange(len(rows), device=rows.device)[:, None]
+    return rows.flatten()
+
+
+def take_rows(tensor: Tensor, rows: Tensor) -> Tensor:
+    """`tensor[rows]`, or in a stack that for each member."""
+    axis = rows.dim() - 1
+    taken = tensor.flatten(0, axis).index_select(0, flat_rows(rows, tensor.shape[axis]))
+    return taken.unflatten(0, rows.shape)
+
+
 def column(settings: Iterable[float], device: torch.device) -> Tensor:
     """One setting of each member, as `[member, 1]`."""
     return torch.tensor([*settings], dtype=torch.float32, device=device)[:, None]

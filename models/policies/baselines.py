@@ -20,7 +20,7 @@ class Random(Policy):
     """Chooses uniformly among the legal actions."""
 
     def __call__(self, view: View) -> Tensor:
-        return view.legal / view.legal.sum(1, keepdim=True)
+        return view.legal / view.legal.sum(-1, keepdim=True)
 
     def kernel_program(self, game: Game, device: torch.device) -> Program | None:
         if game.table_size or type(self) is not Random:  # a subclass may play otherwise

@@ -71,9 +71,9 @@ class NetworkPolicy(Policy):
     def __call__(self, view: View) -> Tensor:
         values, _ = self.values(view)
         if self.temperature:
-            gaps = values - values.amax(1, keepdim=True)
-            return (gaps / min(max(self.temperature, 1e-20), 1e20)).softmax(1)  # within float32
-        return one_hot(values.argmax(1), view)
+            gaps = values - values.amax(-1, keepdim=True)
+            return (gaps / min(max(self.temperature, 1e-20), 1e20)).softmax(-1)  # within float32
+        return one_hot(values.argmax(-1), view)
 
 
 def explained(policy: Policy, game: Game, view: View) -> dict[str, Any]:

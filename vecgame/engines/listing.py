@@ -38,10 +38,11 @@ def as_lookups(game: Game, entries: Tensor) -> Tensor:
 def rows_in_listing(game: Game, view: View) -> Tensor:
     """For each of the view's observations, its row in the game's listing."""
     places = game.index(view.observation, view.legal)
-    return _row_at_each_place(game, places.device).index_select(0, places)
+    return row_at_each_place(game, places.device).index_select(0, places)
 
 
 @lru_cache(maxsize=4)
-def _row_at_each_place(game: Game, device: torch.device) -> Tensor:
+def row_at_each_place(game: Game, device: torch.device) -> Tensor:
+    """The inverse of `Listing.places`. Here too, a CUDA graph needs a reference to be kept."""
     rows = torch.arange(len(listing(game, device).places), device=device)
     return as_lookups(game, rows[None])[0]

@@ -76,6 +76,7 @@ def build_learner(
         wants_graphs=config.get("graphs", True),
         has_own_deals=saved.has_own_deals if saved else True,
         opponents=opponents,
+        precision=config.get("precision", "fp32"),
     )
     learner: Learner = _constructor("learner", config["learner"], 1)(setup)
     if saved:

@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from vecgame.checks import Count, Range, Seed, Weight, checked, checked_arguments
 from vecgame.engines import Backend
+from vecgame.models.networks.precision import Precision
 
 T = TypeVar("T")
 
@@ -75,6 +76,7 @@ class TrainConfig(Common):
     max_seconds: Weight | None = None
     keep: Annotated[int, Range(0, 1000)] | None = None
     together: Literal["auto", True, False] = "auto"
+    precision: Precision = "fp32"
 
 
 def policy_names(key: str, value: Any) -> list[str]:

@@ -38,7 +38,10 @@ def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks)
     )
     remember_as_own(asdict(config))
     if ranks.count > 1 and not learner.distributes:
-        raise VecgameError(f"{type(learner).__name__} runs in one process; use learner=selfplay")
+        raise VecgameError(
+            f"{type(learner).__name__} runs in one process; use learner=selfplay, mirror, ppo, "
+            "dqn or cfr"
+        )
     if learner.games < learner.budget:
         require_memory(engine.device, learner.memory_needed(), "this model with this batch")
     if config.init_from and not saved:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from vecgame.engines.devices import free_memory, sync_is_slow
-from vecgame.models import Learner
+from vecgame.models import CFR, DQN, PPO, Learner, Mirror
+from vecgame.models.learners.graphed_stack import CFRStack, DQNStack, MirrorStack, PPOStack
 from vecgame.models.learners.selfplay import SelfPlay, SelfPlayStack
 from vecgame.models.learners.stack import Stack
 from vecgame.training.config import TrainConfig
@@ -16,7 +17,13 @@ from vecgame.training.prepare import prepare_learner
 from vecgame.training.ranks import Ranks
 
 # By the exact class, since a stack would ignore what a subclass has changed.
-STACKS: dict[type, type[Stack[Any]]] = {SelfPlay: SelfPlayStack}
+STACKS: dict[type, type[Stack[Any]]] = {
+    SelfPlay: SelfPlayStack,
+    PPO: PPOStack,
+    Mirror: MirrorStack,
+    DQN: DQNStack,
+    CFR: CFRStack,
+}
 
 _UPDATES = 3
 # Of the change that those updates make. Adam enlarges the rounding errors of tiny gradients.
@@ -42,7 +49,8 @@ def most_members(configs: Sequence[TrainConfig]) -> int:
 
 
 def _learn_alike(alone: list[Learner], members: list[Learner], kind: type[Stack[Any]]) -> bool:
-    if sync_is_slow(alone[0].setup.device):  # only there does a stack tabulate in a way of its own
+    # Only on a GPU does a stack of self-play tabulate in a way of its own.
+    if kind is SelfPlayStack and sync_is_slow(alone[0].setup.device):
         for learner in (*alone, *members):
             learner.warm_start(learner.policy())
     starts = [{key: t.clone() for key, t in learner.state_dict().items()} for learner in alone]

@@ -190,6 +190,12 @@ LEARNERS = {
     "ppo-opponents": (Leduc(), small, 9, lambda s: PPO(against_random(s), batch=64, minibatch=32)),
     "dqn": (Blackjack(), small, 9, lambda s: DQN(s, batch=64, minibatch=32, memory=500)),
     "cfr": (Leduc(), small, 9, lambda s: CFR(s, batch=512)),
+    "league-children": (
+        TwentyOne(players=2),
+        small,
+        8,
+        lambda s: League(s, generation=900, batch=64, survivors=2),
+    ),
     "selfplay-opponents": (Leduc(), small, 9, lambda s: SelfPlay(against_random(s), batch=512)),
 }
 

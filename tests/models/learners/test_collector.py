@@ -9,11 +9,10 @@ from learning import setup_for
 from vecgame import Blackjack, Holdem, Kuhn, Leduc, TwentyOne, grade, load_policy, match
 from vecgame.grading.exact import values_against
 from vecgame.models import Collector, Decisions, Random, Threshold
-from vecgame.models.learners.collector import minibatches
 from vecgame.models.learners.opponents import Opponents
 from vecgame.models.learners.replay import ReplayBuffer
 
-COLUMNS = [field.name for field in fields(Decisions) if not field.name.startswith("_")]
+COLUMNS = [field.name for field in fields(Decisions) if field.name[0] != "_"] + ["following"]
 
 
 def last_decisions(played, seat):
@@ -116,13 +115,6 @@ def test_both_backends_collect_the_same(has_opponents):
         for backend in ("numba", "torch")
     )
     assert all(torch.equal(getattr(ours, name), getattr(theirs, name)) for name in COLUMNS)
-
-
-@pytest.mark.parametrize(("rows", "size"), [(1, 4), (10, 4), (12, 4), (1000, 64)])
-def test_minibatches_have_one_shape_and_repeat_a_row_only_when_all_are_used(rows, size):
-    batches = minibatches(rows, size, torch.Generator(), torch.device("cpu"))
-    assert batches.shape[1] == size
-    assert len(batches.unique()) == min(rows, batches.numel())
 
 
 def test_a_replay_keeps_the_latest_decisions_with_their_next_ones():

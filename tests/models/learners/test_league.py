@@ -29,15 +29,16 @@ def test_survivors_stay_as_they_are_and_children_start_from_their_parents(size, 
     kept = survivors or size - 1
 
     def weights():
-        return [trainer.optimiser.weights.clone() for trainer in learner._trainers]
+        places = learner._members.argsort()
+        return [learner._trainers[place].optimiser.weights.clone() for place in places]
 
     for generation in range(1, 5):
-        order, before = learner._lineage.latest.members, weights()
-        while learner._lineage.latest.generation < generation:
+        order, before = learner._members, weights()
+        while learner._lineage.generations < generation:
             learner.next_update()
         ranked = weights()
         assert all(torch.equal(before[member], ranked[member]) for member in order[:kept])
-        order = learner._lineage.latest.members
+        order = learner._lineage.rankings[-1].members
         assert not any(torch.equal(ranked[order[0]], earlier) for earlier in before)
         assert len({each.sum().item() for each in ranked}) == size  # nobody is replaced yet
         learner._breed()
@@ -70,7 +71,7 @@ def test_only_new_networks_are_tabulated_and_the_lookups_are_right(monkeypatch):
     learner = League(setup_for(TWO, 12_000), batch=100)
     while learner.games < 6000:
         learner.next_update()
-    assert len(tabulated) == 4 + learner._lineage.latest.generation - 1  # all, then each child
+    assert len(tabulated) == 4 + learner._lineage.generations - 1  # all, then each child
     team = learner._actor._team
     lookups = team.lookups.clone()
     for player in range(4):
@@ -90,8 +91,9 @@ def test_an_older_member_ranks_first_only_if_it_is_significantly_better(lead, or
     value += torch.tensor([lead + 0.005, 0]) - value.mean(0)
     board = Scoreboard(networks, torch.device("cpu"))
     board.add(Batch(observation, legal, value, (value > 0).float()))
-    assert board.close(births=[1, 2, 3]) == order
-    assert board.latest[0, 0] - board.latest[0, 1] == pytest.approx(lead + 0.005, abs=1e-6)
+    assert board.close(births=torch.tensor([1, 2, 3])).tolist() == order
+    holding, hitting = (board.latest[0, order.index(network)] for network in (0, 1))
+    assert holding - hitting == pytest.approx(lead + 0.005, abs=1e-6)
 
 
 @pytest.mark.slow

@@ -131,7 +131,7 @@ def test_a_leagues_children_learn_as_a_stack_what_they_would_one_by_one(monkeypa
     monkeypatch.setattr(league, "can_be_stacked", lambda network: False)
     one_by_one = trained()
     assert (len(stacked._learning), len(one_by_one._learning)) == (1, 3)
-    assert stacked._lineage == one_by_one._lineage and stacked._lineage.rankings
+    assert stacked._lineage.as_json() == one_by_one._lineage.as_json() and stacked._lineage.rankings
     torch.testing.assert_close(stacked.state_dict(), one_by_one.state_dict())
 
 

@@ -4,6 +4,7 @@ import gc
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
 import torch
@@ -18,18 +19,28 @@ def has_graphs(device: torch.device) -> bool:
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
-    """The tensors in nested tuples, lists and dictionaries."""
+    """The tensors in nested tuples, lists, dictionaries and dataclasses."""
     if isinstance(value, Tensor):
         yield value
+    elif is_dataclass(value):
+        yield from _tensor_fields(value).values()
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from tensors_in(item)
+
+
+def _tensor_fields(value: Any) -> dict[str, Tensor]:
+    """Those of a dataclass. A graph freezes its other fields."""
+    values = {field.name: getattr(value, field.name) for field in fields(value)}
+    return {name: each for name, each in values.items() if isinstance(each, Tensor)}
 
 
 def _with_tensors(value: Any, tensors: Iterator[Tensor]) -> Any:
     """Rebuild the nested `value`, replacing each of its tensors by the next of `tensors`."""
     if isinstance(value, Tensor):
         return next(tensors) if value.dim() else next(tensors).view(())
+    if is_dataclass(value):
+        return replace(cast(Any, value), **_with_tensors(_tensor_fields(value), tensors))
     if isinstance(value, Mapping):
         return {key: _with_tensors(item, tensors) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -92,14 +103,14 @@ class CapturedGraph(Generic[Result]):
     """A call of `function` that is captured but not yet run. Replays can have other arguments."""
 
     def __init__(
-        self, function: Callable[..., Result], arguments: Sequence[Tensor], device: torch.device
+        self, function: Callable[..., Result], arguments: Sequence[Any], device: torch.device
     ) -> None:
         with torch.inference_mode(False):
-            self._arguments = [argument.detach().clone() for argument in arguments]
+            self._arguments = [argument.detach().clone() for argument in tensors_in(arguments)]
         self._graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
         try:
             with _capturing(self._graph, device, pool):
-                result = function(*self._arguments)
+                result = function(*_with_tensors(arguments, iter(self._arguments)))
                 self._bytes = [as_bytes(tensor) for tensor in tensors_in(result)]
         except Exception:
             _recover(device, pool)
@@ -109,9 +120,9 @@ class CapturedGraph(Generic[Result]):
         # A plain tuple of tensors with axes is the fastest kind of result to rebuild.
         self._is_flat = type(result) is tuple and all(getattr(t, "ndim", 0) for t in self._result)
 
-    def replay(self, arguments: Sequence[Tensor]) -> Result:
+    def replay(self, arguments: Sequence[Any]) -> Result:
         """Run the graph and return a copy of its result, which the next replay overwrites."""
-        for recorded, argument in zip(self._arguments, arguments, strict=True):
+        for recorded, argument in zip(self._arguments, tensors_in(arguments), strict=True):
             recorded.copy_(argument.detach())
         self._graph.replay()
         # Tensors of one type are copied in a single launch, and each gets memory of its own.

@@ -9,6 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import is_dataclass
 from typing import Any, Generic, TypeAlias
 
 import torch
@@ -41,7 +42,8 @@ class Graphs:
     ) -> "GraphedStep[Result]":
         """Return a function that does the same as `step`, by replaying a graph.
 
-        `step` takes tensors and returns nothing, a tensor, or a tuple or dictionary of them.
+        `step` takes tensors or `Decisions`. It returns nothing, one of those, or a tuple or
+        dictionary of them.
         `changes` lists all the tensors, modules and optimisers that it edits in place. With
         `recheck`, calls 8, 16, 32 and so on are also compared with eager calls, which synchronises.
         """
@@ -65,10 +67,10 @@ class GraphedStep(Generic[Result]):
         self._captured: dict[_Shapes, CapturedGraph[Result]] = {}
         self._recheck = recheck
 
-    def __call__(self, *arguments: Tensor) -> Result:
+    def __call__(self, *arguments: Any) -> Result:
         if not self._may_use_graphs():
             return self._function(*arguments)
-        shapes = tuple(map(_shape_and_type, arguments))
+        shapes = _shapes_and_types(arguments)
         self._calls[shapes] = call = self._calls[shapes] + 1
         if call < _WATCHED_CALL:
             return self._function(*arguments)
@@ -95,9 +97,10 @@ class GraphedStep(Generic[Result]):
         """While the caller captures a graph of their own, an eager call becomes a part of it."""
         return self._graphs.enabled and not torch.cuda.is_current_stream_capturing()
 
-    def _call_and_watch(self, arguments: Sequence[Tensor]) -> Result:
+    def _call_and_watch(self, arguments: Sequence[Any]) -> Result:
         """Call eagerly and look for what a graph cannot do, since a failed capture does harm."""
-        before, given, settings = self._edited_tensors(), _copies(arguments), self._python_values()
+        before, settings = self._edited_tensors(), self._python_values()
+        given = _copies(tensors_in(arguments))
         with capture.detect_syncs() as has_synchronised:
             result = self._function(*arguments)
         if has_synchronised():
@@ -106,11 +109,11 @@ class GraphedStep(Generic[Result]):
             self._fall_back("it replaces a tensor instead of changing it in place")
         elif settings != self._python_values():
             self._fall_back("it changes a Python value of a module, such as a count of its calls")
-        elif not _are_identical(given, arguments):
+        elif not _are_identical(given, [*tensors_in(arguments)]):
             self._fall_back("it changes its arguments")
         return result
 
-    def _call_and_compare(self, shapes: _Shapes, arguments: Sequence[Tensor]) -> Result:
+    def _call_and_compare(self, shapes: _Shapes, arguments: Sequence[Any]) -> Result:
         """Replay, undo the effects, and compare with an eager call, whose result is kept."""
         changed = self._edited_tensors()
         before = _copies(changed)
@@ -159,10 +162,10 @@ class GraphedStep(Generic[Result]):
         )
 
 
-def _shape_and_type(argument: Tensor) -> tuple[torch.Size, torch.dtype]:
-    if not isinstance(argument, Tensor):
+def _shapes_and_types(arguments: Sequence[Any]) -> _Shapes:
+    if not all(isinstance(each, Tensor) or is_dataclass(each) for each in arguments):
         raise VecgameError("a step takes only tensors, since a graph would freeze all else")
-    return argument.shape, argument.dtype
+    return tuple((tensor.shape, tensor.dtype) for tensor in tensors_in(arguments))
 
 
 def _is_power_of_two(number: int) -> bool:

@@ -119,7 +119,7 @@ class SmallPokerRules(Game):
         return observation, legal_mask(self, self._legal(raises))
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
-        place = torch.zeros_like(observation[:, 0], dtype=torch.int64)
-        for field, size in reversed(list(enumerate(self.observation_sizes))):
-            place = place * size + observation[:, field]
-        return place
+        *columns, place = observation.unbind(1)
+        for column, size in reversed([*zip(columns, self.observation_sizes, strict=False)]):
+            place = column.add(place, alpha=size)
+        return place.long()

@@ -1,0 +1,90 @@
+"""The fixed shapes of a collector's batches, which follow from the lengths of random games."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, NamedTuple
+
+from vecgame.chance import STRIDE
+from vecgame.checks import Range
+from vecgame.core import Game
+from vecgame.engines import TensorEngine
+from vecgame.engines.devices import CPU
+from vecgame.engines.selftest.parity import random_legal_action
+
+Headroom = Annotated[float, Range(1, 1000)]
+
+_SAMPLE_GAMES = 2048
+# With fewer tables, a turn should take a large GPU little longer than its launches do.
+_MOST_TABLES = 1 << 15
+_MARGIN_FOR_OPPONENTS = 0.5  # decisions in a game; they may keep a seat in it for longer
+
+
+class Lengths(NamedTuple):
+    """How many decisions a game has."""
+
+    mean: float
+    longest: int
+
+
+@lru_cache(maxsize=16)
+def lengths_of_random_games(game: Game) -> Lengths:
+    """From a fixed sample of games, so that every run and device finds the same."""
+    engine, live = TensorEngine(game, CPU), list[int]()
+    tables = engine.first_games(0, engine.numbers(0, _SAMPLE_GAMES))
+    state = engine.look(tables.words)
+    while len(live) < STRIDE and len(rows := (~state.done).nonzero()[:, 0]):
+        tables = tables[rows]
+        action = random_legal_action(state.legal[rows], tables.counters + len(live))
+        state = engine.step(tables.words, action, settle=False)
+        live.append(len(rows))
+    return Lengths(sum(live) / _SAMPLE_GAMES, len(live))
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """Room for so many `games` that are `headroom` times as long as those of random play."""
+
+    game: Game
+    games: int
+    headroom: float
+    has_opponents: bool  # if so, only one seat's decisions are kept
+    skips_opponents: bool  # whether they move in a kernel, and so take no turns
+
+    @property
+    def usual_decisions(self) -> float:
+        """How many are kept of a random game."""
+        seats = self.game.seats if self.has_opponents else 1
+        return lengths_of_random_games(self.game).mean / seats
+
+    @property
+    def rows(self) -> int:
+        longest = lengths_of_random_games(self.game).longest
+        return math.ceil(self.headroom * (self.games * self._decisions + longest))
+
+    @property
+    def tables(self) -> int:
+        """How many games are played at once."""
+        return min(self.games, _MOST_TABLES)
+
+    @property
+    def turns_of_a_game(self) -> int:
+        """Enough for even a long one."""
+        return math.ceil(self.headroom * self._turns.longest)
+
+    @property
+    def turns(self) -> int:
+        """Enough for a table to play its earlier games, and then its last one."""
+        earlier = (self.games / self.tables - 1) * max(self._turns.mean, 1)
+        return math.ceil(self.headroom * earlier) + self.turns_of_a_game
+
+    @property
+    def _decisions(self) -> float:
+        return self.usual_decisions + _MARGIN_FOR_OPPONENTS * self.has_opponents
+
+    @property
+    def _turns(self) -> Lengths:
+        lengths = lengths_of_random_games(self.game)
+        if not self.skips_opponents:
+            return lengths
+        return Lengths(self._decisions, 1 + math.ceil(lengths.longest / self.game.seats))

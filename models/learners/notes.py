@@ -1,0 +1,44 @@
+"""What is noted of each decision, and where the decisions of each game go in a batch."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vecgame.models.networks.stacking import flat_rows
+
+
+class Notes(NamedTuple):
+    """A row for each decision."""
+
+    game: Tensor  # its place among the dealt games
+    observation: Tensor
+    legal: Tensor
+    seat: Tensor
+    action: Tensor
+    probability: Tensor
+    words: Tensor  # `[row, word]` before the action, if they are kept
+    counters: Tensor
+
+    def take(self, rows: Tensor) -> "Notes":
+        return Notes(*(column.index_select(0, rows) for column in self))
+
+
+class Layout:
+    """Puts each member's decisions game by game into so many `rows`, or into as many as they need.
+
+    `lengths[member, game]` counts them. A game is left out whole if it has not `ended`, or does
+    not fit. A fixed number of rows takes no read from the device.
+    """
+
+    def __init__(self, lengths: Tensor, ended: Tensor, rows: int | None) -> None:
+        lengths = lengths * ended
+        ends = lengths.cumsum(1)
+        rows = rows or max(int(ends.max()), 1)
+        self.is_kept = ended & (ends <= rows)  # [member, game]
+        self.starts = flat_rows(ends - lengths, rows)  # [game]: the row of its first decision
+        self.size = len(lengths) * rows
+
+        row, count = torch.arange(rows, device=ends.device), (lengths * self.is_kept).sum(1)
+        self.mask = (row < count[:, None]).flatten()
+        self.shown = flat_rows(row % count[:, None].clamp(min=1), rows)  # padding repeats real rows

@@ -1,0 +1,164 @@
+"""Batches of a fixed shape hold the same games as `play` does, however they were played."""
+
+from contextlib import contextmanager
+
+import pytest
+import torch
+from learning import TWO, setup_for
+
+from vecgame import Blackjack, BlackjackShoe, Holdem, Kuhn, Leduc, Policy, VecgameError, load_policy
+from vecgame.models import MLP, PPO, Collector, NetworkPolicy, Random, Threshold
+from vecgame.models.learners import capacity
+from vecgame.models.learners.replay import ReplayBuffer
+
+COLUMNS = "observation", "legal", "seat", "action", "probability", "reward"
+
+
+@contextmanager
+def as_on_a_gpu(most_tables=None):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+        if most_tables:
+            patch.setattr(capacity, "_MOST_TABLES", most_tables)
+        yield
+
+
+class Custom(Policy):
+    def __call__(self, view):
+        return Random()(view)
+
+
+def sharp_network(game):
+    """Its probabilities are 0 or 1, so that they do not depend on the rounding of a batch."""
+    torch.manual_seed(0)
+    return NetworkPolicy(MLP(game, [8]))
+
+
+def assert_same_decisions(batch, played):
+    """`play` lists the decisions turn by turn, and `collect` game by game."""
+    order, count = played._games.argsort(stable=True), len(played)
+    assert batch.mask.tolist() == [True] * count + [False] * (len(batch) - count)
+    for name in (*COLUMNS, "rollouts") if played.rollouts is not None else COLUMNS:
+        assert torch.equal(getattr(batch, name)[:count], getattr(played, name)[order]), name
+    values = played.observation.sum(1).sin()
+    returns = batch.returns(batch.observation.sum(1).sin(), 0.7)
+    torch.testing.assert_close(returns[:count], played.returns(values, 0.7)[order])
+    assert (batch.following[count:] == -1).all() and batch.legal.any(1).all()
+
+
+CASES = {
+    "lookups": (Leduc(), 300, lambda game: [], True),
+    "lookups against a pool": (Leduc(), 300, lambda g: [load_policy("optimal", g), Random()], True),
+    "turns": (TWO, 70, lambda game: [], True),
+    "turns against a pool": (TWO, 70, lambda game: [Threshold(game, 15), Random()], True),
+    "one seat": (Blackjack(), 70, lambda game: [], False),
+    "against a network": (Holdem(2), 40, lambda game: [sharp_network(game)], False),
+    "against custom code": (Holdem(2), 20, lambda game: [Custom()], False),
+    "an observed shoe": (BlackjackShoe(), 40, lambda game: [], False),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [(name, "numba") for name in CASES] + [(name, "torch") for name in [*CASES][:4]],
+)
+def test_every_way_of_collecting_gives_the_decisions_of_play(name, backend):
+    game, games, pool, rolls_out = CASES[name]
+    setup, rollouts = setup_for(game, backend=backend, opponents=pool(game)), None
+    if rolls_out:
+        rollouts = sharp_network(game)
+    played = Collector(setup, Random(), games).play(1000, rollouts)
+    on_cpu = Collector(setup, Random(), games).collect(1000, rollouts)
+    assert_same_decisions(on_cpu, played)
+    trimmed = Collector(setup, Random(), games).collect(1000, rollouts, trim=True)
+    assert len(trimmed) == len(played) < len(on_cpu)
+    for most_tables in (None, games // 3):
+        with as_on_a_gpu(most_tables):
+            batch = Collector(setup, Random(), games).collect(torch.tensor(1000), rollouts)
+        assert len(batch) == len(on_cpu) and setup.share_of_games_kept == 1
+        assert_same_decisions(batch, played)
+
+
+def test_finished_tables_take_the_waiting_games():
+    asked = []
+
+    def policy(view):
+        asked.append(len(view.legal))
+        return Random()(view)
+
+    idle = []
+    for most_tables in (None, 50):
+        with as_on_a_gpu(most_tables):
+            batch = Collector(setup_for(TWO), policy, 1000, headroom=1.1).collect(0)
+        assert set(asked) == {most_tables or 1000}
+        idle.append(1 - batch.mask.sum() / sum(asked))
+        asked.clear()
+    assert idle[0] > 0.6 and idle[1] < 0.25
+
+
+@pytest.mark.parametrize("game", [TWO, Kuhn()], ids=["turns", "lookups"])
+@pytest.mark.parametrize("most_tables", [None, 64])
+def test_games_that_do_not_fit_are_left_out_whole(game, most_tables):
+    def longest_games(view):  # hits until it is bust; or checks, and then calls a bet
+        bets = view.legal[:, -1] & (view.observation[:, 0] == 1) | (game is TWO)
+        return torch.eye(len(game.actions))[torch.where(bets, len(game.actions) - 1, 1)]
+
+    setup = setup_for(game)
+    whole = Collector(setup, longest_games, 400).collect(0, trim=True)
+    with as_on_a_gpu(most_tables):
+        batch = Collector(setup, longest_games, 400, headroom=1).collect(0)
+    kept = batch._games[batch.mask].unique()
+    assert 100 < len(kept) < 390 and setup.share_of_games_kept == len(kept) / 400
+    for name in COLUMNS:
+        expected = getattr(whole, name)[torch.isin(whole._games, kept)]
+        assert torch.equal(getattr(batch, name)[batch.mask], expected)
+
+
+def test_a_run_says_when_games_are_left_out(cli):
+    keys = "game.players=2", "learner=ppo", "learner.batch=256", "games=2e4", "grades=1"
+    with as_on_a_gpu():
+        cli.train(*keys, "learner.headroom=1", "learner.lr=0.01", "learner.minibatch=128")
+    assert cli.printed.count("higher learner.headroom") == 1
+
+
+@pytest.mark.parametrize(("games", "size"), [(1, 4), (30, 7), (300, 64), (300, 5000)])
+@pytest.mark.parametrize("trim", [False, True])
+def test_an_epoch_has_each_decision_once(games, size, trim):
+    played = Collector(setup_for(Kuhn()), Random(), games).collect(0, trim=trim)
+    count, epochs = int(played.mask.sum()), []
+    minibatches = [*played.minibatches(size, torch.arange(len(played)), epochs=2)]
+    assert len({len(rows) for _, rows in minibatches}) == 1
+    for epoch in minibatches[: len(minibatches) // 2], minibatches[len(minibatches) // 2 :]:
+        weights, rows = (torch.stack(column) for column in zip(*epoch, strict=True))
+        assert sorted(rows[weights > 0].tolist()) == [*range(count)] and rows.max() < count
+        sizes = (weights > 0).sum(1)
+        assert sizes.max() - sizes.min() <= 1 and weights.sum(1).mean() == pytest.approx(1)
+        epochs.append(rows)
+    if len(minibatches) > 2:
+        assert not torch.equal(*epochs) and sizes[0] == pytest.approx(size, rel=0.2)
+
+
+def test_padding_counts_in_no_sum_and_enters_no_replay():
+    setup = setup_for(Leduc())
+    collector, buffers = Collector(setup, Random(), 50), []
+    padded, trimmed = (collector.collect(0, Random(), trim=trim) for trim in (False, True))
+    assert torch.equal(padded.sums_by_observation(padded.rollouts), trimmed.payoff_sums().float())
+    assert torch.equal(padded.visits(), trimmed.visits())
+    for size in (70, 500):  # a batch overflows the first, and three wrap around the second
+        buffers = [ReplayBuffer(setup, size) for _ in range(2)]
+        for _ in range(3):
+            for buffer, batch in zip(buffers, (padded, trimmed), strict=True):
+                buffer.add(batch)
+        torch.testing.assert_close(*(each.state_dict() for each in buffers), rtol=0, atol=0)
+        assert buffers[0].added == 3 * min(size, len(trimmed))
+
+
+@pytest.mark.parametrize("batch", [8, 64], ids=["turns", "lookups"])
+def test_a_network_that_has_diverged_ends_its_games_and_shows_its_nan(batch):
+    learner = PPO(setup_for(Kuhn()), batch=batch)
+    learner.optimiser.weights.fill_(torch.nan)
+    assert learner.next_update()["policy/entropy"].isnan()
+    learner.setup.engine.check()
+    with pytest.raises(VecgameError, match="NaN"):
+        learner.collector.play(0)
