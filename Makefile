@@ -35,7 +35,7 @@ compare: .venv/base
 	$(BIN)/python -m benchmarks.learners $(ARGS)
 
 gpu-check: .venv/base
-	$(BIN)/python -m benchmarks.gpu_check
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 # A .venv that an unsupported Python made, or that has no pip, is made again.
 .venv/pyvenv.cfg: always

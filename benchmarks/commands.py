@@ -43,28 +43,32 @@ _STARTS = {
 }
 
 
-def _python(*arguments: str) -> str:
+def python(*arguments: str) -> str:
+    """All that a command prints. If it fails, this exits with what it said."""
     done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return done.stdout
+    return done.stderr + done.stdout
+
+
+def seconds_to_first_game(device: torch.device, name: str = "train.py") -> float:
+    """In a new process, from after `import torch`."""
+    with TemporaryDirectory() as out:
+        said = python("-c", _START.format(_STARTS[name].format(device=device, out=out)))
+    return float(said.split()[-1])
 
 
 def start_up(device: torch.device, samples: int) -> Iterator[Figure]:
     """Seconds to the first finished game. An untimed first start fills the kernel cache."""
-    for name, statement in _STARTS.items():
-        seconds = []
-        for _ in range(samples + 1):
-            with TemporaryDirectory() as out:
-                said = _python("-c", _START.format(statement.format(device=device, out=out)))
-            seconds.append(float(said.split()[-1]))
+    for name in _STARTS:
+        seconds = [seconds_to_first_game(device, name) for _ in range(samples + 1)]
         game = "blackjack" if name == "Env" else "twenty_one"
         yield Figure("first game", game, name, None, "s", *summed_up(seconds[1:]))
 
 
 def train(out: Path, *keys: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The result and the metrics of a run."""
-    _python("train.py", *keys, f"out={out}")
+    python("train.py", *keys, f"out={out}")
     return read_result(out), read_metrics(out)
 
 

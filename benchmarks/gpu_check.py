@@ -1,127 +1,95 @@
-"""Measures what vecgame promises on a large GPU, prints each figure beside its target, and fails
-if one is missed. `make gpu-check` runs it."""
+"""Tries vecgame on this machine's GPU, and prints a report that can be pasted into a bug report.
 
-import statistics
+On the cards that our targets were set for, it runs at full size and also fails if one is missed.
+On any other CUDA card and on MPS it runs at a smaller size, and fails only if a job does.
+`make gpu-check` runs it.
+"""
+
+import argparse
+import os
+import platform
 import sys
-import time
-from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from importlib import metadata
 
 import torch
 
-from benchmarks.commands import train
-from benchmarks.simulator import CASINO
-from benchmarks.sweeps import timed
-from vecgame import Blackjack, Env, VecgameError, load_policy, match
+from benchmarks import gpu_jobs
+from benchmarks.gpu_jobs import Measurement, Plan
+from vecgame import VecgameError
+from vecgame.checks import first_line
 from vecgame.display import aligned
-from vecgame.engines.devices import find_device, synchronize
-from vecgame.runs.curves import read_metrics
-from vecgame.runs.folder import read_result
+from vecgame.engines.devices import find_device, free_memory
 
-_TABLES, _STEPS, _SAMPLES = 4096, 2000, 7
-_SWEPT_RUNS, _LONE_RUNS = 64, 8
-_ROUNDS = 50_000_000_000
-
-
-class Target(NamedTuple):
-    """A measured figure, and the most or the least that it should be."""
-
-    name: str
-    measured: float
-    bound: float
-    is_least: bool = False
-
-    @property
-    def is_met(self) -> bool:
-        return self.measured >= self.bound if self.is_least else self.measured <= self.bound
-
-    def row(self) -> list[str]:
-        bound = f"{'at least' if self.is_least else 'at most'} {self.bound:g}"
-        return [self.name, f"{self.measured:.3g}", bound, "met" if self.is_met else "MISSED"]
+_TARGET_CARDS = "H100", "H200"
+_MEMORY_FOR_TARGETS = 40e9  # bytes; a MIG slice of those cards has less
+_LIBRARIES = "vecgame", "torch", "numba", "numba-cuda", "numpy"
+_JOBS: dict[str, Callable[[Plan], Iterable[Measurement]]] = {
+    "start": gpu_jobs.starts,
+    "default": gpu_jobs.default_run,
+    "precise": gpu_jobs.precise_run,
+    "leduc": gpu_jobs.leduc,
+    "ppo": gpu_jobs.ppo,
+    "holdem": gpu_jobs.holdem,
+    "others": gpu_jobs.other_learners,
+    "sweep": gpu_jobs.sweep,
+    "steps": gpu_jobs.stepping,
+    "rounds": gpu_jobs.whole_rounds,
+}
 
 
-def training(device: torch.device, key: str, seconds: float, grade: float) -> Iterator[Target]:
-    """One run in a process of its own. Its seconds include grades and pictures."""
-    began = time.perf_counter()
-    with TemporaryDirectory() as out:
-        result, rows = train(Path(out), key, f"device={device}", "backend=numba")
-    grades = sum("nash_conv" in row for row in rows)
-    print(
-        f"{key}: {grades} grades, {'from' if result['graphs'] else 'WITHOUT'} graphs, "
-        f"{time.perf_counter() - began:.1f} s with start-up",
-        flush=True,
-    )
-    yield Target(f"{key}, seconds", result["seconds"], seconds)
-    yield Target(f"{key}, NashConv", result["nash_conv"], grade)
+def plan_for(device: torch.device) -> Plan:
+    """The full size and our targets on the cards that those were set for, or else a small size."""
+    is_our_card = device.type == "cuda" and any(card in _name(device) for card in _TARGET_CARDS)
+    return Plan(device, is_full=is_our_card and free_memory(device) >= _MEMORY_FOR_TARGETS)
 
 
-def sweep(device: torch.device) -> Iterator[Target]:
-    """64 default runs together, beside the first eight of them in turn."""
-    found, waits = {}, {}
-    with TemporaryDirectory() as out:  # a run of one update, whose time is nearly all start-up
-        keys = "games=1", "grades=1", f"device={device}", "backend=numba", f"out={out}"
-        start_up = timed("train.py", *keys)[0] - read_result(Path(out))["seconds"]
-    for way, runs in ("together=auto", _SWEPT_RUNS), ("together=false", _LONE_RUNS):
-        with TemporaryDirectory() as out:
-            keys = f"seed=range({runs})", way, f"device={device}", "backend=numba", f"out={out}"
-            waits[way] = timed("train.py", "-m", *keys)[0] - start_up
-            found[way] = results = [read_result(Path(out, str(run))) for run in range(runs)]
-            grades = sum("nash_conv" in row for row in read_metrics(Path(out, "0")))
-        sizes = {result["together"] for result in results}
-        print(f"{way}: groups of {sizes}, after {start_up:.1f} s of start-up", flush=True)
-        yield Target(f"{way}, grades of a run", grades, 10, is_least=True)
-    stacked, lone = found.values()
-    seconds, in_turn = waits["together=auto"], waits["together=false"] * _SWEPT_RUNS / _LONE_RUNS
-    yield Target(f"{_SWEPT_RUNS} runs together, seconds", seconds, 30)
-    yield Target("times as fast as in turn", in_turn / seconds, 10, is_least=True)
-    median = statistics.median(result["nash_conv"] for result in stacked)
-    third_quartile = statistics.quantiles([result["nash_conv"] for result in lone])[2]
-    yield Target("their median NashConv, beside the lone runs' quartile", median, third_quartile)
+def _name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 
-def stepping(device: torch.device) -> Target:
-    """The time of `Env.step` with automatic resets, until the device has finished."""
-    env = Env(Blackjack(), _TABLES, device=device, backend="numba", autoreset=True)
-    stand, samples = torch.zeros_like(env.reset().seat), []
-    for _ in range(_SAMPLES):
-        synchronize(device)
-        began = time.perf_counter()
-        for _ in range(_STEPS):
-            env.step(stand)
-        synchronize(device)
-        samples.append((time.perf_counter() - began) / _STEPS)
-    return Target(
-        f"Env.step, {_TABLES:,} tables, microseconds", 1e6 * statistics.median(samples), 60
-    )
+def machine(device: torch.device) -> list[str]:
+    """What a bug report has to say about the machine."""
+    card = f"{_name(device)}, {free_memory(device) / 1e9:.0f} GB free"
+    if device.type == "cuda":
+        capability = ".".join(map(str, torch.cuda.get_device_capability(device)))
+        card += f", compute capability {capability}, CUDA {torch.version.cuda}"
+    installed = ((name, [*metadata.distributions(name=name)]) for name in _LIBRARIES)
+    versions = ", ".join(f"{name} {found[0].version}" for name, found in installed if found)
+    system = f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    return [card, system, versions]
 
 
-def whole_rounds(device: torch.device) -> Target:
-    """Basic strategy on six decks with a cut card, as `match` plays it."""
-    policy = load_policy("basic", CASINO)
-    matches = [
-        match(CASINO, policy, games=_ROUNDS, seed=seed, device=device, backend="numba")
-        for seed in range(3)
-    ]
-    rate = statistics.median(each.games_per_second for each in matches)
-    return Target("whole rounds of blackjack a second", rate, 3.5e10, is_least=True)
+def report(plan: Plan, jobs: Iterable[str]) -> tuple[list[str], bool]:
+    """Its lines, and whether all is well. A job that fails does not stop the others."""
+    rows, faults, is_met = [["", "measured", *["target", ""] * plan.is_full]], [], True
+    for job in jobs:
+        print(f"running {job}", file=sys.stderr, flush=True)
+        try:
+            for each in _JOBS[job](plan):
+                rows.append(each.row()[: len(rows[0])])
+                is_met &= each.is_met or not plan.is_full
+        except SystemExit as stop:  # a command has failed, and this is what it said
+            faults += [f"{job} FAILED:", *str(stop.code).splitlines()[-8:]]
+        except Exception as fault:
+            faults.append(f"{job} FAILED: {first_line(fault)}")
+    size = "Full size." if plan.is_full else "Small size: the targets are for an H100 or H200."
+    warnings = [*dict.fromkeys(plan.warnings)]
+    lines = [*machine(plan.device), size, "", aligned(rows), *warnings, *faults]
+    return lines, is_met and not faults
 
 
 def main() -> None:
-    device = find_device("cuda")
-    print(f"{torch.cuda.get_device_name(device)}, PyTorch {torch.__version__}", flush=True)
-    with TemporaryDirectory() as out:  # a first run checks the GPU and compiles the kernels
-        train(Path(out), "game.decks=0", "games=2e5", f"device={device}", "backend=numba")
-    targets = [
-        *training(device, "game.decks=0", seconds=5, grade=6e-5),
-        *training(device, "experiment=precise", seconds=15, grade=1e-5),
-        *sweep(device),
-        stepping(device),
-        whole_rounds(device),
-    ]
-    print(aligned([["", "measured", "target", ""], *(each.row() for each in targets)]))
-    sys.exit(not all(each.is_met for each in targets))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
+    parser.add_argument("--device", help="cuda, cuda:N or mps; cpu tries the check itself")
+    parser.add_argument("--only", nargs="+", choices=_JOBS, default=[*_JOBS])
+    given = parser.parse_args()
+    device = find_device(given.device or "auto")
+    if device.type == "cpu" and not given.device:
+        raise VecgameError(f"PyTorch {torch.__version__} finds neither CUDA nor MPS here")
+    lines, is_well = report(plan_for(device), given.only)
+    print("\n".join(["```text", *lines, "```"]))
+    sys.exit(not is_well)
 
 
 if __name__ == "__main__":

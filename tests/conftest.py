@@ -19,6 +19,13 @@ torch.set_num_threads(1)
 
 ROOT = Path(__file__).parents[1]
 
+# A virtual Mac may report MPS, and then fail to allocate anything on it.
+if torch.backends.mps.is_available():
+    try:
+        torch.ones(1, device="mps").item()
+    except RuntimeError:
+        torch.backends.mps.is_available = lambda: False
+
 # The tree of a set of blackjack rules takes up to a second to build, so the tests share them.
 _cached_tree = lru_cache(maxsize=6)(solver.Tree)
 solver.Tree = lambda game: _cached_tree(replace(game, cut_card=0))

@@ -46,7 +46,7 @@ class Gpu(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.recording, self.sync_mode = None, 0
-        self.launches, self.waits, self.graphs = [], [], 0
+        self.launches, self.waits, self.graphs, self.pools = [], [], 0, set()
 
     def __torch_dispatch__(self, operator, types, arguments=(), options=None):
         options = options or {}
@@ -94,6 +94,7 @@ class _Graph:
         self._gpu, self.steps, self.saved = gpu, [], {}
 
     def capture_begin(self, pool, capture_error_mode):
+        self._gpu.pools.add(pool)
         self._gpu.recording, self._random_state = self, torch.get_rng_state()
 
     def capture_end(self):
@@ -137,7 +138,7 @@ def graphs_on_the_cpu():
         "Stream": lambda device: SimpleNamespace(),
         "stream": nullcontext,
         "device": nullcontext,
-        "graph_pool_handle": tuple,
+        "graph_pool_handle": object,
         "is_current_stream_capturing": lambda: gpu.recording is not None,
         "get_sync_debug_mode": lambda: gpu.sync_mode,
         "set_sync_debug_mode": lambda mode: setattr(gpu, "sync_mode", mode),

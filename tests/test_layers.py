@@ -23,7 +23,7 @@ LAYERS = [
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 # What other libraries make us use.
-FOREIGN = {"_C", "_cuda_endAllocateToPool", "_foreach_add", "_getvalue", "_target_", "_exit"}
+FOREIGN = {"_C", "_foreach_add", "_getvalue", "_target_", "_exit"}
 FOREIGN |= {"_forward_hooks", "_forward_pre_hooks", "_was_dead_step", "_accumulate_rewards"}
 FOREIGN |= {"_fields", "_asdict", "_replace", "_instances"}
 

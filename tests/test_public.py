@@ -153,7 +153,8 @@ SIGNATURES = {
     "vecgame.models:BatchLearner": "setup, default_games, batch, headroom=2, **modules",
     "vecgame.models:BatchLearner.act": "self, view",
     "vecgame.models:BatchLearner.learn": "self, played, progress",
-    "vecgame.models:Collector.__init__": "self, setup, policy, batch, opponents=None, *, headroom=2",
+    "vecgame.models:Collector.__init__": "self, setup, policy, batch, opponents=None, *, "
+    "headroom=2",
     "vecgame.models:Collector.collect": "self, first_game, rollouts=None, *, trim=False",
     "vecgame.models:Decisions.minibatches": "self, size, *columns, epochs=1",
 }
@@ -195,7 +196,7 @@ CHOICES = {
     "learner": "selfplay league evolution original_league tiny_backprop mirror ppo dqn cfr "
     "counting",
     "experiment": "holdem_evolution original_league tiny_backprop precise kuhn leduc "
-    "holdem_selfplay counting",
+    "holdem_selfplay counting leduc_gpu holdem_heads_up_gpu holdem_six_gpu ppo_gpu",
     "responder": "lookup gradient",
     "launcher": "joblib slurm",
 }

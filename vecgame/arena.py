@@ -12,8 +12,9 @@ import torch
 from vecgame.checks import Count, Seed, checked
 from vecgame.core import Game
 from vecgame.display import Z95, as_html, new_figure, short
-from vecgame.engines import Engine, Team, open_engine
+from vecgame.engines import Engine, Team, Work, open_engine
 from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, N, X
+from vecgame.engines.kernels import shoes_in_a_launch
 from vecgame.policy import Policy
 from vecgame.teams import Opponents, Policies, seat_order
 
@@ -78,7 +79,7 @@ def match(
     """
     if device == "auto" and not getattr(policy, "suits_gpu", True):
         device = "cpu"
-    engine = open_engine(game, device, backend)
+    engine = open_engine(game, device, backend, Work.MATCHES)
     return Arena(engine, *seated(engine, policy, opponents), tables).play(games, seed)
 
 
@@ -101,7 +102,7 @@ class Arena:
         self._lineups = torch.stack([order.roll(seat) for seat in range(len(seating))])
         self._tables = engine.tables(tables)
         if engine.plays_in_kernel(team) and tables is None:  # a kernel stores no tables
-            self._tables *= 16 if engine.device.type == "cpu" else 64
+            self._tables = shoes_in_a_launch(engine.device)
 
     def play(
         self,

@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 from vecgame.arena import Arena, seated
 from vecgame.checks import Range, Share
 from vecgame.display import Z95, aligned
+from vecgame.engines import Work
 from vecgame.models.evolution.breeding import OPTIMIZERS, breed, diversity, genetic
 from vecgame.models.evolution.genome import (
     GENES,
@@ -48,6 +49,8 @@ class Evolution(Learner):
     """
 
     charts: ClassVar[Mapping[str, str]] = {"fitness": "fitness/.*"}
+
+    needs = Work.MATCHES | Work.CANDIDATES
 
     def __init__(
         self,

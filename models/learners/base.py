@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from vecgame.chance import Stream, origin
 from vecgame.checks import VecgameError
 from vecgame.core import Game
-from vecgame.engines import Engine, Graphs, Tables, View
+from vecgame.engines import Engine, Graphs, Tables, View, Work
+from vecgame.engines.graphs.replay import SerialGraphs
 from vecgame.engines.listing import Listing, listing, row_at_each_place
 from vecgame.grading.solver import Metric, Sketch
 from vecgame.models.learners.distributed import Rank
@@ -54,7 +55,7 @@ class Setup:
     @cached_property
     def graphs(self) -> Graphs:
         """Wrap the steps of an update with this, and they follow the `graphs` key."""
-        return Graphs(self.device, self.wants_graphs)
+        return SerialGraphs(self.device, self.wants_graphs)
 
     @property
     def among_ranks(self) -> Rank:
@@ -112,6 +113,7 @@ class Learner(ABC):
 
     distributes: ClassVar[bool] = False  # whether it can share its games among several ranks
     suits_gpu: ClassVar[bool] = True  # if not, `device=auto` takes the CPU
+    needs: ClassVar[Work] = Work.MATCHES | Work.ROLLOUTS  # what a GPU is checked for at the start
     takes_opponents: ClassVar[bool] = False  # whether it trains against `setup.opponents`
     metric: ClassVar[Metric | None] = None  # one of its own curves, if that is to rank the run
     # For TensorBoard's Custom Scalars: each chart's title, and a pattern for its curves.

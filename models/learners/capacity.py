@@ -16,7 +16,7 @@ Headroom = Annotated[float, Range(1, 1000)]
 
 _SAMPLE_GAMES = 2048
 # With fewer tables, a turn should take a large GPU little longer than its launches do.
-_MOST_TABLES = 1 << 15
+_MOST_TABLES = 1 << 16
 _MARGIN_FOR_OPPONENTS = 0.5  # decisions in a game; they may keep a seat in it for longer
 
 

@@ -212,7 +212,10 @@ class Collector:
 
     def _roll_out(self, notes: Notes, lineups: Tensor, team: Team) -> Tensor:
         """What each action won `[row, action]`. `team` has a player for each member."""
-        tables, lineups = self._tables_of(notes), self._by_member(lineups)[notes.game]
+        tables, lineups = (
+            self._tables_of(notes),
+            self._by_member(lineups).index_select(0, notes.game),
+        )
         return self._setup.engine.action_values(tables, self._beside(team), lineups, Redraws(0))[0]
 
     def _roll_out_in_turns(self, notes: Notes, lineups: Tensor, lookups: Lookups) -> Tensor:

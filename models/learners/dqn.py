@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from vecgame.aliases import with_old_names
 from vecgame.checks import Count, Rate, Share
+from vecgame.engines import Work
 from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
 from vecgame.models.learners.batch_learner import BatchLearner
 from vecgame.models.learners.capacity import Headroom
@@ -32,6 +33,7 @@ class DQN(BatchLearner):
     """
 
     distributes = True
+    needs = Work.MATCHES
     usual_games = 5_000_000  # the default budget
 
     def __init__(

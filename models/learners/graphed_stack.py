@@ -86,7 +86,7 @@ class GraphedStack(Stack[GraphedLearner]):
 
     def update(self) -> Mapping[str, Tensor]:
         if self._all is None:
-            own = parallel_map(GraphedLearner.collect_and_learn, self.members)
+            own = parallel_map(lambda member: member.collect_and_learn(), self.members)
             curves = {name: torch.stack([each[name] for each in own]) for name in own[0]}
         else:
             self._all.games = self.members[0].games

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from vecgame.aliases import with_old_names
 from vecgame.checks import Count, Rate, Share, Weight
+from vecgame.engines.threads import threads
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.batch_learner import BatchLearner
 from vecgame.models.learners.capacity import Headroom
@@ -17,6 +18,8 @@ from vecgame.models.learners.optimiser import Optimiser, ema_rate, ema_update
 from vecgame.models.networks.outputs import map_values, values_of
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.policy import Policy, View, one_hot
+
+_MOST_GAMES_FOR_ONE_THREAD = 8192  # with lookups, waking more CPU threads costs more than it saves
 
 
 @with_old_names
@@ -60,6 +63,11 @@ class Mirror(BatchLearner):
         self.minibatch, self.gae_lambda = minibatch, float(gae_lambda)
         self.magnet_weight, self.magnet_rate = float(magnet), float(magnet_rate)
         self.first_barrier, self.final_barrier = float(barrier), float(final_barrier)
+
+    def collect_and_learn(self) -> Mapping[str, Tensor]:
+        is_small = self.collector.has_few_observations and self.batch <= _MOST_GAMES_FOR_ONE_THREAD
+        with threads(1 if is_small else None):
+            return super().collect_and_learn()
 
     def act(self, view: View) -> Tensor:
         return NetworkPolicy(self.actor, self.setup.game.stake)(view)

@@ -62,5 +62,7 @@ class OwnLookups(Opponents):
 
 def numbered_by_member(lineups: Tensor) -> Tensor:
     """Renumber lineups `[member, game, seat]` for a team of all members, followed by the pool."""
+    if len(lineups) == 1:
+        return lineups
     member = torch.arange(len(lineups), device=lineups.device)[:, None, None]
     return torch.where(lineups == 0, member, lineups + len(lineups) - 1)

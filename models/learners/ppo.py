@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from vecgame.aliases import with_old_names
 from vecgame.checks import Count, Range, Rate, Share, Weight
+from vecgame.engines import Work
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.batch_learner import BatchLearner
 from vecgame.models.learners.capacity import Headroom
@@ -36,7 +37,8 @@ class PPO(BatchLearner):
     """
 
     distributes = True
-    usual_games = 5_000_000  # the default budget
+    needs = Work.MATCHES
+    usual_games = 3_000_000  # the default budget
 
     def __init__(
         self,
@@ -46,8 +48,8 @@ class PPO(BatchLearner):
         minibatch: Count = 2048,
         epochs: Annotated[int, Range(1, 100)] = 1,
         clip: Share = 0.2,
-        gae_lambda: Share = 0.9,
-        entropy: Weight = 0.01,
+        gae_lambda: Share = 0.6,
+        entropy: Weight = 0.006,
         magnet: Weight = 0,
         magnet_rate: Share = 0.01,
         *,

@@ -17,6 +17,7 @@ from vecgame.models.networks.precision import in_chosen_precision
 from vecgame.policy import View, in_batches
 
 _ROWS_PER_THREAD = 1 << 15
+_FEW_ROWS = 300  # for which one-hot inputs take less time than preparing `MLP.by_lookup`
 
 
 def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
@@ -47,7 +48,8 @@ def _call(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
 
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
-    if is_plain_mlp(network) and len(network.small) and view.legal.is_cpu:
+    is_large_on_cpu = view.legal.is_cpu and len(view.legal) > _FEW_ROWS
+    if is_large_on_cpu and is_plain_mlp(network) and len(network.small):
         out = network.by_lookup(view.observation)
     elif is_built_in(network):
         out = network(view.observation, view.legal)

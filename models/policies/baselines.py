@@ -3,6 +3,7 @@
 Where a game lists its observations, a kernel plays them from a lookup like any other policy.
 """
 
+import math
 from functools import cache
 
 import torch
@@ -14,6 +15,8 @@ from vecgame.engines.drivers import sampled_among_legal
 from vecgame.engines.observing import Choose, observing
 from vecgame.policy import Policy, Program, View, one_hot
 from vecgame.teams import thresholds
+
+_ABOVE_ANY_FIELD = 1 << 15  # an observation is int16
 
 
 class Random(Policy):
@@ -52,7 +55,9 @@ class Threshold(Policy):
         if game.table_size or type(self) is not Threshold:
             return None
         decider = observing(_hits_below(self._field, self._hit), len(game.observation_sizes))
-        return Program(decider, torch.tensor([[float(self.total)]], device=device))
+        return Program(
+            decider, torch.tensor([[math.ceil(min(self.total, _ABOVE_ANY_FIELD))]], device=device)
+        )
 
 
 @cache

@@ -27,12 +27,13 @@ from stand_ins import (
     mixed_match,
 )
 
-from vecgame import Blackjack, Env, TwentyOne, load_policy, match
+from vecgame import Blackjack, Env, Leduc, TwentyOne, load_policy, match
 from vecgame.arena import Arena, seated
 from vecgame.engines import KernelEngine, TensorEngine, drivers
-from vecgame.engines.jit import launch
+from vecgame.engines.jit import cuda, launch
+from vecgame.engines.kernels import shoes_in_a_launch
 from vecgame.engines.selftest.parity import random_legal_action, run_every_driver
-from vecgame.models import MLP, Random, SelfPlay, Setup
+from vecgame.models import MLP, Collector, Random, SelfPlay, Setup
 
 DRIVERS = {
     name
@@ -149,7 +150,26 @@ def test_programs_of_several_kinds_compile_as_one():
         engine = KernelEngine(Blackjack(), HOST_AS_CUDA)
         Arena(engine, *seated(engine, load_policy("optimal", Blackjack()), None)).play(1)
     assert {each.driver for each in launches} == {"play"}
-    assert all(each.cubin.startswith(b"\x7fELF") for each in launches)
+    assert all(each.cubin.startswith(b"\x7fELF") and ".f64" not in each.ptx for each in launches)
+
+
+@needs_numba_cuda
+@pytest.mark.parametrize("pool", [[], [Random()]], ids=["self-play", "opponents"])
+def test_the_collectors_kernel_compiles_to_registers_and_reaches_the_launch(pool):
+    with driverless() as launches:
+        setup = Setup(KernelEngine(Leduc(), HOST_AS_CUDA), None, opponents=pool)
+        found = Collector(setup, Random(), 300).collect(0, Random())
+    on_cpu = Setup(KernelEngine(Leduc(), torch.device("cpu")), None, opponents=pool)
+    assert torch.equal(
+        found.rollouts, Collector(on_cpu, Random(), 300).collect(0, Random()).rollouts
+    )
+    _assert_fit_for_a_gpu(launches)
+
+
+def test_a_small_card_gets_shorter_launches(monkeypatch):
+    for threads, shoes in (132 * 2048, 2**26), (14 * 1024, 2**22):  # an H200, and a GTX 1650
+        monkeypatch.setattr(cuda, "resident_threads", lambda _, threads=threads: threads)
+        assert shoes_in_a_launch(CUDA) == pytest.approx(shoes, rel=0.15)
 
 
 @needs_cuda

@@ -1,14 +1,16 @@
 """What MPS asks of the tensor path, traced on the CPU: few shapes, and only its operators."""
 
+import copy
 from collections import defaultdict
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from vecgame import Blackjack, Holdem, Leduc, TwentyOne, load_policy, match
+from vecgame import Blackjack, Holdem, Kuhn, Leduc, TwentyOne, load_policy, match
 from vecgame.engines import devices, open_engine
 from vecgame.models import (
+    CFR,
     DQN,
     MLP,
     PPO,
@@ -64,6 +66,7 @@ def learner(kind, game, network=lambda game: MLP(game, [8]), **settings):
         (Mirror, THREE, {"batch": 64, "minibatch": 64}),
         (PPO, Blackjack(), {"batch": 64, "minibatch": 64, "magnet": 1}),
         (DQN, Blackjack(), {"batch": 64, "minibatch": 64}),
+        (CFR, Kuhn(), {"batch": 64}),
     ],
 )
 def test_training_uses_nothing_that_mps_lacks(as_on_mps, kind, game, settings):
@@ -80,6 +83,40 @@ def test_training_soon_meets_no_new_shape(as_on_mps):
         for _ in range(20):
             student.next_update()
     assert len(trace.shapes["where"]) <= 30
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "game", "settings"),
+    [
+        (Mirror, Kuhn(), {"batch": 32}),
+        (Mirror, Kuhn(), {"batch": 8, "minibatch": 8}),
+        (PPO, Kuhn(), {"batch": 8, "minibatch": 8}),
+        (DQN, Kuhn(), {"batch": 8, "minibatch": 8, "buffer_size": 50}),
+        (CFR, Kuhn(), {"batch": 64}),
+    ],
+)
+def test_the_other_learners_meet_no_new_shape_after_one_update(as_on_mps, kind, game, settings):
+    student = learner(kind, game, **settings)
+    with Trace() as trace:
+        student.next_update()
+        first = copy.deepcopy(trace.shapes)
+        for _ in range(5):
+            student.next_update()
+    assert trace.shapes == first
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no mps")
+@pytest.mark.filterwarnings("ignore:.*exploited")
+@pytest.mark.parametrize("kind", [SelfPlay, League, Mirror, PPO, DQN, CFR])
+def test_an_update_on_mps_is_near_that_on_the_cpu(kind):
+    game, found = Kuhn(), []
+    for device in ("cpu", "mps"):
+        setup = Setup(open_engine(game, device, "torch"), lambda: MLP(game, [8]))
+        scalars = kind(setup, batch=512).next_update()
+        found.append({name: float(value) for name, value in scalars.items()})
+    assert found[1] == pytest.approx(found[0], rel=0.02, abs=1e-5)
 
 
 @pytest.mark.slow

@@ -38,7 +38,7 @@ def gpus(monkeypatch):
     monkeypatch.setattr(cuda, "missing", lambda device: machine.fault or None)
     monkeypatch.setattr(device_check, "_cached_fault", lambda check: "")
     for module in ("training.prepare", "cli.tasks.evaluation"):
-        monkeypatch.setattr(f"vecgame.{module}.open_engine", lambda _, device, __: str(device))
+        monkeypatch.setattr(f"vecgame.{module}.open_engine", lambda _, device, *__: str(device))
     return machine
 
 

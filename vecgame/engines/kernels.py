@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch import Tensor
 from vecgame.chance import Stream, shoe_starts
 from vecgame.core import SEAT, Game, State
 from vecgame.engines import drivers
-from vecgame.engines.engine import Engine, PlayShoes, Program, Redraws, Tables, Team
+from vecgame.engines.engine import Engine, PlayShoes, Program, Redraws, Tables, Team, Work
 from vecgame.engines.jit import cuda, launch
 from vecgame.engines.shortcuts import Shortcut
 from vecgame.engines.stepwise import TeamWithFastPaths, finish_stepwise
@@ -23,8 +23,19 @@ LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
 # A match of this many is worth the fraction of a second that preparing a shortcut takes.
 WORTH_A_SHORTCUT = {"cpu": 10_000_000, "cuda": 1_000_000_000}
 _PARITY_SHOES = range(300)
+_SHOES_A_CUDA_THREAD = 256
 _HUGE_PAGE_BYTES = 1 << 24
 _CACHE_LINE = 16  # in words, rounded up
+
+
+def shoes_in_a_launch(device: torch.device) -> int:
+    """Enough to keep the device busy for a fraction of a second.
+
+    A small card gets fewer, since Windows resets a GPU whose kernel runs for two seconds.
+    """
+    return (
+        _SHOES_A_CUDA_THREAD * cuda.resident_threads(device) if device.type == "cuda" else 1 << 20
+    )
 
 
 def _new_output(s: Tensor, columns: int, dtype: torch.dtype) -> Tensor:
@@ -33,6 +44,10 @@ def _new_output(s: Tensor, columns: int, dtype: torch.dtype) -> Tensor:
     if s.is_cpu and size >= _HUGE_PAGE_BYTES:
         return torch.from_numpy(np.empty(size, np.uint8)).view(dtype).view(shape)
     return s.new_empty(shape, dtype=dtype)
+
+
+def _no_check(work: Work) -> None:
+    """The default of `KernelEngine.before_work`, which `open_engine` replaces on a GPU."""
 
 
 class KernelEngine(Engine):
@@ -48,8 +63,7 @@ class KernelEngine(Engine):
     def __init__(self, game: Game, device: torch.device) -> None:
         super().__init__(game, device)
         self._parity: dict[Hashable, bool] = {}  # the results of `_agrees`
-        if device.type == "cuda":
-            cuda.library()  # imported now, so that the first launch does not pay for it
+        self.before_work: Callable[[Work], object] = _no_check
 
     def empty(self, tables: int) -> Tensor:
         if self.device.type == "cpu":
@@ -116,6 +130,7 @@ class KernelEngine(Engine):
         return self.look(tables.words)
 
     def _finish_in_kernel(self, program: Program, tables: Tables, lineups: Tensor) -> State:
+        self.before_work(Work.MATCHES)
         self._launch_on_tables(drivers.finish, program, tables, lineups)
         return self.look(tables.words)
 
@@ -124,6 +139,7 @@ class KernelEngine(Engine):
     ) -> Tensor:
         if (program := team.program) is None:
             return super().roll_out_actions(tables, team, lineups, redraws)
+        self.before_work(Work.ROLLOUTS)
         sums = lineups.new_empty((2, len(lineups), len(self.game.actions)))
         more = redraws.count, redraws.spacing, *sums
         self._launch_on_tables(drivers.roll_out_actions, program, tables, lineups, *more)
@@ -134,6 +150,7 @@ class KernelEngine(Engine):
     ) -> Tensor:
         if (program := team.program) is None:
             return super().try_candidates(tables, team, lineups, seats, candidates)
+        self.before_work(Work.CANDIDATES)
         payoffs = lineups.new_empty((len(lineups), len(candidates)), dtype=torch.int32)
         more = seats, candidates, payoffs
         self._launch_on_tables(drivers.try_candidates, program, tables.copy(), lineups, *more)
@@ -144,6 +161,7 @@ class KernelEngine(Engine):
     ) -> PlayShoes | None:
         if (program := team.program) is None or payoffs is not None:
             return None
+        self.before_work(Work.MATCHES)
         general = partial(self._play_shoes, program, lineups, False)
         if shortcut := self.shortcut(team, games_in_all >= WORTH_A_SHORTCUT[self.device.type]):
             kind, faster = "shortcut", partial(self._by_shortcut, shortcut)

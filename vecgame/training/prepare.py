@@ -43,7 +43,9 @@ def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks)
             "dqn or cfr"
         )
     if learner.games < learner.budget:
-        require_memory(engine.device, learner.memory_needed(), "this model with this batch")
+        copies = 2 if learner.setup.graphs.enabled else 1  # graphs have a pool of their own
+        needed = copies * learner.memory_needed()
+        require_memory(engine.device, needed, "this model with this batch")
     if config.init_from and not saved:
         folder, generation = starting_point(config.init_from)
         learner.warm_start(Run(folder, trust=config.trust).policy_for(game, generation))
@@ -70,14 +72,14 @@ def ranking_metric(config: TrainConfig) -> Metric | None:
 def training_engine(config: TrainConfig, game: Game, ranks: Ranks) -> Engine:
     """The engine on the device that the config names, or that is fastest for its learner."""
     device: str | torch.device = config.device
+    learner = named_class("learner", config.learner)
     if ranks.count > 1:
         device = ranks.own_device(config.device)
     elif device == "auto":
-        suits_gpu = named_class("learner", config.learner).suits_gpu
-        device = fastest_device(game, config.backend, suits_gpu)
+        device = fastest_device(game, config.backend, learner.suits_gpu, learner.needs)
     if (device := find_device(device)).type == "cuda":
         torch.cuda.set_device(device)
-    return open_engine(game, device, config.backend)
+    return open_engine(game, device, config.backend, learner.needs)
 
 
 def _opponents(config: TrainConfig, engine: Engine, solved: Game) -> list[Policy]:

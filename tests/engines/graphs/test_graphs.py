@@ -17,6 +17,7 @@ from torch import nn
 
 from vecgame import Blackjack, Env, Graphs, Holdem, Leduc, TwentyOne, VecgameError
 from vecgame.engines import open_engine
+from vecgame.engines.graphs import capture
 from vecgame.engines.graphs.capture import CapturedGraph
 from vecgame.engines.selftest.parity import random_legal_action
 from vecgame.models import CFR, DQN, MLP, PPO, League, Mirror, Random, SelfPlay, Setup, Threshold
@@ -241,6 +242,17 @@ def test_an_update_is_a_few_replays_and_never_reads_on_the_host(gpu):
     assert gpu.waits == []
     assert gpu.launches.count("replay") == len(["collect", "gradient", "Adam", "copy", "tabulate"])
     assert len(gpu.launches) < 20, gpu.launches
+    assert gpu.graphs > len(gpu.pools) == 1
+
+
+@pytest.mark.parametrize("name", capture._END_ALLOCATING)
+def test_a_failed_capture_resets_the_allocator_in_each_version_of_pytorch(gpu, monkeypatch, name):
+    ended = []
+    monkeypatch.delattr(torch._C, "_cuda_endAllocateToPool")
+    monkeypatch.setattr(torch._C, name, lambda _, pool: ended.append(pool), raising=False)
+    with pytest.warns(UserWarning, match="recording it failed"):
+        tallied("cpu", "recording it failed", enabled=True)
+    assert len(ended) == 1 and ended[0] in gpu.pools
 
 
 def played(env, steps=6):

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 import tomllib
 import warnings
 from contextlib import nullcontext
@@ -18,10 +19,10 @@ from stand_ins import CPU, CUDA, HOST_AS_CUDA, fake_tensors
 
 from examples.higher_lower import HIDDEN, HigherLower
 from vecgame import Blackjack, Env, Holdem, Kuhn, TwentyOne, VecgameError
-from vecgame.engines import KernelEngine, TensorEngine
+from vecgame.engines import KernelEngine, TensorEngine, Work, choice, open_engine
 from vecgame.engines.jit import cuda, launch
 from vecgame.engines.selftest import device_check
-from vecgame.engines.selftest.parity import team
+from vecgame.engines.selftest.parity import run_every_driver, team
 from vecgame.models import MLP
 
 PASSED = device_check._Verdict("compared")
@@ -112,9 +113,9 @@ def test_other_source_versions_or_rules_without_variants_are_checked_again(
 ):
     fresh_start(HigherLower())
     fresh_start(HigherLower(ranks=5))
-    monkeypatch.setattr(device_check, "file_digest", lambda *_: "edited")
+    monkeypatch.setattr(device_check, "_source_digest", lambda *_: "edited")
     fresh_start(HigherLower())
-    monkeypatch.setattr(device_check, "_version", lambda _: "99")
+    monkeypatch.setattr(device_check, "_versions", lambda: "99")
     fresh_start(HigherLower())
     fresh_start(HigherLower())
     assert len(comparisons) == 4
@@ -246,6 +247,34 @@ def test_a_failed_kernel_falls_back_to_tensors_on_the_same_device(one_gpu, monke
     assert (env.backend, env.device) == ("torch", CUDA)
     with pytest.raises(VecgameError, match="kernel failed its check on cuda:0: bad"):
         Env(Blackjack(), 4, backend="numba")
+
+
+def test_a_job_checks_only_its_own_work_side_by_side_and_other_work_before_its_use(
+    one_gpu, monkeypatch
+):
+    checked, all_begun = [], threading.Barrier(2, timeout=60)
+
+    def fault(check):
+        checked.append(check.work)
+        if len(checked) <= 2:
+            all_begun.wait()
+        return "bad" * (check.work == Work.CANDIDATES)
+
+    monkeypatch.setattr(device_check, "_cached_fault", fault)
+    choice._require_check.cache_clear()
+    with fake_tensors():
+        engine = open_engine(Kuhn(), "cuda", work=Work.MATCHES)
+    assert (engine.backend, {*checked}) == ("numba", {Work.STEPS, Work.MATCHES})
+    with pytest.raises(VecgameError, match=r"cuda:0: bad. Try device=cpu"):
+        engine.try_candidates(None, team(TensorEngine(Kuhn(), CPU)), None, None, None)
+    choice._require_check.cache_clear()
+
+
+def test_the_parts_of_the_check_add_up_to_all_of_it():
+    def labels(work):
+        return [label for label, _ in run_every_driver(TensorEngine(Kuhn(), CPU), 4, work)]
+
+    assert sorted(label for part in Work.ALL for label in labels(part)) == sorted(labels(Work.ALL))
 
 
 def test_failed_tensors_stop_the_run(one_gpu, monkeypatch):

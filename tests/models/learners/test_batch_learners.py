@@ -1,4 +1,4 @@
-"""`mirror`, `ppo`, `dqn`, `cfr` and a user's learner: on a GPU's path, stacked, and on two ranks."""
+"""`mirror`, `ppo`, `dqn`, `cfr` and a user's learner: on a GPU's path, stacked and on two ranks."""
 
 import copy
 import subprocess

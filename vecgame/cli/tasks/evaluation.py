@@ -12,7 +12,7 @@ from vecgame.checks import VecgameError
 from vecgame.cli.config import EvaluateConfig
 from vecgame.core import Game, title_of
 from vecgame.display import Figure, write_figure
-from vecgame.engines import Engine, fastest_device, open_engine
+from vecgame.engines import Engine, Work, fastest_device, open_engine
 from vecgame.engines.devices import CPU, find_device
 from vecgame.grading.exact import find_solver
 from vecgame.grading.solver import Metric
@@ -86,9 +86,10 @@ class Evaluation:
     def engine(self) -> Engine:
         config = self.config
         device: str | torch.device = config.device
+        work = Work.ALL if config.task == "exploit" else Work.MATCHES
         if device == "auto":
-            device = fastest_device(self.game, config.backend, self._suits_gpu())
-        return open_engine(self.game, device, config.backend)
+            device = fastest_device(self.game, config.backend, self._suits_gpu(), work)
+        return open_engine(self.game, device, config.backend, work)
 
     def _suits_gpu(self) -> bool:
         """Whether the task plays for long enough to repay the seconds that a GPU takes to start."""

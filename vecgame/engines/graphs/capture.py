@@ -5,12 +5,15 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 Result = TypeVar("Result")
+
+# One function of PyTorch's allocator, by its present name and by that of PyTorch 2.6.
+_END_ALLOCATING = "_cuda_endAllocateToPool", "_cuda_endAllocateCurrentStreamToPool"
 
 
 def has_graphs(device: torch.device) -> bool:
@@ -71,16 +74,28 @@ def detect_syncs() -> Iterator[Callable[[], bool]]:
             torch.cuda.set_sync_debug_mode(mode)
 
 
+class Pool(NamedTuple):
+    """The memory of graphs. PyTorch reuses it only for captures on the same stream."""
+
+    handle: Any
+    stream: torch.cuda.Stream
+
+
+def _new_pool(device: torch.device) -> Pool:
+    return Pool(torch.cuda.graph_pool_handle(), torch.cuda.Stream(device))
+
+
 @contextmanager
-def _capturing(graph: torch.cuda.CUDAGraph, device: torch.device, pool: Any) -> Iterator[None]:
-    """Like `torch.cuda.graph`, but it keeps PyTorch's cached memory and restores the stream."""
+def _capturing(graph: torch.cuda.CUDAGraph, device: torch.device, pool: Pool) -> Iterator[None]:
+    """Like `torch.cuda.graph`, but it restores the stream after a failure too."""
+    torch.cuda.empty_cache()  # a capture can neither use nor free PyTorch's cached memory
     collects = gc.isenabled()
     gc.disable()  # freeing another graph in the middle of a capture would spoil it
     try:
-        with torch.cuda.device(device), torch.cuda.stream(torch.cuda.Stream(device)):
+        with torch.cuda.device(device), torch.cuda.stream(pool.stream):
             # The random generator's state must not become an inference tensor.
             with torch.inference_mode(False):
-                graph.capture_begin(pool, capture_error_mode="thread_local")
+                graph.capture_begin(pool.handle, capture_error_mode="thread_local")
             try:
                 yield
             finally:
@@ -91,29 +106,37 @@ def _capturing(graph: torch.cuda.CUDAGraph, device: torch.device, pool: Any) -> 
             gc.enable()
 
 
-def _recover(device: torch.device, pool: Any) -> None:
+def _recover(device: torch.device, pool: Pool) -> None:
     """Reset the allocator and the generator, which a failed capture leaves in capture mode."""
-    with suppress(AttributeError, RuntimeError):
-        torch._C._cuda_endAllocateToPool(device.index, pool)
-    with _capturing(torch.cuda.CUDAGraph(), device, torch.cuda.graph_pool_handle()):
+    name = next(name for name in _END_ALLOCATING if hasattr(torch._C, name))
+    with suppress(RuntimeError):  # the capture has got far enough to do this itself
+        getattr(torch._C, name)(device.index, pool.handle)
+    with _capturing(torch.cuda.CUDAGraph(), device, _new_pool(device)):
         torch.zeros(1, device=device)
 
 
 class CapturedGraph(Generic[Result]):
-    """A call of `function` that is captured but not yet run. Replays can have other arguments."""
+    """A call of `function` that is captured but not yet run. Replays can have other arguments.
+
+    Graphs that never run at the same time can share a `pool`, since a replay copies its result out.
+    """
 
     def __init__(
-        self, function: Callable[..., Result], arguments: Sequence[Any], device: torch.device
+        self,
+        function: Callable[..., Result],
+        arguments: Sequence[Any],
+        device: torch.device,
+        pool: Pool | None = None,
     ) -> None:
         with torch.inference_mode(False):
             self._arguments = [argument.detach().clone() for argument in tensors_in(arguments)]
-        self._graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+        self._graph, self.pool = torch.cuda.CUDAGraph(), pool or _new_pool(device)
         try:
-            with _capturing(self._graph, device, pool):
+            with _capturing(self._graph, device, self.pool):
                 result = function(*_with_tensors(arguments, iter(self._arguments)))
                 self._bytes = [as_bytes(tensor) for tensor in tensors_in(result)]
         except Exception:
-            _recover(device, pool)
+            _recover(device, self.pool)
             raise
         self._dtypes = [tensor.dtype for tensor in tensors_in(result)]
         self._result = _with_tensors(result, (tensor.detach() for tensor in tensors_in(result)))

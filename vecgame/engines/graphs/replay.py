@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import is_dataclass
 from typing import Any, Generic, TypeAlias
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -54,6 +55,32 @@ class Graphs:
                     f"`changes` takes tensors, modules and optimisers, not {type(holder).__name__}"
                 )
         return GraphedStep(self, step, holders, recheck)
+
+    def capture(
+        self, function: Callable[..., Result], arguments: Sequence[Any]
+    ) -> CapturedGraph[Result]:
+        """Capture one call, in a pool of memory of its own."""
+        return CapturedGraph(function, arguments, self.device)
+
+
+class SerialGraphs(Graphs):
+    """For steps that run one after the other. They share their memory, so the largest sets it."""
+
+    def __init__(self, device: torch.device, enabled: bool = True) -> None:
+        super().__init__(device, enabled)
+        self._captured: WeakSet[CapturedGraph[Any]] = WeakSet()  # a pool ends with its last graph
+
+    def capture(
+        self, function: Callable[..., Result], arguments: Sequence[Any]
+    ) -> CapturedGraph[Result]:
+        other = next(iter(self._captured), None)
+        self._captured.add(
+            graph := CapturedGraph(function, arguments, self.device, other and other.pool)
+        )
+        return graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_captured": WeakSet()}
 
 
 class GraphedStep(Generic[Result]):
@@ -120,8 +147,7 @@ class GraphedStep(Generic[Result]):
         try:
             with self._restoring_rng():
                 if shapes not in self._captured:
-                    device = self._graphs.device
-                    self._captured[shapes] = CapturedGraph(self._function, arguments, device)
+                    self._captured[shapes] = self._graphs.capture(self._function, arguments)
                 replayed = self._captured[shapes].replay(arguments)
         except Exception as error:
             self._fall_back(f"recording it failed: {first_line(error.__context__ or error)}")

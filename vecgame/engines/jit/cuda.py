@@ -3,7 +3,9 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -44,6 +46,24 @@ def missing(device: torch.device) -> str | None:
 def library() -> Any:
     """Import `numba.cuda`, which is slow to load and is needed only on a GPU."""
     return import_module("numba.cuda")
+
+
+@cache
+def prepare(device: torch.device) -> None:
+    """Import numba-cuda, while another thread starts CUDA and cuBLAS. Each takes about a second.
+
+    A fault is left for the start-up check to find and to report.
+    """
+    ones = partial(torch.ones, (8, 8), device=device)
+    with suppress(Exception), ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: ones() @ ones())
+        library()
+
+
+def load_compiler(device: torch.device) -> None:
+    """Compile an empty kernel, since the first one takes Numba over a second longer than others."""
+    with suppress(Exception):
+        library().compile_ptx(lambda: None, (), cc=torch.cuda.get_device_capability(device))
 
 
 def jit(function: Callable[..., None]) -> Any:

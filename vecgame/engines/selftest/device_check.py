@@ -1,8 +1,9 @@
 """The start-up check: a parity test of a GPU against the CPU, before the GPU's first use.
 
-The games run in a subprocess, because one bad memory access ruins a CUDA context for good. The
-verdict of a finished comparison is cached on disk. An error is not, since a busy GPU or a missing
-library may be put right.
+The games run in subprocesses, because one bad memory access ruins a CUDA context for good. Each
+kind of work has its own, so that their kernels compile side by side. The verdict of a finished
+comparison is cached on disk. An error is not, since a busy GPU or a missing library may be put
+right.
 """
 
 import copy
@@ -11,12 +12,14 @@ import pickle
 import platform
 import subprocess
 import sys
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from filelock import FileLock
@@ -25,7 +28,7 @@ from torch import Tensor, nn
 from vecgame.checks import VecgameError, first_line
 from vecgame.core import Game, State
 from vecgame.engines.devices import CPU
-from vecgame.engines.engine import Engine
+from vecgame.engines.engine import Engine, Work
 from vecgame.engines.jit import cuda
 from vecgame.engines.jit.disk_cache import cache_folder
 from vecgame.engines.jit.sources import file_digest, files_beside
@@ -36,8 +39,10 @@ from vecgame.engines.threads import threads
 
 _TABLES = 300  # three CUDA blocks, the last one partly empty
 _TIMEOUT = 900  # seconds, nearly all of them for compiling on a slow machine
+_LOOKUP_SECONDS = 1  # a check that takes longer was not cached
 _TOLERANCE = 0.05  # relative error of a network's results; it allows for half precision
 _LIBRARIES = "torch", "numpy", "numba", "numba-cuda", "cuda-bindings", "cuda-core", "cuda-toolkit"
+_IN_THIS_PROCESS = threading.Lock()  # held by a check that no subprocess can run
 _MARK = "vecgame verdict: "
 _CHILD = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
@@ -51,6 +56,7 @@ class _Check(NamedTuple):
     variants: tuple[Game, ...]
     device: torch.device
     engine: type[Engine]
+    work: Work = Work.ALL
 
 
 class _Verdict(NamedTuple):
@@ -58,13 +64,25 @@ class _Verdict(NamedTuple):
     fault: str = ""
 
 
-def game_fault(game: Game, device: torch.device, engine: type[Engine]) -> str | None:
-    """None if `engine` plays `game` on `device` exactly as the CPU does, or else the fault."""
+def game_fault(
+    game: Game, device: torch.device, engine: type[Engine], work: Work = Work.ALL
+) -> str | None:
+    """None if `engine` does this work on `device` exactly as the CPU does, or else the fault."""
     if device.type == "cpu":
         return None
-    if engine is KernelEngine and (missing := cuda.missing(device)):
+    check = _Check(variants_to_check(game), device, engine)
+    if engine is not KernelEngine:  # tensors compile nothing, so one process checks it all
+        return _cached_fault(check) or None
+    if missing := cuda.missing(device):
         return missing
-    return _cached_fault(_Check(variants_to_check(game), device, engine)) or None
+    # A card in exclusive mode has to go to this process, and not to the first subprocess.
+    cuda.prepare(device)
+    parts = [check._replace(work=part) for part in work | Work.STEPS]
+    with ThreadPoolExecutor(len(parts)) as pool:
+        faults = [pool.submit(_cached_fault, part) for part in parts]
+        if wait(faults, _LOOKUP_SECONDS).not_done:
+            cuda.load_compiler(device)
+    return next(filter(None, (fault.result() for fault in faults)), None)
 
 
 def variants_to_check(game: Game) -> tuple[Game, ...]:
@@ -129,14 +147,15 @@ def _cached_fault(check: _Check) -> str:
                 fault = file.read_text("utf-8")
                 if fault.endswith("\n"):  # otherwise the writer was interrupted
                     return fault.strip()
-        print(
-            f"Checking {check.variants[0].name} on {check.device} "
-            f"(backend={check.engine.backend}) before its first use",
-            file=sys.stderr,
-        )
+        what = check.variants[0].name
+        if check.work != Work.ALL:
+            what = f"the {str(check.work.name).lower()} of {what}"
+        where = f"{check.device} (backend={check.engine.backend})"
+        sys.stderr.write(f"Checking {what} on {where} once\n")
         verdict = _in_subprocess(check)
         if verdict.kind == "unreachable":
-            verdict = _compare(check)
+            with _IN_THIS_PROCESS:
+                verdict = _compare(check)
         if file and verdict.kind == "compared":
             with suppress(OSError):
                 file.write_text(verdict.fault + "\n", "utf-8")
@@ -145,21 +164,28 @@ def _cached_fault(check: _Check) -> str:
 
 def _verdict_file(check: _Check) -> Path | None:
     """The file for this verdict, if there is a cache folder and the game has a source file."""
-    variants, device, engine = check
+    variants, device, engine, work = check
     game = variants[0]
     try:
-        own = [file for part in (type(game), game.kernel) if part for file in files_beside(part)]
-        source = file_digest([*own, *Path(__file__).parents[2].rglob("*.py")])
-        folder = cache_folder()
+        source, folder = _source_digest(type(game), game.kernel), cache_folder()
     except (OSError, RuntimeError, TypeError):
         return None
     card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    key = [variants, source, engine.backend, card, platform.platform(), *map(_version, _LIBRARIES)]
+    key = [variants, work.value, engine.backend, source, card, platform.platform(), _versions()]
     return folder / f"{game.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
 
 
-def _version(library: str) -> str | None:
-    return next((each.version for each in metadata.distributions(name=library)), None)
+@cache
+def _source_digest(*parts: Any) -> str:
+    """A hash of vecgame's files, and of those beside a game's class and kernel."""
+    own = [file for part in parts if part for file in files_beside(part)]
+    return file_digest([*own, *Path(__file__).parents[2].rglob("*.py")])
+
+
+@cache
+def _versions() -> list[str | None]:
+    found = (metadata.distributions(name=library) for library in _LIBRARIES)
+    return [next((each.version for each in matches), None) for matches in found]
 
 
 def _in_subprocess(check: _Check) -> _Verdict:
@@ -199,8 +225,8 @@ def _compare(check: _Check) -> _Verdict:
     for game in check.variants:
         try:
             with threads(1):  # more threads would only be slower at this size
-                expected = run_every_driver(TensorEngine(game, CPU), _TABLES)
-                found = run_every_driver(check.engine(game, check.device), _TABLES)
+                expected = run_every_driver(TensorEngine(game, CPU), _TABLES, check.work)
+                found = run_every_driver(check.engine(game, check.device), _TABLES, check.work)
                 name = first_difference(expected, found)
         except Exception as error:
             return _Verdict("error", first_line(error))

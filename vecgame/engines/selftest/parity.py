@@ -1,16 +1,17 @@
 """The parity test: plays a few games through every driver, to compare two engines bit for bit."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from vecgame.chance import Stream, below
-from vecgame.core import State
+from vecgame.core import Game, State
 from vecgame.engines import drivers
 from vecgame.engines.devices import CPU
-from vecgame.engines.engine import Engine, Program, Redraws, Team, View
+from vecgame.engines.engine import Engine, Program, Redraws, Team, View, Work
 from vecgame.engines.listing import as_lookups, listing
 
 Results: TypeAlias = Iterable[tuple[str, Tensor]]
@@ -45,23 +46,26 @@ class _RandomPlayers:
         return _nth_legal_action(view.legal, drivers.draw_action(limits, counters))
 
 
+@lru_cache(maxsize=2)
+def _random_actions(game: Game, side: int) -> Tensor:
+    """One side of the coin `[player, row of the listing]`. Both engines of a check need it."""
+    views, index = listing(game, CPU)
+    salts = (side * _PLAYERS + torch.arange(_PLAYERS)) * 2**40  # far beyond any index
+    return torch.stack([random_legal_action(views.legal, index + salt).byte() for salt in salts])
+
+
 class _LookupPlayers:
     """Players with a lookup of random actions. With `mixes`, each entry is a coin toss of two."""
 
     def __init__(self, engine: Engine, mixes: bool) -> None:
         self._game = game = engine.game
-        views, index = listing(game, CPU)
-        legal = views.legal
-        salts = torch.arange(2 * _PLAYERS).view(2, _PLAYERS, 1) * 2**40  # far beyond any index
-        heads, tails = (
-            torch.stack([random_legal_action(legal, index + s) for s in side]) for side in salts
-        )
+        heads = _random_actions(game, 0)
         if mixes:
-            actions = torch.arange(len(game.actions) - 1)
+            actions, tails = torch.arange(len(game.actions) - 1), _random_actions(game, 1)
             halves = (heads[..., None] <= actions).int() + (tails[..., None] <= actions).int()
             decider, entries = drivers.sampled, halves * (drivers.SAMPLE_RANGE // 2)
         else:
-            decider, entries = drivers.greedy, heads.byte()
+            decider, entries = drivers.greedy, heads
         self.program = Program(decider, as_lookups(game, entries).to(engine.device))
 
     def act(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
@@ -101,30 +105,35 @@ def step_results(engine: Engine, tables: int, steps: int) -> Results:
                 yield f"`{name}` after {when}", value
 
 
-def whole_game_results(engine: Engine, tables: int) -> Results:
-    """The results of each driver that plays whole games."""
-    game, greedy, mixed = engine.game, team(engine), team(engine, mixes=True)
-    one_against_all = 1 - torch.eye(game.seats).long().to(engine.device)
-    for players in (greedy, mixed):
-        sums = engine.play_shoes(players, one_against_all, 0, range(tables), tables)
-        yield "the scores of whole shoes", sums if game.seats > 1 else sums[: drivers.SUMS]
-
+def whole_game_results(engine: Engine, tables: int, work: Work = Work.ALL) -> Results:
+    """The results of each driver that plays whole games, as far as `work` needs it."""
+    game, greedy = engine.game, team(engine)
     dealt = engine.first_games(1, engine.numbers(0, tables))
     lineups = below(engine.numbers(0, tables * game.seats), _PLAYERS).view(tables, game.seats)
-    seats, candidates = engine.numbers(0, tables) % game.seats, engine.numbers(0, _PLAYERS)
-    payoffs = engine.try_candidates(dealt, greedy, lineups, seats, candidates)
-    yield "the payoffs of candidates", payoffs
-    for redraws in (Redraws(0), Redraws(2), Redraws(2, stratified=True)):
-        sums = engine.roll_out_actions(dealt, greedy, lineups, redraws)
-        yield f"the payoffs of each action with {redraws}", sums
-    yield "the payoffs of games played out", engine.finish(dealt, mixed, lineups).payoff
-    yield "the words of games played out", dealt.words
+    if Work.CANDIDATES in work:
+        seats, candidates = engine.numbers(0, tables) % game.seats, engine.numbers(0, _PLAYERS)
+        payoffs = engine.try_candidates(dealt, greedy, lineups, seats, candidates)
+        yield "the payoffs of candidates", payoffs
+    if Work.ROLLOUTS in work:
+        for redraws in (Redraws(0), Redraws(2), Redraws(2, stratified=True)):
+            sums = engine.roll_out_actions(dealt, greedy, lineups, redraws)
+            yield f"the payoffs of each action with {redraws}", sums
+    if Work.MATCHES in work:
+        mixed = team(engine, mixes=True)
+        one_against_all = 1 - torch.eye(game.seats).long().to(engine.device)
+        for players in (greedy, mixed):
+            sums = engine.play_shoes(players, one_against_all, 0, range(tables), tables)
+            yield "the scores of whole shoes", sums if game.seats > 1 else sums[: drivers.SUMS]
+        yield "the payoffs of games played out", engine.finish(dealt, mixed, lineups).payoff
+        yield "the words of games played out", dealt.words
 
 
-def run_every_driver(engine: Engine, tables: int) -> Results:
-    """The results of a short run of every driver."""
-    yield from step_results(engine, tables, 12)
-    yield from whole_game_results(engine, tables)
+def run_every_driver(engine: Engine, tables: int, work: Work = Work.ALL) -> Results:
+    """The results of a short run of every driver that `work` needs."""
+    if Work.STEPS in work:
+        yield from step_results(engine, tables, 12)
+    if work != Work.STEPS:
+        yield from whole_game_results(engine, tables, work)
 
 
 def first_difference(expected: Results, found: Results) -> str | None:

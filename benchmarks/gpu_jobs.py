@@ -1,0 +1,195 @@
+"""The jobs of `make gpu-check`. Each has a full size, for which it has targets, and a small one."""
+
+import os
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import torch
+
+from benchmarks.commands import python, seconds_to_first_game
+from benchmarks.simulator import CASINO
+from benchmarks.sweeps import timed
+from vecgame import Blackjack, Env, Run, load_policy, match
+from vecgame.engines import open_engine
+from vecgame.engines.devices import CPU, synchronize
+from vecgame.models import Collector, Setup
+from vecgame.runs.curves import read_metrics
+from vecgame.runs.folder import read_result
+
+_TABLES, _SAMPLES = 4096, 7
+_SWEPT_RUNS, _LONE_RUNS = 64, 8
+_COUNTED_GAMES = 20_000  # in which a policy's decisions are counted
+
+
+class Measurement(NamedTuple):
+    """A figure, and the most or the least that it should be at full size, if it has a target."""
+
+    name: str
+    value: float
+    most: float | None = None
+    least: float | None = None
+
+    @property
+    def is_met(self) -> bool:
+        is_low_enough = self.most is None or self.value <= self.most
+        return is_low_enough and (self.least is None or self.value >= self.least)
+
+    def row(self) -> list[str]:
+        bounds = {"at most": self.most, "at least": self.least}
+        target = "".join(f"{word} {x:g}" for word, x in bounds.items() if x is not None)
+        verdict = "met" if self.is_met else "MISSED"
+        return [self.name, f"{self.value:.3g}", target, verdict if target else ""]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where the jobs run and at which size. It collects the warnings of their commands."""
+
+    device: torch.device
+    is_full: bool
+    warnings: list[str] = field(default_factory=list)
+
+    def keys(self, full: str, small: str) -> list[str]:
+        """The keys of a job: `full`, and at the small size `small` in the place of those."""
+        typed = full.split() + ([] if self.is_full else small.split())
+        by_key = {each.partition("=")[0]: each for each in typed}
+        return [*by_key.values(), f"device={self.device}"]
+
+    def games(self, on_cuda: float) -> str:
+        """A small budget. Without kernels, MPS plays far fewer games in the same time."""
+        return f"games={on_cuda if self.device.type == 'cuda' else on_cuda / 100:g}"
+
+    @contextmanager
+    def trained(self, full: str, small: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """The folder and the result of a run in a process of its own."""
+        with TemporaryDirectory() as out:
+            said = python("train.py", *self.keys(full, small), f"out={out}")
+            self.warnings.extend(line for line in said.splitlines() if line.startswith("warning"))
+            yield Path(out), read_result(Path(out))
+
+
+def _grades(run: Path) -> int:
+    return sum("nash_conv" in row for row in read_metrics(run))
+
+
+def starts(plan: Plan) -> Iterator[Measurement]:
+    """To the end of the first update, beyond importing PyTorch. The first has empty caches."""
+    with (
+        TemporaryDirectory() as empty,
+        patch.dict(os.environ, XDG_CACHE_HOME=empty, NUMBA_CACHE_DIR=empty),
+    ):
+        yield Measurement("the first start, seconds", seconds_to_first_game(plan.device), most=20)
+        yield Measurement("a later start, seconds", seconds_to_first_game(plan.device), most=3)
+
+
+def default_run(plan: Plan) -> Iterator[Measurement]:
+    """Its seconds include grades and pictures, but not start-up."""
+    with plan.trained("", plan.games(4e6)) as (run, result):
+        yield Measurement("the default run, seconds", result["seconds"], most=3)
+        yield Measurement("  of them for exact grades", result["grading_seconds"])
+        yield Measurement("  grades", _grades(run), least=20)
+        yield Measurement("  NashConv", result["nash_conv"], most=6e-5)
+
+
+def precise_run(plan: Plan) -> Iterator[Measurement]:
+    if plan.is_full:
+        with plan.trained("experiment=precise", "") as (_, result):
+            yield Measurement("experiment=precise, seconds", result["seconds"], most=15)
+            yield Measurement("  NashConv", result["nash_conv"], most=1e-5)
+
+
+def leduc(plan: Plan) -> Iterator[Measurement]:
+    with plan.trained("experiment=leduc_gpu", f"{plan.games(4e6)} learner.batch=4096") as (
+        _,
+        result,
+    ):
+        yield Measurement("experiment=leduc_gpu, seconds", result["seconds"], most=15)
+        yield Measurement("  NashConv", result["nash_conv"], most=0.04)
+
+
+def ppo(plan: Plan) -> Iterator[Measurement]:
+    """The decisions are those that the final policy would have made in the run's games."""
+    small = f"{plan.games(2e6)} learner.batch=4096 learner.minibatch=2048"
+    with plan.trained("experiment=ppo_gpu", small) as (folder, result):
+        run = Run(folder)
+        setup = Setup(open_engine(run.game, CPU), torch.nn.Identity)
+        decisions = len(Collector(setup, run.policy, _COUNTED_GAMES).play(0)) / _COUNTED_GAMES
+    rate = decisions * result["games"] / result["seconds"]
+    yield Measurement("experiment=ppo_gpu, decisions a second", rate, least=3e7)
+    yield Measurement("  NashConv", result["nash_conv"], most=0.005)
+
+
+def holdem(plan: Plan) -> Iterator[Measurement]:
+    """The heads-up run ends after a minute, even if its budget is not spent by then."""
+    small = f"{plan.games(4e5)} learner.batch=2048 learner.minibatch=2048 grades=1"
+    with plan.trained("experiment=holdem_heads_up_gpu max_seconds=60", small) as (_, result):
+        yield Measurement("experiment=holdem_heads_up_gpu, hands", result["games"])
+        yield Measurement("  seconds", result["seconds"])
+        yield Measurement("  big blinds a hand from tight", result["objective"], least=0.25)
+    with plan.trained("experiment=holdem_six_gpu max_seconds=20 grades=1", small) as (_, result):
+        yield Measurement("experiment=holdem_six_gpu, hands a second", _rate(result))
+
+
+def other_learners(plan: Plan) -> Iterator[Measurement]:
+    """They have no targets, but have to run."""
+    for keys in ("learner=dqn", "learner=cfr game=leduc", "learner=league"):
+        with plan.trained(f"{keys} games=2e6 grades=1", plan.games(1e6)) as (_, result):
+            yield Measurement(f"{keys}, games a second", _rate(result))
+
+
+def _rate(result: dict[str, Any]) -> float:
+    return float(result["games"] / result["seconds"])
+
+
+def sweep(plan: Plan) -> Iterator[Measurement]:
+    """Many default runs together, beside the first few of them in turn."""
+    together, alone = (_SWEPT_RUNS, _LONE_RUNS) if plan.is_full else (4, 2)
+    small, found, waits = f"{plan.games(1e6)} grades=2", {}, {}
+    with TemporaryDirectory() as out:  # a run of one update, whose time is nearly all start-up
+        keys = *plan.keys("games=1 grades=1", ""), f"out={out}"
+        start_up = timed("train.py", *keys)[0] - read_result(Path(out))["seconds"]
+    for runs, way in (together, "together=true"), (alone, "together=false"):
+        with TemporaryDirectory() as out:
+            keys = *plan.keys(f"seed=range({runs}) {way}", small), f"out={out}"
+            waits[runs] = timed("train.py", "-m", *keys)[0] - start_up
+            found[runs] = [read_result(Path(out, str(run))) for run in range(runs)]
+            yield Measurement(f"{way}, grades of a run", _grades(Path(out, "0")), least=10)
+    in_turn = waits[alone] * together / alone
+    median = statistics.median(result["nash_conv"] for result in found[together])
+    third_quartile = statistics.quantiles([result["nash_conv"] for result in found[alone]])[2]
+    yield Measurement(f"{together} runs together, seconds", waits[together], most=30)
+    yield Measurement("  in groups of", min(result["together"] for result in found[together]))
+    yield Measurement("  times as fast as in turn", in_turn / waits[together], least=10)
+    yield Measurement("  median NashConv, beside the lone runs' quartile", median, third_quartile)
+
+
+def stepping(plan: Plan) -> Iterator[Measurement]:
+    """The time of `Env.step` with automatic resets, until the device has finished."""
+    env = Env(Blackjack(), _TABLES, device=plan.device, autoreset=True)
+    stand, samples = torch.zeros_like(env.reset().seat), []
+    steps = 2000 if env.backend == "numba" else 20
+    for _ in range(_SAMPLES):
+        synchronize(plan.device)
+        began = time.perf_counter()
+        for _ in range(steps):
+            env.step(stand)
+        synchronize(plan.device)
+        samples.append((time.perf_counter() - began) / steps)
+    name = f"Env.step, {_TABLES:,} tables, backend={env.backend}, microseconds"
+    yield Measurement(name, 1e6 * statistics.median(samples), most=60)
+
+
+def whole_rounds(plan: Plan) -> Iterator[Measurement]:
+    """Basic strategy on six decks with a cut card, as `match` plays it."""
+    games = 5 * 10**10 if plan.is_full else 10**9 if plan.device.type == "cuda" else 10**6
+    policy = load_policy("basic", CASINO)
+    matches = [match(CASINO, policy, games=games, seed=n, device=plan.device) for n in range(3)]
+    rate = statistics.median(each.games_per_second for each in matches)
+    yield Measurement("whole rounds of blackjack a second", rate, least=3.5e10)

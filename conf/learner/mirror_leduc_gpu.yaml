@@ -1,0 +1,4 @@
+# The settings of experiment=leduc_gpu.
+defaults: [mirror_leduc, _self_]
+batch: 32768
+headroom: 1.5
