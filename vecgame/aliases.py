@@ -45,7 +45,7 @@ ADDED_KEYS: dict[str, dict[str, dict[str, Any]]] = {
 
 def with_added_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     """A run's stored config, with the keys that our presets have gained since."""
-    filled = dict(config)
+    filled = {"precision": "fp32", **config} if "learner" in config else dict(config)
     for group, presets in ADDED_KEYS.items():
         if isinstance(settings := config.get(group), dict):
             added = presets.get(str(settings.get("_target_")), {})

@@ -5,6 +5,7 @@ defaults:
   - override /learner: mirror_holdem_gpu
 
 games: 3e7
+precision: tf32
 game:
   players: 2
   shows_betting: true

@@ -5,6 +5,7 @@ defaults:
   - override /learner: mirror_holdem_gpu
 
 games: 1e8
+precision: tf32
 game:
   players: 6
   shows_betting: true

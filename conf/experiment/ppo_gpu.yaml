@@ -5,4 +5,5 @@ defaults:
   - override /learner: ppo_gpu
 
 games: 8e7
+precision: tf32
 grades: 6

@@ -16,7 +16,7 @@ from vecgame.sweeps.jobs import SweepJob, read_job, setting_text
 from vecgame.training.config import Job
 from vecgame.training.resolve import FREE_KEYS, resolve_config
 
-_IDENTIFYING = "game", "model", "learner", "seed", "opponents", "init_from", "keep"
+_IDENTIFYING = "game", "model", "learner", "seed", "opponents", "init_from", "keep", "precision"
 
 
 def settings_of(job: Job, saved: Checkpoint | None = None) -> dict[str, Any]:

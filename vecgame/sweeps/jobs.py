@@ -34,7 +34,10 @@ from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, 
 TRAINED_ON = "earlier_budgets"
 _CLASSES = "game", "model", "learner"
 # With the seed, these decide what is learned.
-_DECISIVE = *_CLASSES, "games", "stop_at", "max_seconds", "init_from", "opponents", TRAINED_ON
+_DECISIVE = (
+    *(*_CLASSES, "games", "stop_at", "max_seconds", "init_from", "opponents"),
+    *("precision", TRAINED_ON),
+)
 _NEVER_COMPARED = "seed", "out", "resume", "if_exists"
 _TRAINING_FILES = CHECKPOINT, METRICS, "events.out.tfevents.*.vecgame"
 

@@ -17,10 +17,9 @@ from vecgame.training.config import Job, TrainConfig, parse, policy_names
 # What may change when a run resumes, and the keys that only say where and how to start it.
 FREE_KEYS = (
     *("device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades"),
-    *("games", "stop_at", "max_seconds", "precision"),
+    *("games", "stop_at", "max_seconds"),
 )
 LAUNCH_KEYS = "out", "resume", "if_exists", "launcher", "sweeper", "trust", "together"
-_IN_OLDER_RUNS = {"opponents": None, "keep": None, "precision": "fp32"}  # which lack these keys
 
 
 def find_folder(job: Job) -> tuple[Path, Checkpoint | None]:
@@ -104,7 +103,7 @@ def _with_current_keys(config: TrainConfig, typed: list[str]) -> TrainConfig:
 
 def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:
     """The saved config, with what the user may change. The same command may be typed again."""
-    stored = parse(TrainConfig, {**asdict(given), **_IN_OLDER_RUNS, **saved.config})
+    stored = parse(TrainConfig, {**asdict(given), "opponents": None, "keep": None, **saved.config})
     stored = _with_current_keys(replace(stored, trust=given.trust, together=given.together), [])
     new, old = (with_new_names(dotted_keys(asdict(each)), "learner.") for each in (given, stored))
     # A rule that is newer than the run has its default there.
