@@ -63,7 +63,8 @@ class GraphedLearner(Learner):
     def _steps(self) -> tuple[Callable[..., Any], Callable[..., Mapping[str, Tensor]]]:
         """Several ranks learn eagerly, since they add up their gradients in each step."""
         setup, recheck = self.setup, not self.is_unmodified()
-        collect, learn = self.collect, self.learn
+        collect: Callable[..., Any] = self.collect
+        learn: Callable[..., Mapping[str, Tensor]] = self.learn
         state = [part for part in vars(self).values() if isinstance(part, Tensor | nn.Module)]
         if self.collects_on_the_device():
             collect = setup.graphs.wrap(collect, [setup.engine.illegal, *state], recheck)

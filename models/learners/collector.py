@@ -90,7 +90,9 @@ class Collector:
         notes = turns.notes_by_turn()
         if notes.probability.isnan().any():
             raise VecgameError("the policy gave probabilities that are NaN; try a lower learner.lr")
-        values = rollouts and self._roll_out(notes, lineups, Policies(engine, [rollouts]))
+        values = None
+        if rollouts is not None:
+            values = self._roll_out(notes, lineups, Policies(engine, [rollouts]))
         mask = torch.ones_like(notes.action, dtype=torch.bool)
         return self._decisions(notes, turns.payoffs, values, mask, len(turns))
 
@@ -197,7 +199,8 @@ class Collector:
         if setup.members:
             columns = [c if c is None else c.unflatten(0, (self._members, -1)) for c in columns]
         usual_rows = self._batch * self.capacity.usual_decisions
-        return Decisions(*columns, _info=BatchInfo(game, longest, usual_rows, setup.among_ranks))
+        info = BatchInfo(game, longest, usual_rows, setup.among_ranks)
+        return Decisions(*[*columns, info])
 
     def _by_member(self, lineups: Tensor) -> Tensor:
         """The same lineups for the team that `_beside` gives."""

@@ -116,7 +116,7 @@ class Decisions:
             sums.index_add_(0, rows, amounts)
         else:  # on a GPU only this adds in a fixed order, on which the rounding depends
             sums.index_put_((rows,), amounts, accumulate=True)
-        return sums.unflatten(0, (*members, observations))
+        return sums.view(*members, observations, *sums.shape[1:])
 
     @cached_property
     def _rows_in_listing(self) -> Tensor:

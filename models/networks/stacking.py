@@ -53,7 +53,7 @@ def take_rows(tensor: Tensor, rows: Tensor) -> Tensor:
     """`tensor[rows]`, or in a stack that for each member."""
     axis = rows.dim() - 1
     taken = tensor.flatten(0, axis).index_select(0, flat_rows(rows, tensor.shape[axis]))
-    return taken.unflatten(0, rows.shape)
+    return taken.view(*rows.shape, *taken.shape[1:])
 
 
 def column(settings: Iterable[float], device: torch.device) -> Tensor:

@@ -74,9 +74,8 @@ class SerialGraphs(Graphs):
         self, function: Callable[..., Result], arguments: Sequence[Any]
     ) -> CapturedGraph[Result]:
         other = next(iter(self._captured), None)
-        self._captured.add(
-            graph := CapturedGraph(function, arguments, self.device, other and other.pool)
-        )
+        graph = CapturedGraph(function, arguments, self.device, other.pool if other else None)
+        self._captured.add(graph)
         return graph
 
     def __getstate__(self) -> dict[str, Any]:
