@@ -4,4 +4,4 @@ defaults:
   - override /game: leduc
   - override /learner: mirror_leduc
 
-games: 2.5e7
+games: 3e7

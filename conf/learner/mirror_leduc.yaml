@@ -1,3 +1,5 @@
 # The settings of experiment=leduc.
 defaults: [mirror, _self_]
+lr: 5e-3
+batch: 4096
 final_barrier: 0.002
