@@ -9,6 +9,7 @@ import argparse
 import os
 import platform
 import sys
+import warnings
 from collections.abc import Callable, Iterable
 from importlib import metadata
 
@@ -66,16 +67,17 @@ def report(plan: Plan, jobs: Iterable[str]) -> tuple[list[str], bool]:
     for job in jobs:
         print(f"running {job}", file=sys.stderr, flush=True)
         try:
-            for each in _JOBS[job](plan):
-                rows.append(each.row()[: len(rows[0])])
-                is_met &= each.is_met or not plan.is_full
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda text, *_: plan.warnings.append(f"warning: {text}")
+                for each in _JOBS[job](plan):
+                    rows.append(each.row()[: len(rows[0])])
+                    is_met &= each.is_met or not plan.is_full
         except SystemExit as stop:  # a command has failed, and this is what it said
             faults += [f"{job} FAILED:", *str(stop.code).splitlines()[-8:]]
         except Exception as fault:
             faults.append(f"{job} FAILED: {first_line(fault)}")
     size = "Full size." if plan.is_full else "Small size: the targets are for an H100 or H200."
-    warnings = [*dict.fromkeys(plan.warnings)]
-    lines = [*machine(plan.device), size, "", aligned(rows), *warnings, *faults]
+    lines = [*machine(plan.device), size, "", aligned(rows), *dict.fromkeys(plan.warnings), *faults]
     return lines, is_met and not faults
 
 

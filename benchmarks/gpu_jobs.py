@@ -15,7 +15,6 @@ import torch
 
 from benchmarks.commands import python, seconds_to_first_game
 from benchmarks.simulator import CASINO
-from benchmarks.sweeps import timed
 from vecgame import Blackjack, Env, Run, load_policy, match
 from vecgame.engines import open_engine
 from vecgame.engines.devices import CPU, synchronize
@@ -66,12 +65,17 @@ class Plan:
         """A small budget. Without kernels, MPS plays far fewer games in the same time."""
         return f"games={on_cuda if self.device.type == 'cuda' else on_cuda / 100:g}"
 
+    def train(self, *arguments: str) -> float:
+        """Run train.py, and return the seconds of the whole command."""
+        began, said = time.perf_counter(), python("train.py", *arguments)
+        self.warnings.extend(line for line in said.splitlines() if line.startswith("warning"))
+        return time.perf_counter() - began
+
     @contextmanager
     def trained(self, full: str, small: str) -> Iterator[tuple[Path, dict[str, Any]]]:
         """The folder and the result of a run in a process of its own."""
         with TemporaryDirectory() as out:
-            said = python("train.py", *self.keys(full, small), f"out={out}")
-            self.warnings.extend(line for line in said.splitlines() if line.startswith("warning"))
+            self.train(*self.keys(full, small), f"out={out}")
             yield Path(out), read_result(Path(out))
 
 
@@ -138,10 +142,15 @@ def holdem(plan: Plan) -> Iterator[Measurement]:
 
 
 def other_learners(plan: Plan) -> Iterator[Measurement]:
-    """They have no targets, but have to run."""
-    for keys in ("learner=dqn", "learner=cfr game=leduc", "learner=league"):
-        with plan.trained(f"{keys} games=2e6 grades=1", plan.games(1e6)) as (_, result):
-            yield Measurement(f"{keys}, games a second", _rate(result))
+    """A small sweep of each that can be stacked, and the league."""
+    for learner in ("ppo", "mirror", "dqn", "cfr"):
+        with TemporaryDirectory() as out:
+            keys = f"learner={learner} game=leduc seed=0,1 together=true grades=1 games=1e6"
+            plan.train("-m", *plan.keys(keys, plan.games(4e5)), f"out={out}")
+            together = read_result(Path(out, "0"))["together"]
+        yield Measurement(f"learner={learner}, runs in a group", together, least=2)
+    with plan.trained("learner=league grades=1", plan.games(1e6)) as (_, result):
+        yield Measurement("learner=league, games a second", _rate(result))
 
 
 def _rate(result: dict[str, Any]) -> float:
@@ -154,11 +163,11 @@ def sweep(plan: Plan) -> Iterator[Measurement]:
     small, found, waits = f"{plan.games(1e6)} grades=2", {}, {}
     with TemporaryDirectory() as out:  # a run of one update, whose time is nearly all start-up
         keys = *plan.keys("games=1 grades=1", ""), f"out={out}"
-        start_up = timed("train.py", *keys)[0] - read_result(Path(out))["seconds"]
+        start_up = plan.train(*keys) - read_result(Path(out))["seconds"]
     for runs, way in (together, "together=true"), (alone, "together=false"):
         with TemporaryDirectory() as out:
             keys = *plan.keys(f"seed=range({runs}) {way}", small), f"out={out}"
-            waits[runs] = timed("train.py", "-m", *keys)[0] - start_up
+            waits[runs] = plan.train("-m", *keys) - start_up
             found[runs] = [read_result(Path(out, str(run))) for run in range(runs)]
             yield Measurement(f"{way}, grades of a run", _grades(Path(out, "0")), least=10)
     in_turn = waits[alone] * together / alone

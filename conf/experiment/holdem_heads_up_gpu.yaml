@@ -4,7 +4,7 @@ defaults:
   - override /game: holdem
   - override /learner: mirror_holdem_gpu
 
-games: 3e7
+games: 5e7
 precision: tf32
 game:
   players: 2

@@ -15,8 +15,9 @@ from vecgame.engines.selftest.parity import random_legal_action
 Headroom = Annotated[float, Range(1, 1000)]
 
 _SAMPLE_GAMES = 2048
-# With fewer tables, a turn should take a large GPU little longer than its launches do.
-_MOST_TABLES = 1 << 16
+# Of all tables' observations. With fewer, a turn should take a large GPU hardly longer than its
+# launches do, so more turns at fewer tables would gain nothing.
+_MOST_FIELDS = 1 << 20
 _MARGIN_FOR_OPPONENTS = 0.5  # decisions in a game; they may keep a seat in it for longer
 
 
@@ -39,6 +40,11 @@ def lengths_of_random_games(game: Game) -> Lengths:
         state = engine.step(tables.words, action, settle=False)
         live.append(len(rows))
     return Lengths(sum(live) / _SAMPLE_GAMES, len(live))
+
+
+def most_tables(game: Game) -> int:
+    """How many games are worth playing at once."""
+    return _MOST_FIELDS // len(game.observation_sizes)
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class Capacity:
     @property
     def tables(self) -> int:
         """How many games are played at once."""
-        return min(self.games, _MOST_TABLES)
+        return min(self.games, most_tables(self.game))
 
     @property
     def turns_of_a_game(self) -> int:

@@ -120,6 +120,8 @@ class Collector:
             longest, ended = len(played), played.ended
 
         rows = None if trim and games.is_cpu else self.capacity.rows
+        if rows and not is_fixed:  # a graph that learns from the batch would freeze this bound
+            longest = rows
         layout = Layout(played.lengths.view(self._members, -1), ended.view(self._members, -1), rows)
         setup.share_of_games_kept.copy_(layout.is_kept.float().mean(1).view(setup.members))
         notes, values = played.notes_in(layout), None

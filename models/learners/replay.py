@@ -62,8 +62,10 @@ class ReplayBuffer(nn.Module):
         order = torch.arange(min(mask.shape[-1], self._size), device=mask.device)
         so_far = mask.cumsum(-1)
         count = so_far[..., -1:].clamp(max=self._size)
-        wanted = 1 + order * so_far[..., -1:] // count.clamp(min=1)
-        rows = torch.searchsorted(so_far, wanted).clamp(max=mask.shape[-1] - 1)
+        wanted = order.expand(*mask.shape[:-1], -1)
+        if mask.shape[-1] > self._size:
+            wanted = order * so_far[..., -1:] // count.clamp(min=1)
+        rows = torch.searchsorted(so_far, 1 + wanted).clamp(max=mask.shape[-1] - 1)
         places = flat_rows((self.added[..., None] + order) % self._size, self._size)
         is_new = (order < count).flatten()
         for name, column in zip(self._columns, columns, strict=True):

@@ -17,6 +17,7 @@ from vecgame.models.networks.precision import in_chosen_precision
 from vecgame.policy import View, in_batches
 
 _ROWS_PER_THREAD = 1 << 15
+_STACKED_ROWS = 1 << 18  # of all members, in one call
 _FEW_ROWS = 300  # for which one-hot inputs take less time than preparing `MLP.by_lookup`
 
 
@@ -82,7 +83,9 @@ def in_chunks(ask: Callable[[View], Tensor], network: nn.Module, view: View) -> 
     """Call `ask`, which runs `network`, on a chunk of the views at a time and without gradients."""
     mapped = torch.no_grad()(ask)
     if isinstance(network, StackedMLP):
-        return mapped(view)
+        rows = max(_STACKED_ROWS // len(view.legal), 1)
+        parts = zip(view.observation.split(rows, 1), view.legal.split(rows, 1), strict=True)
+        return torch.cat([mapped(View(*part)) for part in parts], 1)
     if not is_plain_mlp(network) or not view.legal.is_cpu:  # others may not be thread-safe
         return in_batches(mapped, view)
     starts = range(0, len(view.legal), _ROWS_PER_THREAD)

@@ -43,13 +43,17 @@ def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks)
             "dqn or cfr"
         )
     if learner.games < learner.budget:
-        copies = 2 if learner.setup.graphs.enabled else 1  # graphs have a pool of their own
-        needed = copies * learner.memory_needed()
+        needed = with_graphs(learner, learner.memory_needed())
         require_memory(engine.device, needed, "this model with this batch")
     if config.init_from and not saved:
         folder, generation = starting_point(config.init_from)
         learner.warm_start(Run(folder, trust=config.trust).policy_for(game, generation))
     return learner
+
+
+def with_graphs(learner: Learner, size: float) -> float:
+    """The memory for steps of this `size`. Graphs keep a pool beside that of the eager calls."""
+    return 2 * size if learner.setup.graphs.enabled else size
 
 
 def solved_game(game: Game, saved: Checkpoint | None) -> Game:

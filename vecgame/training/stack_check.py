@@ -13,7 +13,7 @@ from vecgame.models.learners.graphed_stack import CFRStack, DQNStack, MirrorStac
 from vecgame.models.learners.selfplay import SelfPlay, SelfPlayStack
 from vecgame.models.learners.stack import Stack
 from vecgame.training.config import TrainConfig
-from vecgame.training.prepare import prepare_learner
+from vecgame.training.prepare import prepare_learner, with_graphs
 from vecgame.training.ranks import Ranks
 
 # By the exact class, since a stack would ignore what a subclass has changed.
@@ -28,7 +28,7 @@ STACKS: dict[type, type[Stack[Any]]] = {
 _UPDATES = 3
 # Of the change that those updates make. Adam enlarges the rounding errors of tiny gradients.
 _TOLERANCE = 0.05
-_MEMORY_SHARE = 0.5  # of the free memory; the rest is for graphs, tabulating and grades
+_MEMORY_SHARE = 0.5  # of the free memory; the rest is for tabulating and grades
 _failed_devices: set[torch.device] = set()
 
 
@@ -45,7 +45,8 @@ def most_members(configs: Sequence[TrainConfig]) -> int:
         )
     if device in _failed_devices:
         return 1
-    return max(int(_MEMORY_SHARE * free_memory(device) / kind.bytes_of_a_member(alone[0])), 1)
+    needed = with_graphs(alone[0], kind.bytes_of_a_member(alone[0]))
+    return max(int(_MEMORY_SHARE * free_memory(device) / needed), 1)
 
 
 def _learn_alike(alone: list[Learner], members: list[Learner], kind: type[Stack[Any]]) -> bool:
@@ -69,6 +70,6 @@ def _learn_alike(alone: list[Learner], members: list[Learner], kind: type[Stack[
 
 
 def _agree(start: Tensor, expected: Tensor, found: Tensor) -> bool:
-    error, change = ((expected - other).float().norm() for other in (found, start))
+    error, change = ((expected.float() - other.float()).norm() for other in (found, start))
     rounding = torch.finfo(torch.float32).eps * expected.float().norm()
     return bool(error <= _TOLERANCE * change + rounding)

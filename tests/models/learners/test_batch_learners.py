@@ -12,7 +12,7 @@ from graph_stand_in import graphs_on_the_cpu
 from learning import TWO
 from places import ROOT
 
-from vecgame import Blackjack, Holdem, Kuhn, Leduc
+from vecgame import Blackjack, Holdem, Kuhn, Leduc, Policy
 from vecgame.engines import open_engine
 from vecgame.models import (
     CFR,
@@ -29,6 +29,7 @@ from vecgame.models import (
 )
 from vecgame.models.learners import capacity
 from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.folder import read_result
 from vecgame.training.stack_check import STACKS
 
 pytestmark = pytest.mark.filterwarnings(
@@ -138,13 +139,31 @@ def test_two_replays_equal_an_eager_update_also_after_resuming(name, backend, de
     ],
 )
 def test_no_update_reads_on_the_host(name, game, backend, opponent, monkeypatch):
-    monkeypatch.setattr(capacity, "_MOST_TABLES", 8)
+    monkeypatch.setattr(capacity, "most_tables", lambda _: 8)
     pool = [opponent(game)] if opponent else []
     learner = new(name, game=game, backend=backend, opponents=pool, wants_graphs=False)
     learner.next_update()
     with graphs_on_the_cpu() as gpu:
         learner.next_update()
     assert gpu.waits == []
+
+
+def test_a_graph_learns_right_from_games_that_were_played_without_one():
+    class Custom(Policy):
+        plans = True
+
+        def __call__(self, view):
+            return Random()(view)
+
+    def trained(graphs):
+        settings, pool = {"batch": 2, "epochs": 1, "gae_lambda": 0.9}, [Custom()]
+        learner = new("ppo", game=Leduc(), settings=settings, opponents=pool, wants_graphs=graphs)
+        bounds = {learner.collect(torch.tensor(first))._info for first in range(0, 24, 2)}
+        assert len(bounds) == 1  # a graph freezes all that is no tensor
+        return [learner.next_update() for _ in range(7)]
+
+    with graphs_on_the_cpu():
+        assert_identical(trained(True), trained(False))
 
 
 @pytest.mark.parametrize("survivors", [3, 2])
@@ -177,7 +196,7 @@ def test_a_stack_on_a_gpu_learns_what_its_members_do_alone_on_the_cpu(name, opti
     alone = members(name, **options)
     expected = [[learner.next_update() for learner in alone] for _ in range(3)]
     monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
-    monkeypatch.setattr(capacity, "_MOST_TABLES", 8)
+    monkeypatch.setattr(capacity, "most_tables", lambda _: 8)
     stack = stacked(members(name, **options))
     for scalars in expected:
         curves = stack.next_update()
@@ -208,11 +227,11 @@ def test_a_stack_replays_two_graphs_and_a_diverged_member_harms_no_other(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("learner", ["ppo", "cfr"])
+@pytest.mark.parametrize("learner", ["ppo", "mirror", "dqn", "cfr"])
 def test_a_sweep_trains_them_together(cli, learner):
     keys = "game=kuhn", f"learner={learner}", "learner.batch=256", "games=2000", "grades=1"
     cli.train("-m", *keys, "seed=0,1", "out=sweep")
-    assert "a group of 2 together" in cli.printed
+    assert [read_result(Path("sweep", run))["together"] for run in "01"] == [2, 2]
     cli.train(*keys, "seed=1", "out=alone")
     assert_identical(*(Checkpoint.load(Path(run)).state for run in ("sweep/1", "alone")))
 

@@ -19,7 +19,7 @@ def as_on_a_gpu(most_tables=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.Tensor, "is_cpu", False, raising=False)
         if most_tables:
-            patch.setattr(capacity, "_MOST_TABLES", most_tables)
+            patch.setattr(capacity, "most_tables", lambda _: most_tables)
         yield
 
 
