@@ -14,11 +14,10 @@ from vecgame.engines.selftest.parity import random_legal_action
 
 Headroom = Annotated[float, Range(1, 1000)]
 
-_SAMPLE_GAMES = 2048
+SAMPLE_GAMES = 2048
 # Of all tables' observations. With fewer, a turn should take a large GPU hardly longer than its
 # launches do, so more turns at fewer tables would gain nothing.
 _MOST_FIELDS = 1 << 20
-_MARGIN_FOR_OPPONENTS = 0.5  # decisions in a game; they may keep a seat in it for longer
 
 
 class Lengths(NamedTuple):
@@ -32,14 +31,14 @@ class Lengths(NamedTuple):
 def lengths_of_random_games(game: Game) -> Lengths:
     """From a fixed sample of games, so that every run and device finds the same."""
     engine, live = TensorEngine(game, CPU), list[int]()
-    tables = engine.first_games(0, engine.numbers(0, _SAMPLE_GAMES))
+    tables = engine.first_games(0, engine.numbers(0, SAMPLE_GAMES))
     state = engine.look(tables.words)
     while len(live) < STRIDE and len(rows := (~state.done).nonzero()[:, 0]):
         tables = tables[rows]
         action = random_legal_action(state.legal[rows], tables.counters + len(live))
         state = engine.step(tables.words, action, settle=False)
         live.append(len(rows))
-    return Lengths(sum(live) / _SAMPLE_GAMES, len(live))
+    return Lengths(sum(live) / SAMPLE_GAMES, len(live))
 
 
 def most_tables(game: Game) -> int:
@@ -54,19 +53,14 @@ class Capacity:
     game: Game
     games: int
     headroom: float
-    has_opponents: bool  # if so, only one seat's decisions are kept
-    skips_opponents: bool  # whether they move in a kernel, and so take no turns
-
-    @property
-    def usual_decisions(self) -> float:
-        """How many are kept of a random game."""
-        seats = self.game.seats if self.has_opponents else 1
-        return lengths_of_random_games(self.game).mean / seats
+    decisions: Lengths  # those that are kept of a random game
+    turns_a_decision: int  # more than 1 if the opponents take turns of their own
 
     @property
     def rows(self) -> int:
-        longest = lengths_of_random_games(self.game).longest
-        return math.ceil(self.headroom * (self.games * self._decisions + longest))
+        return math.ceil(
+            self.headroom * (self.games * self.decisions.mean + self.decisions.longest)
+        )
 
     @property
     def tables(self) -> int:
@@ -76,21 +70,11 @@ class Capacity:
     @property
     def turns_of_a_game(self) -> int:
         """Enough for even a long one."""
-        return math.ceil(self.headroom * self._turns.longest)
+        return math.ceil(self.headroom * self.decisions.longest * self.turns_a_decision)
 
     @property
     def turns(self) -> int:
         """Enough for a table to play its earlier games, and then its last one."""
-        earlier = (self.games / self.tables - 1) * max(self._turns.mean, 1)
-        return math.ceil(self.headroom * earlier) + self.turns_of_a_game
-
-    @property
-    def _decisions(self) -> float:
-        return self.usual_decisions + _MARGIN_FOR_OPPONENTS * self.has_opponents
-
-    @property
-    def _turns(self) -> Lengths:
-        lengths = lengths_of_random_games(self.game)
-        if not self.skips_opponents:
-            return lengths
-        return Lengths(self._decisions, 1 + math.ceil(lengths.longest / self.game.seats))
+        usual = max(self.decisions.mean, 1) * self.turns_a_decision
+        earlier_games = self.games / self.tables - 1
+        return math.ceil(self.headroom * earlier_games * usual) + self.turns_of_a_game

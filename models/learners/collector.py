@@ -16,7 +16,7 @@ from vecgame.engines.devices import CPU
 from vecgame.engines.joining import AlwaysPause
 from vecgame.engines.listing import listing
 from vecgame.models.learners.base import Setup
-from vecgame.models.learners.capacity import Capacity, Headroom
+from vecgame.models.learners.capacity import Capacity, Headroom, lengths_of_random_games
 from vecgame.models.learners.decisions import BatchInfo, Decisions
 from vecgame.models.learners.lookups import Lookups
 from vecgame.models.learners.notes import Layout, Notes
@@ -136,9 +136,12 @@ class Collector:
     @cached_property
     def capacity(self) -> Capacity:
         """The shapes that `collect` works with."""
-        opponents, games = self._opponents, math.ceil(self._batch / self._setup.ranks)
-        are_skipped = opponents is not None and opponents.play_in_kernel
-        return Capacity(self._setup.game, games, self._headroom, opponents is not None, are_skipped)
+        game, opponents = self._setup.game, self._opponents
+        games = math.ceil(self._batch / self._setup.ranks)
+        if not opponents:
+            return Capacity(game, games, self._headroom, lengths_of_random_games(game), 1)
+        turns = 1 if opponents.play_in_kernel else game.seats
+        return Capacity(game, games, self._headroom, opponents.decisions_of_random_play, turns)
 
     def _deal(self, games: Tensor) -> tuple[Tables, Tensor]:
         """Each member's tables for these games, and their lineups, in which the policy is 0.
@@ -200,7 +203,7 @@ class Collector:
         columns: Sequence[Any] = *seen, *chosen, reward, rollouts, mask, notes.game
         if setup.members:
             columns = [c if c is None else c.unflatten(0, (self._members, -1)) for c in columns]
-        usual_rows = self._batch * self.capacity.usual_decisions
+        usual_rows = self._batch * self.capacity.decisions.mean
         info = BatchInfo(game, longest, usual_rows, setup.among_ranks)
         return Decisions(*[*columns, info])
 

@@ -1,14 +1,19 @@
 """The policies that a learner meets, and who sits where in each game."""
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from vecgame.chance import below, branch
 from vecgame.engines import Engine, Team, View
-from vecgame.engines.joining import Joined
+from vecgame.engines.joining import AlwaysPause, Joined
+from vecgame.models.learners.capacity import SAMPLE_GAMES, Lengths, lengths_of_random_games
 from vecgame.models.learners.lookups import Lookups
+from vecgame.models.learners.turns import Players, Turns
+from vecgame.models.policies.baselines import Random
 from vecgame.policy import Policy
 from vecgame.teams import Policies, needs_no_checks
 
@@ -28,6 +33,19 @@ class Opponents:
     def never_synchronise(self) -> bool:
         """Whether they can play without reading from the device: in a kernel, or unchecked."""
         return self.play_in_kernel or all(map(needs_no_checks, self._pool))
+
+    @cached_property
+    def decisions_of_random_play(self) -> Lengths:
+        """How many a random player makes against them, in a fixed sample of games."""
+        games, team = (
+            self._engine.numbers(0, SAMPLE_GAMES),
+            self.beside(AlwaysPause(self._engine.device)),
+        )
+        turns = Turns(
+            self._engine.first_games(0, games), self.lineups(games), Players(Random(), team)
+        )
+        turns.play_to_the_end()
+        return Lengths(int(turns.lengths.sum()) / SAMPLE_GAMES, len(turns))
 
     def act_unchecked(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         """The actions of the pool's players, who are numbered from 0."""
@@ -52,6 +70,11 @@ class OwnLookups(Opponents):
 
     def __init__(self, engine: Engine, lookups: Lookups) -> None:
         self._engine, self._pool, self._team = engine, (), lookups
+        # The lookups change, so this is a seat's share of a random game, with a margin.
+        mean, longest = (
+            total / engine.game.seats for total in lengths_of_random_games(engine.game)
+        )
+        self.decisions_of_random_play = Lengths(mean + 0.5, math.ceil(longest) + 1)
 
     def act_unchecked(self, view: View, player: Tensor, counters: Tensor) -> Tensor:
         return self._team.act(view, player, counters)

@@ -66,7 +66,7 @@ def test_a_stacks_final_grades_lie_within_the_spread_of_lone_runs(cli):
     ("keys", "line", "together"),
     [
         ("model.hidden=[4],[5]", "2 groups of 2 together (they differ in model.hidden)", [2] * 4),
-        ("learner=selfplay,dqn", "a group of 2 together, 2 alone (DQN cannot be", [2, 2, 1, 1]),
+        ("learner=selfplay,league", "a group of 2 together, 2 alone (League cannot", [2, 2, 1, 1]),
         ("together=false", "2 alone (together=false)", [1, 1]),
         ("max_seconds=9", "2 alone (max_seconds would be shared", [1, 1]),
         ("stop_at=0.5", "2 alone (a CPU is no faster together)", [1, 1]),
@@ -257,5 +257,5 @@ def test_finished_learners_do_not_stay_in_memory(cli, monkeypatch):
         return update(learner)
 
     monkeypatch.setattr(DQN, "update", counting)
-    cli.train("-m", *SMALL, "learner=dqn", "games=256", "seed=0,1,2", "out=sweep")
+    cli.train("-m", *SMALL, "learner=dqn", "games=256", "seed=0,1,2", "together=false", "out=sweep")
     assert alive == [1, 1, 1]

@@ -40,7 +40,7 @@ def test_a_baseline_learns_blackjack(learner):
     ("learner", "settings"),
     [
         (SelfPlay, {"batch": 512}),
-        (PPO, {}),
+        (PPO, {"gae_lambda": 0.9}),
         (DQN, {"batch": 512, "minibatch": 512}),
         (Mirror, {"magnet": 0.1}),
     ],
