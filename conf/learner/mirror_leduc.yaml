@@ -2,4 +2,3 @@
 defaults: [mirror, _self_]
 lr: 5e-3
 batch: 4096
-final_barrier: 0.002

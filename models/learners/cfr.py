@@ -41,7 +41,6 @@ class CFR(GraphedLearner):
 
     distributes = True
     usual_games = 25_000_000  # the default budget
-    suits_gpu = False  # its default run takes a CPU about as long as a GPU takes to start
 
     def __init__(self, setup: Setup, batch: Count = 16_384, *, headroom: Headroom = 2) -> None:
         super().__init__(setup, self.usual_games)

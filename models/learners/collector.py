@@ -174,7 +174,11 @@ class Collector:
     def _tabulated(self, policy: Probabilities) -> Lookups:
         if isinstance(policy, Lookups):
             return policy
-        return Lookups(self._setup.game, policy(self._setup.every_view()).float())
+        setup, views = self._setup, self._setup.every_view()
+        is_illegal = ~views.legal
+        p = policy(views).float()
+        setup.engine.illegal |= ((p > 0) & is_illegal).any()  # a kernel would not notice
+        return Lookups(setup.game, p)
 
     def _players(self, policy: Probabilities, is_fixed: bool) -> Players:
         if not self._opponents:
@@ -195,12 +199,10 @@ class Collector:
         self, notes: Notes, payoffs: Tensor, rollouts: Tensor | None, mask: Tensor, longest: int
     ) -> Decisions:
         setup, game = self._setup, self._setup.game
-        reward = (
-            payoffs.flatten().index_select(0, notes.game * game.seats + notes.seat) / game.scale
-        )
+        payoff = payoffs.flatten().index_select(0, notes.game * game.seats + notes.seat)
         seen = notes.observation, notes.legal, notes.seat
         chosen = notes.action, notes.probability.where(mask, 1)
-        columns: Sequence[Any] = *seen, *chosen, reward, rollouts, mask, notes.game
+        columns: Sequence[Any] = *seen, *chosen, payoff / game.scale, rollouts, mask, notes.game
         if setup.members:
             columns = [c if c is None else c.unflatten(0, (self._members, -1)) for c in columns]
         usual_rows = self._batch * self.capacity.decisions.mean
@@ -220,10 +222,8 @@ class Collector:
 
     def _roll_out(self, notes: Notes, lineups: Tensor, team: Team) -> Tensor:
         """What each action won `[row, action]`. `team` has a player for each member."""
-        tables, lineups = (
-            self._tables_of(notes),
-            self._by_member(lineups).index_select(0, notes.game),
-        )
+        tables = self._tables_of(notes)
+        lineups = self._by_member(lineups).index_select(0, notes.game)
         return self._setup.engine.action_values(tables, self._beside(team), lineups, Redraws(0))[0]
 
     def _roll_out_in_turns(self, notes: Notes, lineups: Tensor, lookups: Lookups) -> Tensor:
@@ -233,8 +233,7 @@ class Collector:
         copies = self._tables_of(notes)[rows].redrawn(Redraws(0))
         seat = copies.words[SEAT, :, None].clone()
         turns = Turns(copies, lineups[notes.game[rows]], self._players(lookups, is_fixed=True))
-        turns.take(
-            setup.engine.numbers(0, actions).where(notes.legal, notes.action[:, None]).view(-1)
-        )
+        first = setup.engine.numbers(0, actions).where(notes.legal, notes.action[:, None])
+        turns.take(first.flatten())
         turns.play(self.capacity.turns_of_a_game)
         return turns.payoffs.gather(1, seat).view_as(notes.legal) * notes.legal / setup.game.scale

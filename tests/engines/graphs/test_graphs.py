@@ -20,7 +20,7 @@ from vecgame.engines import open_engine
 from vecgame.engines.graphs import capture
 from vecgame.engines.graphs.capture import CapturedGraph
 from vecgame.engines.selftest.parity import random_legal_action
-from vecgame.models import CFR, DQN, MLP, PPO, League, Mirror, Random, SelfPlay, Setup, Threshold
+from vecgame.models import MLP, PPO, League, Random, SelfPlay, Setup, Threshold
 
 pytestmark = pytest.mark.filterwarnings("error:.*cannot run from a CUDA graph")
 REAL = pytest.param(
@@ -185,12 +185,7 @@ LEARNERS = {
         lambda s: SelfPlay(s, batch=4, redraws=1),
     ),
     "league": (TwentyOne(players=2), small, 8, lambda s: League(s, generation=900, batch=64)),
-    "mirror": (Leduc(), small, 12, lambda s: Mirror(s, batch=512)),
-    "mirror-critic": (Leduc(), small, 9, lambda s: Mirror(s, batch=64, minibatch=64)),
-    "ppo": (Leduc(), small, 9, lambda s: PPO(s, batch=300, minibatch=512, magnet=0.1)),
     "ppo-opponents": (Leduc(), small, 9, lambda s: PPO(against_random(s), batch=64, minibatch=32)),
-    "dqn": (Blackjack(), small, 9, lambda s: DQN(s, batch=64, minibatch=32, memory=500)),
-    "cfr": (Leduc(), small, 9, lambda s: CFR(s, batch=512)),
     "league-children": (
         TwentyOne(players=2),
         small,

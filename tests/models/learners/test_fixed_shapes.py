@@ -155,6 +155,14 @@ def test_padding_counts_in_no_sum_and_enters_no_replay():
 
 
 @pytest.mark.parametrize("batch", [8, 64], ids=["turns", "lookups"])
+def test_a_policy_that_takes_illegal_actions_is_refused(batch):
+    setup = setup_for(Kuhn())
+    with pytest.raises(VecgameError, match="illegal action"):
+        Collector(setup, lambda view: torch.eye(3)[[0] * len(view.legal)], batch).collect(0)
+        setup.engine.check()
+
+
+@pytest.mark.parametrize("batch", [8, 64], ids=["turns", "lookups"])
 def test_a_network_that_has_diverged_ends_its_games_and_shows_its_nan(batch):
     learner = PPO(setup_for(Kuhn()), batch=batch)
     learner.optimiser.weights.fill_(torch.nan)
