@@ -202,12 +202,12 @@ class Collector:
         payoff = payoffs.flatten().index_select(0, notes.game * game.seats + notes.seat)
         seen = notes.observation, notes.legal, notes.seat
         chosen = notes.action, notes.probability.where(mask, 1)
-        columns: Sequence[Any] = *seen, *chosen, payoff / game.scale, rollouts, mask, notes.game
+        columns: Any = *seen, *chosen, payoff / game.scale, rollouts, mask, notes.game
         if setup.members:
             columns = [c if c is None else c.unflatten(0, (self._members, -1)) for c in columns]
         usual_rows = self._batch * self.capacity.decisions.mean
-        info = BatchInfo(game, longest, usual_rows, setup.among_ranks)
-        return Decisions(*[*columns, info])
+        columns = *columns, BatchInfo(game, longest, usual_rows, setup.among_ranks)
+        return Decisions(*columns)
 
     def _by_member(self, lineups: Tensor) -> Tensor:
         """The same lineups for the team that `_beside` gives."""
