@@ -1,6 +1,7 @@
 """Runs each job of a command line under Hydra, and turns faults into short messages."""
 
 import gc
+import logging
 import os
 import sys
 import warnings
@@ -28,6 +29,13 @@ Work: TypeAlias = Callable[[Job], float | None]
 
 class _Reported(Exception):
     """A job failed and has said why. Hydra lets the rest of a sweep run, then raises this."""
+
+
+class _Saying(logging.Handler):
+    """Shows what the library logs, such as how many plays it has read from a file."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
 
 
 def run(name: str, work: Work, path_keys: Collection[str], hooks: SweepHooks) -> None:
@@ -78,6 +86,9 @@ def as_a_job() -> Iterator[None]:
     _find_the_users_modules()
     with as_vecgame_errors(), caught_signals(may_end_process=True), warnings.catch_warnings():
         warnings.showwarning = lambda text, *_: say(f"warning: {text}")
+        log = logging.getLogger("vecgame")
+        log.handlers, log.propagate = [_Saying()], False
+        log.setLevel(logging.INFO)
         yield
 
 

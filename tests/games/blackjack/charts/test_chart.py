@@ -104,7 +104,7 @@ FAULTS = [
     (TEXT + "17+" + ",S" * 10, "line 38, row hard 17, column A: S contradicts Rs on line 14"),
     (TEXT.replace("hard 16", "hard 61"), "line 13: unknown row 'hard 61'"),
     ("\n".join(LINES), "found no header"),
-    ("", "found no header"),
+    ("", "it is empty"),
     (bytes(range(256)), "does not look like text"),
     (b"PK\x03\x04", "save it as CSV"),
     (TEXT * 300, "at most 256 KiB"),

@@ -7,6 +7,7 @@ import warnings
 import pytest
 import torch
 from places import REFERENCE
+from saving import save
 
 from vecgame import Blackjack, Chart, VecgameError, View, grade, match
 from vecgame.games.blackjack.charts.layout import ROWS, UPCARDS
@@ -66,7 +67,7 @@ LABELS = {
 }
 SPELLINGS = [
     {},
-    {"Rh": "Uh", "Rs": "Us", "Rp": "Up", "P": "SP", "Dh": "D"},
+    {"Rh": "Uh", "Rs": "Us", "Rp": "Usp", "P": "SP", "Dh": "D"},
     {"Rh": "Sr", "Rs": "Sr", "Dh": "D", "Ds": "D"},
     {
         "H": "Hit",
@@ -140,18 +141,12 @@ def side_by_side(grids, gap):
     return lines
 
 
-def save(rng, path, lines):
-    delimiter, ending = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
-    quoted = ([f'"{each}"' if delimiter in each else each for each in line] for line in lines)
-    path.write_bytes("".join(delimiter.join(line) + ending for line in quoted).encode())
-
-
 MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 80)]
 
 
 @pytest.mark.parametrize("seed", [*range(8), 132, 1277, 1324, *MORE_SEEDS])
 def test_any_mix_of_layouts_labels_and_codes_reads_the_same(seed, tmp_path):
-    rng, path = random.Random(seed), tmp_path / "mine.csv"
+    rng, path = random.Random(seed), tmp_path / "mine"
     source = rng.choice([PLAIN, SURRENDER])
     grids = random_grids(rng, source)
     layout = ("listed", "stacked", "side by side", "folder")[seed % 4]
@@ -159,14 +154,14 @@ def test_any_mix_of_layouts_labels_and_codes_reads_the_same(seed, tmp_path):
         grids = {kind: [*map(list, zip(*grid, strict=True))] for kind, grid in grids.items()}
     grids = dict(rng.sample(list(grids.items()), len(grids)))
     if layout == "listed":
-        save(rng, path, listed(rng, grids))
+        path = save(rng, path, listed(rng, grids))
     elif layout == "stacked":
-        save(rng, path, [line for grid in titled(rng, grids) for line in [*grid, []]])
+        path = save(rng, path, [line for grid in titled(rng, grids) for line in [*grid, []]])
     elif layout == "side by side":
-        save(rng, path, side_by_side(titled(rng, grids), rng.randrange(3)))
+        path = save(rng, path, side_by_side(titled(rng, grids), rng.randrange(3)))
     else:
         for kind, grid in grids.items():
-            save(rng, tmp_path / f"bj_{kind}s.csv", grid)
+            save(rng, tmp_path / f"bj_{kind}s.csv", grid, formats=["csv"])
     assert Chart.read(tmp_path if layout == "folder" else path) == Chart.read(source)
 
 
@@ -203,6 +198,13 @@ SAME = {
     "no headings": BARE,
     "spaces": TEXT.replace(",", "  "),
     "markdown": re.sub("(?m)^(.+)$", r"| \1 |", TEXT.replace(",", " | ")),
+    "totals in brackets": re.sub(r"soft (\d+)", lambda n: f"A{int(n[1]) - 11} ({n[1]})", TEXT),
+    "cards in brackets": re.sub(r"pair (\d+)", lambda n: f"{2 * int(n[1])} ({n[1]}-{n[1]})", TEXT),
+    "no fives or tens": without("pair (5|10)"),
+    "fives in words": re.sub("pair 5.*", "pair 5,play as ten", TEXT),
+    "a legend with hyphens": TEXT.replace("Ds", "X-S") + "Key:\nX-S: double if allowed, else stand",
+    "a row that is commented out": TEXT + "# hard 16" + ",S" * 10,
+    "a header as NumPy writes it": "# " + TEXT,
     "rows 2 and 3": TEXT + "2" + ",H" * 10 + "\n3" + ",H" * 10,
     "soft aces": TEXT.replace("soft 13", "AA" + ",H" * 10 + "\nsoft 13"),
     "only splits": re.sub("(?m)^pair.*", lambda row: re.sub(",(H|S|Dh)", ",", row[0]), TEXT),
@@ -240,7 +242,7 @@ def test_each_assumption_is_kept_and_warned_of(read):
         chart = read(without("hard [567]").replace("Ds", "D") + "Always split aces")
     assert chart == Chart.read(PLAIN)
     assert len(chart.assumptions) == len(caught) == 3
-    for words in "line 35 is taken as a note", "bare D on soft 18", "below hard 8":
+    for words in "not played: line 35", "bare D on soft 18", "below hard 8":
         assert sum(words in str(warning.message) for warning in caught) == 1
     with warnings.catch_warnings(action="error"):
         assert Chart.read(SURRENDER).assumptions == ()
@@ -276,14 +278,12 @@ REFUSALS = [
     (re.sub(r"pair (\w+)", r"\1,\1", SAME["transposed"]), "line 1: there are more names than"),
     (without("hand"), "line 1: found no header"),
     (re.sub("(?m)^.*?,", "", TEXT), "line 2: the plays have no label"),
-    (re.sub("(?m)^.*?,", "", without("hand")), "line 1: the plays have no label"),
+    (re.sub("(?m)^.*?,", "", without("hand")), "line 1: found no header"),
     (TEXT.replace(",H", ",1"), "line 2, row hard 5, column 2: the play is the number 1"),
     (TEXT.replace("Ds", "B"), "line 24, row soft 18, column 3: unknown cell 'B'"),
     (TEXT.replace(",7,", ",sevn,", 1), "line 1: 'sevn' is not a dealer's card"),
     (TEXT + "10,2" + ",H" * 10, "line 38: unknown row '10,2'"),
-    (TEXT + "sixteen,,,,,,,,,SUR,", "line 38: unknown row 'sixteen'"),
-    (TEXT + "16;;;SUR", "line 38: found no header for the plays"),
-    ("16,R\n" + TEXT, "line 1: found no header for the plays"),
+    (TEXT.replace("hard 5", "08-May"), "line 2: a spreadsheet has made the date"),
     (TEXT.replace("hard 5,H", "hard 5,Y"), "line 2, row hard 5, column 2: Y answers whether"),
     (TEXT + "Surrender,9,10,A\n17,Rh,,", "line 39, row hard 17, column 9: Rh about surrender"),
     ((TEXT + f"Surrender\n{HEADER}\n16,R,R,R").replace(",", " "), "spaces do not show which"),
@@ -309,7 +309,7 @@ def test_a_folder_is_a_chart_unless_it_is_a_run(tmp_path):
     (tmp_path / "all.csv").write_text(TEXT)
     (tmp_path / "about.txt").write_text("My chart")
     assert is_chart_folder(tmp_path)
-    assert Chart.read(tmp_path).assumptions == ("about.txt, which has no plays, is left out",)
+    assert Chart.read(tmp_path).assumptions == ("not played: about.txt, line 1, 'My chart'",)
     (tmp_path / "surrender.csv").write_text("16,10")
     with pytest.raises(VecgameError, match=r"surrender\.csv, line 1: found no header"):
         Chart.read(tmp_path)

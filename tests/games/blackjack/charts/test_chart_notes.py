@@ -1,4 +1,4 @@
-"""What stands around a chart's grids is read or refused, and grids are read the right way."""
+"""What stands around a chart's grids is read, named or refused, and grids face the right way."""
 
 import re
 
@@ -7,6 +7,8 @@ from places import REFERENCE
 
 from vecgame import VecgameError
 from vecgame.games.blackjack.charts.reader import read_chart
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 TEXT = (REFERENCE / "chart_6d_s17_das.csv").read_text()
 HEADER, *LINES = TEXT.splitlines()
@@ -140,21 +142,36 @@ def test_a_chart_that_never_splits_says_so(read):
     assert "never to split" in read(spelled(P="H"))[1][0]
 
 
+UNPLAYED = [
+    (TEXT + "Stand on 16 vs 10 with three cards", "line 38, 'Stand on 16 vs 10 with three cards'"),
+    (TEXT + "Con 16 contra un diez, plantarse", "line 38, 'Con 16 contra un diez,plantarse'"),
+    (
+        f"Double Deck 21\n# from a book\n{TEXT}16;;;SUR",
+        "line 1, 'Double Deck 21'; line 40, '16;;;SUR'",
+    ),
+    (TEXT + "sixteen,,,,,,,,,SUR,", "line 38, 'sixteen,SUR'"),
+    (beside_16("surrender 9-A"), "the column with 'surrender 9-A' in line 13"),
+    (beside_16("9-A", "surrender"), "the column with '9-A' in line 13"),
+    (listed("double"), "the column with 'double' in line 1"),
+    (TEXT + "?\n" * 10, "; ".join(f"line {n}, '?'" for n in range(38, 46)) + "; and 2 more"),
+]
+
+
+@pytest.mark.parametrize(("text", "named"), UNPLAYED, ids=[named[:40] for _, named in UNPLAYED])
+def test_all_that_is_not_played_is_named_in_one_warning(text, named, read):
+    with pytest.warns(UserWarning) as caught:
+        found = read(text)
+    assert found == (read(TEXT)[0], (f"not played: {named}",)) and len(caught) == 1
+
+
+def test_headings_captions_legends_and_comments_are_no_cause_for_a_warning(read):
+    text = f"# My chart\n,Dealer's upcard\n{GRIDS}Key:\nH = hit\nD-S: double, else stand"
+    assert read(text) == read(TEXT)
+
+
 REFUSALS = [
-    (TEXT + "Surrender 15 and 16 on a ten", "line 38: cannot read the play in"),
-    (TEXT + "Stand on 16 vs 10 with three cards", "line 38: cannot read the play in"),
-    (TEXT + "Late surrender with hard 16 on a ten", "line 38: cannot read the play in"),
-    (TEXT + "With a dealer ten surrender 16", "line 38: cannot read the play in"),
     (TEXT + "Surrender\n,9,10,A\n16,1,1,1", "'1' does not say whether to surrender"),
-    (TEXT + "Always split tens", "line 38: cannot read the play in"),
-    (TEXT + "Surrender\n16 (not 8-8): 9-A", "line 39: cannot read the play in"),
     (TEXT + "Surrender\n15,X\n16,X", "need a header of their own"),
-    (TEXT + "Surrender\ndealer,hand,action\n10,16,R", "line 40: found no header for the plays"),
-    (beside_16("surrender 9-A"), "line 13: cannot read the play in 'surrender 9-A'"),
-    (beside_16("or surrender late"), "line 13: cannot read the play in"),
-    (beside_16("9-A", "surrender"), "line 13: cannot read '9-A' in the column 'surrender'"),
-    (listed("double"), "line 1: cannot read the column 'double'"),
-    (TEXT + "S = split the two cards", "cannot read what the legend says of S"),
     (TEXT + "S = stand\nS = split", "gives S as both S and P"),
     (spelled(H="D", Dh="DD", Ds="DD"), "D beside DD"),
     (TEXT.replace(HEADER, "hand,1,2,3,4,5,6,7,8,9,10"), "column 1 is played like a 2"),

@@ -1,6 +1,5 @@
 """A strategy chart as a policy."""
 
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -45,14 +44,11 @@ class Chart(Policy):
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Chart":
-        """Read a CSV file or a folder of them, in any form that docs/blackjack-analysis.md lists.
+        """Read a file or a folder of them, in any form that docs/blackjack-analysis.md lists.
 
         Each of the chart's `assumptions` is also given as a warning.
         """
-        chart = cls(*read_chart(Path(path)))
-        for assumption in chart.assumptions:
-            warnings.warn(f"{path}: {assumption}", stacklevel=2)
-        return chart
+        return cls(*read_chart(Path(path)))
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write a CSV file that reads back as an equal chart."""

@@ -1,9 +1,10 @@
 """Index plays: cells of the chart that change with the count."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from vecgame.games.blackjack.charts.layout import ROWS, UPCARDS, Cells
+from vecgame.games.blackjack.charts.layout import HARD, ROWS, TOTALS, UPCARDS, Cells
 
 INSURANCE, TAKE = "insurance", "take"
 INDICES = range(-63, 64)  # the counts at which a play may change
@@ -19,6 +20,11 @@ class IndexPlay:
     play: str  # a cell of a chart, a bare D or R, or TAKE
     below: bool = False
     gain: float | None = field(default=None, compare=False)  # in bets a round, if it was derived
+    typed: str = field(default="", compare=False)  # its condition, if it was read from a file
+
+    @property
+    def cell(self) -> tuple[str, str]:
+        return self.hand, self.upcard
 
     @property
     def when(self) -> str:
@@ -49,6 +55,50 @@ def chart_at(count: int, chart: Cells, plays: Sequence[IndexPlay]) -> Cells:
         if play.hand != INSURANCE and play.holds(count):
             cells[ROWS.index(play.hand)][UPCARDS.index(play.upcard)] = play.code(chart)
     return tuple(map(tuple, cells))
+
+
+def joined(plays: Sequence[IndexPlay]) -> dict[IndexPlay, str]:
+    """The plays to add where a table both stands and surrenders a hand, each with its reason."""
+    rising, added = [play for play in plays if not play.below], {}
+    stands = {play.cell: play for play in rising if play.play == "S"}
+    for play in rising:
+        if play.play in ("R", "Rh") and (stand := stands.get(play.cell)):
+            both = IndexPlay(*play.cell, max(play.index, stand.index), "Rs")
+            if both not in plays:
+                added[both] = f"a stand and a surrender for one hand are taken together as {both}"
+    return added
+
+
+def fitted(plays: Sequence[IndexPlay], chart: Cells) -> tuple[list[IndexPlay], list[str]]:
+    """A table's plays as departures from `chart`, and what had to be assumed for that.
+
+    Tables give the count at which a play changes, whichever side of it the chart is on.
+    """
+    falling = {play.cell for play in plays if play.below}
+    found, assumed = list(plays), []
+    for play in plays:
+        if not play.typed or play.hand == INSURANCE or play.index > 0 or play.cell in falling:
+            continue
+        usual, is_bare = play.usual(chart), not re.search(r"[^\d+\u2212-]|\d\W", play.typed)
+        if play.code(chart) == usual and (code := _at_low_counts(play, chart)):
+            meant = IndexPlay(*play.cell, play.index, code, below=True)
+            found.insert(0, meant)
+        elif is_bare and play.play == "S" and usual[0] in "DP":
+            found[found.index(play)] = meant = replace(play, below=True)
+        else:
+            continue
+        assumed.append(f"the chart has {usual} there, so {play} is taken to mean {meant}")
+    return found, assumed
+
+
+def _at_low_counts(play: IndexPlay, chart: Cells) -> str:
+    """What a player does instead of the chart's play when few tens are left, or "" if unknown."""
+    usual = play.usual(chart)
+    if usual == "S":
+        return "H" if play.hand in HARD else ""
+    if usual == "P":
+        return replace(play, hand=TOTALS[play.hand]).usual(chart)
+    return usual[1:].upper() if usual[0] in "DR" else ""
 
 
 def insures_at(count: int, plays: Sequence[IndexPlay]) -> bool:

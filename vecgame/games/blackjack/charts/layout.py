@@ -23,6 +23,7 @@ UPCARDS = (*map(str, range(_LOWEST_CARD, 11)), "A")
 PAIRS = tuple(f"pair {card}" for card in UPCARDS)
 ROWS = HARD + SOFT + PAIRS
 FIRST_PAIR = len(HARD + SOFT)
+TOTALS = dict(zip(PAIRS, (*HARD[::2], "soft 12"), strict=True))  # the row of each pair's total
 
 # Only 2,2 and A,A that may not split have these totals. They hit unless a chart lists the row.
 UNLISTED = ("hard 4", "soft 12")

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 from vecgame.checks import Range, VecgameError, checked_arguments, suggestion
 from vecgame.games.blackjack.charts.chart import Chart
-from vecgame.games.blackjack.charts.index_plays import INSURANCE, NAMED_SETS, IndexPlay
+from vecgame.games.blackjack.charts.index_plays import INSURANCE, NAMED_SETS, IndexPlay, fitted
 from vecgame.games.blackjack.charts.reader import read_index_plays
-from vecgame.games.blackjack.counting.players import IndexPlayer
+from vecgame.games.blackjack.counting.players import IndexPlayer, basic_strategy
 from vecgame.games.blackjack.counting.ramps import WIDEST_SPREAD, Ramp
 from vecgame.games.blackjack.counting.systems import SYSTEMS, TAG_SCALE, Tags, imbalance, tags_of
 from vecgame.games.blackjack.counting.tally import COUNTS, Rounding, Tally, tally_of
@@ -113,7 +113,13 @@ class Counter:
 
     def player(self, game: ShoeRules, chart: Chart | None = None) -> IndexPlayer:
         """A player of `chart`, or of basic strategy, with these index plays and a flat bet."""
-        return IndexPlayer(game, self.tally(game), self.plays, chart)
+        plays = self.plays
+        if any(play.typed for play in plays):
+            found, assumed = fitted(plays, (chart or basic_strategy(game.plain)).cells)
+            plays = tuple(found)
+            for text in assumed:
+                warnings.warn(text, stacklevel=2)
+        return IndexPlayer(game, self.tally(game), plays, chart)
 
     def index_warnings(self, player: IndexPlayer) -> Iterator[str]:
         """Warnings about plays that are for other rules, give up a surrender, or seem reversed."""
@@ -124,9 +130,14 @@ class Counter:
                 "and some of them lose money here; task=indices derives these rules' own"
             )
             return
-        chart, plays = player.chart.cells, [play for play in self.plays if play.hand != INSURANCE]
-        cells = [(play.hand, play.upcard) for play in plays]
-        alone = [play for play in plays if cells.count((play.hand, play.upcard)) == 1]
+        if self.plays and is_named and player.game.hit_soft17:
+            yield (
+                "the Illustrious 18 and the Fab 4 are for a dealer who stands on soft 17, and "
+                "some differ here, above all against an ace; task=indices derives these rules' own"
+            )
+        chart, plays = player.chart.cells, [play for play in player.plays if play.hand != INSURANCE]
+        cells = [play.cell for play in plays]
+        alone = [play for play in plays if cells.count(play.cell) == 1]
         if lost := [p for p in alone if p.usual(chart)[0] == "R" and p.play == "S" and not p.below]:
             yield (
                 f"the index play {lost[0]} takes the place of a surrender. To keep that, write "
@@ -138,7 +149,6 @@ class Counter:
                 f"these index plays change nothing, since the chart plays so at every count: "
                 f"{'; '.join(map(str, idle))}. A line has to give the departure from the chart"
             )
-        # A bare negative index in a file reads as "this count or more", which is rarely meant.
         typed = [play for play in alone if play not in idle and play.gain is None]
         if self.is_balanced and (too_wide := [p for p in typed if not p.below and p.index < -1]):
             yield (

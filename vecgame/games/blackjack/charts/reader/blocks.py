@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from vecgame.games.blackjack.charts.reader import labels, margins
-from vecgame.games.blackjack.charts.reader.entries import Block, Entry, Example, refusal
-from vecgame.games.blackjack.charts.reader.plays import NO, YES, actions, is_blank, play
+from vecgame.games.blackjack.charts.reader import labels, legends
+from vecgame.games.blackjack.charts.reader.entries import Block, Entry
+from vecgame.games.blackjack.charts.reader.plays import NO, YES, are_a_row, is_blank, play
+from vecgame.games.blackjack.charts.reader.reports import Example, refusal
 from vecgame.games.blackjack.charts.reader.sheets import Line, Sheet
 
 _FEWEST_NAMES = 5  # in a header, unless it is one for surrender
@@ -218,7 +219,7 @@ def _take_rows(grid: _Grid) -> str:
             grid.rows.append((line, heading))
             line.taken |= {*grid.top, grid.label_at}
             for at, cell in enumerate(before, grid.start):
-                if labels.heading(cell) or not actions(cell):
+                if labels.heading(cell) or cell.isdigit():
                     line.taken.add(at)
         elif own and not any(map(play, own[1:])):
             heading = labels.heading(own[0]) or heading
@@ -251,15 +252,10 @@ def _lists_cards(line: Line, grid: _Grid) -> bool:
 
 def _is_row(line: Line, grid: _Grid) -> bool:
     """Whether a line is a row of plays, even a faulty one, and not a heading, legend or note."""
-    label, cells = line.cell(grid.label_at), [line.cell(at) for at in grid.top]
     own = [cell for cell in line.cells[grid.start : grid.stop] if cell]
-    if margins.definitions(own):
-        return False
-    if labels.is_name(label):
-        return True
-    if not label and len(own) == 1 and labels.heading(own[0]):
-        return False
-    return any(map(play, cells)) and not (margins.is_list_of_codes(own) or margins.is_rule(own))
+    is_prose = len(own) == 2 and " " in own[1] and not play(own[1])  # as in "same as hard 10"
+    is_named = labels.is_name(line.cell(grid.label_at)) and not is_prose
+    return (is_named or are_a_row(map(line.cell, grid.top))) and not legends.definitions(own)
 
 
 def _has_hands_on_top(grid: _Grid) -> bool | None:
@@ -336,5 +332,5 @@ def _check_row(line: Line, grid: _Grid, heading: str) -> None:
     if heading == "surrender" != grid.heading and is_flush_left:
         cause = "these surrenders need a header of their own that names the dealer's cards"
         raise refusal(f"{where}: {cause}", "Surrender,9,10,A")
-    if grid.sheet.delimiter == " " and len(line.cells) < grid.stop:
+    if grid.sheet.glue == " " and not line.cell(grid.stop - 1):
         raise refusal(f"{where}: a cell is missing, and spaces do not show which; write - for none")

@@ -1,4 +1,11 @@
-"""Takes a chart file, or a folder of them, through the stages of reading."""
+"""Takes a chart file, or a folder of them, through the stages of reading.
+
+1. `blocks` finds the grids on a sheet, or `listings` reads a sheet with one line for each cell.
+   `surrenders` reads surrenders that are written as text, and `legends` the chart's own codes.
+2. `hands` works out which rows of the chart each label stands for.
+3. `codes` works out which play each cell stands for.
+4. `completion` assembles the chart, and fills in the rows that may be left out.
+"""
 
 from pathlib import Path
 
@@ -10,17 +17,17 @@ from vecgame.games.blackjack.charts.reader import (
     completion,
     hands,
     labels,
+    legends,
     listings,
-    margins,
-    notes,
-    sheets,
     surrenders,
 )
-from vecgame.games.blackjack.charts.reader.entries import Block, Example, refusal
-from vecgame.games.blackjack.charts.reader.plays import play
+from vecgame.games.blackjack.charts.reader.entries import Block
+from vecgame.games.blackjack.charts.reader.formats import MOST_SHEETS
+from vecgame.games.blackjack.charts.reader.plays import are_a_row
+from vecgame.games.blackjack.charts.reader.reports import Example, announce, errors_naming, refusal
+from vecgame.games.blackjack.charts.reader.sheets import Line, Sheet, read_sheets
 
 _SUFFIXES = (".csv", ".tsv", ".txt")
-_MOST_FILES = 20
 _SIGNS_OF_A_RUN = ("checkpoint.safetensors", "config.yaml")
 
 
@@ -35,14 +42,12 @@ def is_chart_folder(path: Path) -> bool:
 
 def read_chart(path: Path) -> tuple[Cells, tuple[str, ...]]:
     """The cells of the chart in a file or a folder, and the assumptions made in reading it."""
-    assumptions: list[str] = []
-    with sheets.errors_naming("the chart", path):
-        found = _sheets(path, assumptions)
-        with_rows = hands.assign_rows(_blocks(found, assumptions), assumptions)
-        cells = completion.complete(codes.parse(with_rows, assumptions), assumptions)
-        for sheet in found:
-            notes.check(sheet, cells, assumptions)
-    return cells, tuple(dict.fromkeys(assumptions))
+    assumed: list[str] = []
+    with errors_naming("the chart", path):
+        sheets = _folder(path, assumed) if path.is_dir() else read_sheets(path, spaces=True)
+        parsed = codes.parse(hands.assign_rows(_blocks(sheets, assumed), assumed), assumed)
+        cells = completion.complete(parsed, assumed)
+    return cells, announce(path, sum(map(len, parsed)), sheets, assumed)
 
 
 def _chart_files(folder: Path) -> list[Path]:
@@ -50,59 +55,37 @@ def _chart_files(folder: Path) -> list[Path]:
     return sorted(file for file in named if file.is_file() and file.name[0] not in ".~")
 
 
-def _sheets(path: Path, assumptions: list[str]) -> list[sheets.Sheet]:
-    """A sheet for a file, or one for each chart file of a folder."""
-    if not path.is_dir():
-        return [_sheet(path, "", "")]
-    found = _chart_files(path)
-    if not 0 < len(found) <= _MOST_FILES:
-        raise VecgameError(
-            f"a chart's folder has 1 to {_MOST_FILES} files that end in {', '.join(_SUFFIXES)}, "
-            f"and this one has {len(found)}"
-        )
+def _folder(path: Path, assumed: list[str]) -> list[Sheet]:
+    found, kinds = _chart_files(path), f"files that end in {', '.join(_SUFFIXES)}"
+    if not 0 < len(found) <= MOST_SHEETS:
+        raise VecgameError(f"a chart's folder has 1 to {MOST_SHEETS} {kinds}, not {len(found)}")
     for other in sorted(set(path.iterdir()) - set(found)):
         if other.name[0] not in ".~" and labels.heading_in_name(other.stem):
-            assumptions.append(
-                f"{other.name} is left out: only {', '.join(_SUFFIXES)} files are read"
-            )
-    return [_sheet(file, f"{file.name}, ", labels.heading_in_name(file.stem)) for file in found]
+            assumed.append(f"{other.name} is left out: only {kinds} are read from a folder")
+    return [sheet for file in found for sheet in read_sheets(file, file.name, spaces=True)]
 
 
-def _sheet(path: Path, source: str, heading: str) -> sheets.Sheet:
-    """A file's cells, split at the delimiter that gives a header and the most plays."""
-    text = sheets.read_text(path, source)
-    *marked, spaced = (sheets.split(text, each, source, heading) for each in sheets.DELIMITERS)
-    if headed := list(filter(blocks.has_header, marked)):
-        return max(headed, key=_count_of_plays)
-    listed = max(marked, key=lambda sheet: len(listings.lines_with_plays(sheet)))
-    if len(listings.lines_with_plays(listed)) > 2:
-        return listed
-    # A space is the last delimiter to try, because it also separates the words within a cell.
-    has_far_more_plays = _count_of_plays(spaced) > 2 * _count_of_plays(listed) + 4
-    return spaced if has_far_more_plays or blocks.has_header(spaced) else listed
-
-
-def _count_of_plays(sheet: sheets.Sheet) -> int:
-    return sum(bool(play(cell)) for line in sheet.lines for cell in line.cells)
-
-
-def _blocks(found: list[sheets.Sheet], assumptions: list[str]) -> list[Block]:
+def _blocks(sheets: list[Sheet], assumed: list[str]) -> list[Block]:
     """The blocks of all sheets, with the codes of their legends written out."""
-    written_out = [surrenders.take(sheet) for sheet in found if blocks.has_header(sheet)]
-    parts = blocks.find(found, assumptions)
-    for sheet in found:
-        if not blocks.has_header(sheet):
-            parts += listings.find(sheet)
-    legend: dict[str, str] = {}
-    for sheet in found:
-        margins.read(sheet, legend, assumptions)
+    for sheet in sheets:
+        sheet.lines = [line for line in sheet.lines if not _is_skipped(line)]
+    listed = [sheet for sheet in sheets if not blocks.has_header(sheet)]
+    written_out = [surrenders.take(sheet) for sheet in sheets if sheet not in listed]
+    parts = blocks.find(sheets, assumed) + [part for s in listed for part in listings.find(s)]
+    with_legend = legends.apply(sheets, parts, assumed)
+    for sheet in sheets:
+        is_required = not parts or (sheet.heading and not any(line.taken for line in sheet.lines))
+        strays = [line for line in sheet.lines if are_a_row(line.unused.values())]
+        if strays := strays or (sheet.lines if is_required else []):
+            cause = "found no header that names the dealer's cards, above plays with their hands"
+            raise refusal(f"{strays[0].place}: {cause}", f"{Example.HARD} below {Example.HEADER}")
     if not parts:
-        raise refusal("found no header that names the dealer's cards, with plays", Example.HEADER)
-    for sheet in found:
-        if any(line.taken for line in sheet.lines):
-            continue
-        if sheet.heading:  # the file's name promises plays
-            cause = f"{sheet.source}line 1: found no header with plays below it"
-            raise refusal(cause, Example.HEADER)
-        assumptions.append(f"{sheet.source}which has no plays, is left out")
-    return [*margins.apply_legend(parts, legend, assumptions), *filter(None, written_out)]
+        raise refusal("it is empty", Example.HEADER)
+    return [*with_legend, *filter(None, written_out)]
+
+
+def _is_skipped(line: Line) -> bool:
+    """A comment is skipped, unless it is a heading, a legend, or a header as NumPy writes it."""
+    is_header = sum(map(labels.is_name, line.cells)) >= 10
+    is_heading = labels.heading(" ".join(line.filled))
+    return line.is_comment and not (is_header or is_heading or legends.definitions(line.filled))

@@ -6,8 +6,9 @@ from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from vecgame.games.blackjack.charts.layout import CODES, HARD, PAIRS, SOFT
-from vecgame.games.blackjack.charts.reader.entries import Block, Entry, Example, refusal
+from vecgame.games.blackjack.charts.reader.entries import Block, Entry
 from vecgame.games.blackjack.charts.reader.plays import NO, YES, is_blank, play, splits_if_doubling
+from vecgame.games.blackjack.charts.reader.reports import Example, refusal
 
 CodesByCell: TypeAlias = dict[tuple[str, str], tuple[str, Entry]]
 """The code of each row and column, and the entry that gave it."""

@@ -5,22 +5,23 @@ from typing import TypeAlias
 from vecgame.games.blackjack.charts.layout import (
     COLUMNS,
     HARD,
-    PAIRS,
     ROWS,
     SOFT,
+    TOTALS,
     UNLISTED,
     UPCARDS,
     WITHOUT_DOUBLING,
     Cells,
 )
 from vecgame.games.blackjack.charts.reader.codes import ParsedChart
-from vecgame.games.blackjack.charts.reader.entries import Entry, Example, refusal
+from vecgame.games.blackjack.charts.reader.entries import Entry
 from vecgame.games.blackjack.charts.reader.plays import IF_DOUBLING, NO
+from vecgame.games.blackjack.charts.reader.reports import Example, refusal
 
 _Codes: TypeAlias = dict[tuple[str, str], str]
 
 _DEFAULTS = dict.fromkeys(UNLISTED, "H") | {"hard 21": "S", "soft 21": "S"}
-_TOTALS = dict(zip(PAIRS, (*HARD[::2], "soft 12"), strict=True))
+_NEVER_SPLIT = "pair 5", "pair 10"
 _IF_DOUBLING = {plain: code for code, plain in WITHOUT_DOUBLING.items()}
 
 
@@ -29,13 +30,17 @@ def complete(parsed: ParsedChart, assumptions: list[str]) -> Cells:
     columns = _columns(parsed)
     codes = {cell: code for cell, (code, _) in parsed.plays.items()}
     _fill_ends(codes, columns, assumptions)
+    for pair in _NEVER_SPLIT:
+        if not any((pair, column) in codes for column in columns):
+            assumptions.append(f"{pair} has no plays, and is taken to be played as {TOTALS[pair]}")
+            codes |= {(pair, up): code for (row, up), code in codes.items() if row == TOTALS[pair]}
     _require_all(codes, columns)
     plain = dict(codes)
     for row in ROWS:  # the pairs come last, so their totals are ready
         for column in columns:
             cell = row, column
             if codes[cell] in (NO, IF_DOUBLING):
-                total = (plain if cell in parsed.surrenders else codes)[_TOTALS[row], column]
+                total = (plain if cell in parsed.surrenders else codes)[TOTALS[row], column]
                 codes[cell] = _unsplit(*parsed.plays[cell], total)
                 assumptions.append("a pair that does not split is played as its total")
             if cell in parsed.surrenders:
@@ -84,7 +89,7 @@ def _require_all(codes: _Codes, columns: tuple[str, ...]) -> None:
             if (row, column) not in codes:
                 cause = "row" if row not in rows else "cell" if column in named else "column"
                 message = f"row {row}, column {column}: the {cause} is missing"
-                if not any(each[:4] == row[:4] for each in rows - set(_DEFAULTS)):
+                if not any(each[:4] == row[:4] for each in rows - {*_DEFAULTS, *_NEVER_SPLIT}):
                     message += (
                         f", like all {row[:4]} rows; if other files have them, give the folder"
                     )

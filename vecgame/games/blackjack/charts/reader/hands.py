@@ -6,8 +6,9 @@ from itertools import groupby
 
 from vecgame.games.blackjack.charts.layout import ROWS, SOFT
 from vecgame.games.blackjack.charts.reader import labels
-from vecgame.games.blackjack.charts.reader.entries import Block, Entry, Example, refusal
+from vecgame.games.blackjack.charts.reader.entries import Block, Entry
 from vecgame.games.blackjack.charts.reader.plays import YES, play
+from vecgame.games.blackjack.charts.reader.reports import Example, refusal
 
 _ACES = ("pair A",)
 
@@ -114,6 +115,9 @@ def _with_rows(block: Block, assumptions: list[str]) -> Block:
                 f"{entry.place}: {entry.label[:40]!r} is no pair, but the last known heading says "
                 "pairs; put Hard, Soft or Surrender above it"
             )
+        if not rows and re.search(r"\d{4}-\d\d-\d\d|^\d+-[A-Z][a-z]{2}$", entry.label):
+            cause = f"a spreadsheet has made the date {entry.label[:40]!r} of a name such as 5-8"
+            raise refusal(f"{entry.place}: {cause}; type it as text, or as 5 to 8")
         if not rows:
             raise refusal(
                 f"{entry.place}: unknown row {entry.label[:40]!r}; a row is a total or a pair, "

@@ -14,7 +14,8 @@ _HEADINGS = {"hard": "hard", "soft": "soft", "pair": "pair", "split": "pair", "s
 _HEADINGS |= {"surrender": "surrender", "surrendering": "surrender"}
 _FILLERS = (
     "total|hand|table|chart|strategy|basic|player|your|you|late|early|value|sum|card|of|for|the|s|"
-    "decision|play|option|vs|dealer|up|upcard|blackjack|section|when|to"
+    "decision|play|option|vs|dealer|up|upcard|blackjack|section|when|to|deviation|index|indice|"
+    "key|legend|note"
 )
 
 _CARD = r"(10|[2-9atjqk])"
@@ -37,7 +38,18 @@ def _normalised(text: str) -> str:
     text = re.sub("[\u2010-\u2015\u2212]", "-", text[:60].lower().replace("_", " "))
     text = re.sub(r"(?<=\d)[.,]00?$|(?<![\d.,])0(?=\d)", "", re.sub(r"\baces?\b", "a", text))
     text = _CARD_WORD.sub(lambda found: _CARD_WORDS[found[1]] + (found[2] or ""), text)
-    return " ".join(text.strip("'\". *()[]:").split())
+    return _without_total(" ".join(text.strip("'\". *()[]:").split()))
+
+
+def _without_total(text: str) -> str:
+    """Only the cards of a name that gives their total too, as A2 (13) and 16 (8,8) do."""
+    first, _, second = (part.strip() for part in text.partition("("))
+    for cards, total in ((first, second), (second, first)):
+        if total and (hand := two_cards(cards)):
+            points = hand[1] if hand[0] == "soft" else 12 if hand[1] == 11 else 2 * hand[1]
+            if re.fullmatch(rf"(?:soft )?{points}", total):
+                return cards
+    return text
 
 
 @lru_cache(maxsize=4096)
@@ -60,7 +72,8 @@ def are_all_columns(names: list[str]) -> bool:
     return all(map(columns, names)) and any(covered == set(each) for each in COLUMNS.values())
 
 
-def _words(text: str) -> list[str]:
+def words(text: str) -> list[str]:
+    """In lower case, and without the s of a plural."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
     return [re.sub(r"(?<=..)s$", "", word) for word in re.findall(r"[^\W\d_]+|\d+", spaced)]
 
@@ -68,16 +81,26 @@ def _words(text: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def heading(text: str) -> str:
     """What a heading such as "Soft totals" announces: hard, soft, pair, surrender, or ""."""
-    words = _words(re.sub(r"^\W*\d\. |(?<=\w) ?\(.*\)", "", text[:100]))
-    words = re.sub(r"\bgiv(?:e|ing) up\b", "surrender", " ".join(words)).split()
-    kinds = {_HEADINGS.get(word, "") for word in words if not re.fullmatch(_FILLERS, word)}
+    kinds = _kinds(text)
     return kinds.pop() if len(kinds) == 1 else ""
+
+
+def is_caption(text: str) -> bool:
+    """Whether a text, such as "Soft totals" or "Dealer's upcard", only says what stands near it."""
+    return bool(words(text)) and "" not in _kinds(text) and "(" not in text
+
+
+def _kinds(text: str) -> set[str]:
+    """The kinds of hand that a text names, with "" for any word that no heading has."""
+    found = " ".join(words(re.sub(r"^\W*\d\. |(?<=\w) ?\(.*\)", "", text[:100])))
+    found = re.sub(r"\bgiv(?:e|ing) up\b", "surrender", found)
+    return {_HEADINGS.get(word, "") for word in found.split() if not re.fullmatch(_FILLERS, word)}
 
 
 def heading_in_name(name: str) -> str:
     """The heading that a file's name gives. Rules such as "hits soft 17" give none."""
-    words = re.sub(r"soft 17|after split|no surrender", "", " ".join(_words(name)))
-    kinds = {kind for word, kind in _HEADINGS.items() if re.search(rf"\b{word}", words)}
+    found = re.sub(r"soft 17|after split|no surrender", "", " ".join(words(name)))
+    kinds = {kind for word, kind in _HEADINGS.items() if re.search(rf"\b{word}", found)}
     kinds = kinds - {"surrender"} or kinds
     return kinds.pop() if len(kinds) == 1 else ""
 

@@ -1,6 +1,7 @@
 """The spellings of plays."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from vecgame.games.blackjack.charts.layout import CODES
@@ -19,8 +20,8 @@ _SPELLINGS = {
     "then the pair always only offered",
 }
 _WORDS = {word: letter for letter, words in _SPELLINGS.items() for word in words.split()}
-_WORDS |= {"uh": "rh", "us": "rs", "up": "rp"}
-_WORDS |= {f"{word}{last}": f"r{last}" for word in ("sr", "sur", "su") for last in "hsp"}
+_SURRENDERS, _FALLBACKS = ("r", "u", "sr", "sur", "su"), ("h", "s", "p", "sp")
+_WORDS |= {first + last: f"r{last[-1]}" for first in _SURRENDERS for last in _FALLBACKS}
 _PLAYS = {code.lower(): code for code in (*CODES, "D", "R", YES, NO)} | {"yn": IF_DOUBLING}
 _DOUBLE_AFTER_SPLIT = r"\bdas\b|doubl\w+ (?:down )?after (?:a )?split\w*"
 
@@ -44,10 +45,10 @@ def play(text: str) -> str | None:
     return found
 
 
-def actions(text: str) -> set[str]:
-    """The letters of the plays that a text names in words."""
-    words = re.findall("[a-z]{3,}", re.sub(r"give\W?up", "surrender", text.lower()))
-    return {_WORDS.get(word, "").upper() for word in words} & {*"SHPDR"}
+def are_a_row(cells: Iterable[str]) -> bool:
+    """Whether these cells are a row of plays, and not a legend, which lists each code once."""
+    plays = [*filter(play, cells)]
+    return len(plays) > max(4, len(set(plays)))
 
 
 def splits_if_doubling(code: str | None) -> bool:

@@ -1,21 +1,18 @@
-"""Turns a file into lines of text cells, within limits on its size."""
+"""Opens a file as sheets of lines, within limits on its size."""
 
-import csv
 import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import charset_normalizer
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, first_line
+from vecgame.games.blackjack.charts.reader import formats, labels
+from vecgame.games.blackjack.charts.reader.plays import play
 
-_MOST_BYTES = 1 << 18
-_MOST_LINES = 5000
-_MOST_COLUMNS = 200
-DELIMITERS = ",;\t| "
+_MOST_BYTES, _MOST_LINES, _MOST_COLUMNS = 1 << 18, 5000, 200
+_NO_CONTENT = re.compile(r"[-:=`+ ]*|sep=.?")  # Markdown's rules and fences, and Excel's hint
 
 
 @dataclass
@@ -24,7 +21,8 @@ class Line:
 
     place: str
     cells: list[str]
-    taken: set[int] = field(default_factory=set)  # the positions that a block has used
+    is_comment: bool = False
+    taken: set[int] = field(default_factory=set)  # the positions that have been understood
 
     @property
     def filled(self) -> list[str]:
@@ -33,7 +31,7 @@ class Line:
 
     @property
     def unused(self) -> dict[int, str]:
-        """The cells that no block has used, by position."""
+        """The cells that have not been understood, by position."""
         return {at: cell for at, cell in enumerate(self.cells) if cell and at not in self.taken}
 
     def cell(self, at: int) -> str:
@@ -46,57 +44,68 @@ class Line:
 
 @dataclass
 class Sheet:
-    """A file as a spreadsheet would show it."""
+    """A table as a spreadsheet would show it."""
 
     lines: list[Line]
-    delimiter: str
-    source: str  # such as "soft.csv, " in a folder, to put before a message
-    heading: str  # the kind of hand that the name of the file tells, or ""
-
-    @property
-    def glue(self) -> str:
-        """What to put between cells when they are joined again."""
-        return " " if self.delimiter == " " else ","
+    source: str  # such as "soft.csv, " where there are several, to put before a message
+    heading: str  # the kind of hand that the name of such a source tells, or ""
+    glue: str  # what to put between cells when they are joined again
 
 
-@contextmanager
-def errors_naming(what: str, path: Path) -> Iterator[None]:
-    """Raise every failure to read `path` as a VecgameError that names the file."""
-    try:
-        yield
-    except OSError as error:
-        culprit = error.filename or path
-        raise VecgameError(f"cannot read {what} {culprit}: {error.strerror}") from None
-    except (VecgameError, csv.Error) as error:
-        raise VecgameError(f"{path}: {error}") from None
-
-
-def read_text(path: Path, source: str = "") -> str:
-    """The text of a file, without invisible characters. An error starts with `source`."""
+def read_sheets(path: Path, name: str = "", spaces: bool = False) -> list[Sheet]:
+    """The sheets of a file. One of several files has a `name`. `spaces` may separate cells."""
     with path.open("rb") as file:
         data = file.read(_MOST_BYTES + 1)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise VecgameError(f"{source}this is a workbook or an archive; save it as CSV")
     if len(data) > _MOST_BYTES:
-        raise VecgameError(f"{source}the file may take at most {_MOST_BYTES >> 10} KiB")
+        raise VecgameError(f"{name or 'the file'} may take at most {_MOST_BYTES >> 10} KiB")
+    if path.suffix.lower() == ".xlsx":
+        try:
+            found = formats.workbook(data)
+            return [_sheet(rows, title if len(found) > 1 else "") for title, rows in found]
+        except VecgameError:
+            raise
+        except Exception as error:  # of any kind, from the libraries for zip and XML
+            raise VecgameError(f"this is not an .xlsx workbook ({first_line(error)})") from None
     # A table of codes is in no language, so letter frequencies must not choose its encoding.
     text = charset_normalizer.from_bytes(data, language_threshold=1).best()
-    if text is None:
-        raise VecgameError(f"{source}this does not look like text; save it as CSV in UTF-8")
-    return re.sub("[\ufeff\u200b\x1a]", "", unicodedata.normalize("NFKC", str(text)))
+    if text is None or data.startswith(b"PK\x03\x04"):
+        raise VecgameError(f"{name or 'this'} does not look like text; save it as CSV or .xlsx")
+    if path.suffix.lower() == ".json":
+        return [_sheet(formats.from_json(_plain(str(text))), name)]
+    return [_delimited(_plain(str(text)), name, spaces)]
 
 
-def split(text: str, delimiter: str, source: str = "", heading: str = "") -> Sheet:
-    """The cells of `text`. Each line's place starts with `source`."""
-    lines = []
-    for number, raw in enumerate(text.splitlines(), 1):
-        raw = " ".join(raw.split()) if delimiter == " " else raw
-        fields = next(csv.reader([raw], delimiter=delimiter, skipinitialspace=True))
-        cells = [cell.strip() for cell in fields]
-        if any(cells[_MOST_COLUMNS:]) and delimiter != " ":
-            raise VecgameError(f"{source}line {number}: at most {_MOST_COLUMNS} columns are read")
-        if any(cells):
-            lines.append(Line(f"{source}line {number}", cells[:_MOST_COLUMNS]))
-        if len(lines) > _MOST_LINES:
-            raise VecgameError(f"{source}line {number}: at most {_MOST_LINES} lines are read")
-    return Sheet(lines, delimiter, source, heading)
+def _plain(text: str) -> str:
+    """Without invisible characters, and with the usual form of each space and digit."""
+    return re.sub("[\ufeff\u200b\x1a]", "", unicodedata.normalize("NFKC", text))
+
+
+def _delimited(text: str, name: str, spaces: bool) -> Sheet:
+    """The text, split at the delimiter that gives the most hands and plays."""
+
+    def words(delimiter: str) -> int:
+        cells = (cell.strip() for _, row in formats.delimited(text, delimiter) for cell in row)
+        return sum(bool(play(cell)) or labels.is_name(cell) for cell in cells)
+
+    delimiter = max(",;\t|", key=words)
+    # A space also separates the words within a cell, so it has to give far more.
+    if spaces and words(" ") > 2 * words(delimiter) + 4:
+        return _sheet(formats.delimited(text.replace("\t", " "), " "), name, " ")
+    rows = formats.delimited(text, delimiter)
+    if delimiter == "|":
+        rows = ((place, [*map(formats.without_markup, cells)]) for place, cells in rows)
+    return _sheet(rows, name)
+
+
+def _sheet(rows: formats.Rows, name: str, glue: str = ",") -> Sheet:
+    sheet = Sheet([], name and f"{name}, ", labels.heading_in_name(name), glue)
+    for count, (place, row) in enumerate(rows):
+        if count >= _MOST_LINES or (any(row[_MOST_COLUMNS:]) and glue != " "):
+            limit = f"at most {_MOST_LINES} lines and {_MOST_COLUMNS} columns are read"
+            raise VecgameError(f"{sheet.source}{place}: {limit}")
+        cells = [" ".join(_plain(cell).split()) for cell in row[:_MOST_COLUMNS]]
+        if not all(map(_NO_CONTENT.fullmatch, cells)):
+            numbers_the_rows = cells[0] == "#" and glue != " " and any(cells[1:])
+            is_comment = cells[0].startswith("#") and not numbers_the_rows
+            sheet.lines.append(Line(sheet.source + place, cells, is_comment))
+    return sheet
