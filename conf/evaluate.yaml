@@ -2,14 +2,14 @@ defaults:
   - common
   - _self_
   - game: null # a run folder brings its game; a chart, `basic` or `hand` means blackjack
-  - responder: null # task=exploit: lookup if the game lists its observations, or else gradient
+  - responder: null # task=exploit: lookup, gradient or slow_gradient; null tries those that suit
   - override hydra/job_logging: none
 
 # match, exact, exploit, strategy, hand, crossplay, histories, sweep or play; and for blackjack count,
 # indices or removal
 task: match
 
-# A run folder, RUN:GENERATION, RUN:best, RUN:member_N, a chart CSV, or a name: random, threshold:17,
+# A run folder, RUN:GENERATION, RUN:best, RUN:member_N, a chart file, or a name: random, threshold:17,
 # basic, optimal, optimal_infinite, rollout, draw_count, call, tight or genome:BITS. null is the
 # solver's policy. crossplay takes a list, or RUN:members.
 policy: null
@@ -38,3 +38,7 @@ counter: # for task=count, indices and play
   bankroll: 1000 # in smallest bets
   start: null # an unbalanced system's first running count; null is the usual one
   other_players: 0 # up to 6, who play basic strategy
+  money: null # the bankroll in the ramp's own units, such as dollars, in the place of `bankroll`
+  rounds_per_hour: 100
+  hours: 40 # of a trip
+  risk: 0.05 # the risk of ruin that money_for_risk is for

@@ -130,3 +130,12 @@ def test_a_broken_policy_is_named(answer, cause):
 def test_an_impossible_size_is_refused_before_it_is_allocated():
     with pytest.raises(VecgameError, match=r"tables=1000000000000 needs about .* GB"):
         Env(Blackjack(), 10**12)
+
+
+def test_the_interval_of_a_few_shoes_holds_the_mean_in_95_of_100_matches():
+    game = Blackjack(cut_card=234)
+    engine = open_engine(game, "cpu")
+    arena = Arena(engine, *seated(engine, Threshold(game, 17), None))
+    truth, short = arena.play(500_000, 1000).mean, [arena.play(100, seed) for seed in range(600)]
+    assert statistics.median(each.shoes for each in short) == 3
+    assert 0.92 < statistics.fmean(abs(each.mean - truth) < each.margin for each in short) < 0.98

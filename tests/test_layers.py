@@ -10,7 +10,8 @@ import pytest
 from places import ROOT
 
 LAYERS = [
-    {"links", "openmp", "checks", "aliases", "display", "progress", "core", "arithmetic", "chance"},
+    {"links", "openmp", "checks", "aliases", "display", "progress"}
+    | {"core", "subclasses", "arithmetic", "chance"},
     {"engines"},
     {"policy", "teams", "solver", "narrator", "grading"},
     {"games", "arena", "env"},

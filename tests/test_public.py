@@ -30,7 +30,8 @@ SIGNATURES = {
     "original_bets_only=False, double_split_aces=False, shoe=None",
     "vecgame:BlackjackShoe": "decks=6, hit_soft17=False",
     "vecgame:Counter": "system='hilo', indices='none', deck_estimate='half', rounding='floor', "
-    "spread=12, ramp=None, wong=None, bankroll=1000, ramp_from=0, start=None, other_players=0",
+    "spread=12, ramp=None, wong=None, bankroll=1000, ramp_from=0, start=None, other_players=0, "
+    "money=None, rounds_per_hour=100, hours=40, risk=0.05",
     "vecgame:count": "game, counter=None, policy=None, *, games=200000000, seed=0, device='auto'",
     "vecgame:derive_indices": "game, counter=None, policy=None, *, games=..., seed=0",
     "vecgame:removal_effects": "game",
@@ -197,7 +198,7 @@ CHOICES = {
     "counting",
     "experiment": "holdem_evolution original_league tiny_backprop precise kuhn leduc "
     "holdem_selfplay counting leduc_gpu holdem_heads_up_gpu holdem_six_gpu ppo_gpu",
-    "responder": "lookup gradient",
+    "responder": "lookup gradient slow_gradient",
     "launcher": "joblib slurm",
 }
 

@@ -4,14 +4,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
 
 from vecgame.checks import Count, Seed, checked
 from vecgame.core import Game
-from vecgame.display import Z95, as_html, new_figure, short
+from vecgame.display import as_html, margin95, new_figure, short
 from vecgame.engines import Engine, Team, Work, open_engine
 from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, N, X
 from vecgame.engines.kernels import shoes_in_a_launch
@@ -29,6 +29,12 @@ class Score:
     mean: float
     stderr: float
     win_rate: float
+    shoes: int = field(default=0, kw_only=True)
+
+    @property
+    def margin(self) -> float:
+        """Half of the mean's 95% interval, which is Student's over the shoes."""
+        return margin95(self.stderr, self.shoes or self.games)
 
     def __str__(self) -> str:
         return f"{self.mean:+.5f} +- {self.stderr:.5f} (standard error)   wins {self.win_rate:.2%}"
@@ -43,6 +49,8 @@ class Match(Score):
 
     def __str__(self) -> str:
         lines = [f"{label:8}{Score.__str__(score)}" for label, score in self._scores().items()]
+        low, high = self.mean - self.margin, self.mean + self.margin
+        lines += [f"95% interval of the mean: {low:+.5f} to {high:+.5f}"] * (self.shoes > 1)
         lines.append(f"{self.games:,} games at {short(self.games_per_second)} games/s")
         return "\n".join(lines)
 
@@ -51,7 +59,7 @@ class Match(Score):
         figure = new_figure(6, 0.8 + 0.35 * len(scores))
         axes = figure.subplots()
         for label, score in scores.items():
-            axes.errorbar(score.mean, label, xerr=Z95 * score.stderr, fmt="o", color="C0")
+            axes.errorbar(score.mean, label, xerr=score.margin, fmt="o", color="C0")
         axes.set(xlabel="reward a game, with its 95% interval", ylim=(len(scores) - 0.5, -0.5))
         return as_html(str(self), figure)
 
@@ -141,4 +149,4 @@ def _score(sums: list[int], shoes: int, scale: int) -> Score:
     n, x = sums[N], sums[X]
     spread = sums[XX] * n * n - 2 * sums[XN] * x * n + sums[NN] * x * x
     stderr = math.sqrt(spread * shoes / (shoes - 1)) / (n * n * scale) if shoes > 1 else math.nan
-    return Score(n, x / (n * scale), stderr, sums[WINS] / n)
+    return Score(n, x / (n * scale), stderr, sums[WINS] / n, shoes=shoes)

@@ -4,10 +4,11 @@ import difflib
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from types import GenericAlias, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -65,6 +66,10 @@ def checked(name: str, value: Any, kind: Any) -> Any:
         if not isinstance(value, list | tuple):
             raise VecgameError(f"{name} must be a list in square brackets, not {value!r}")
         return [checked(name, item, arguments[0]) for item in value]
+    elif origin is dict and not isinstance(value, Mapping):
+        raise VecgameError(
+            f"{name} has keys of its own, as in {name}.KEY=, and cannot be {value!r}"
+        )
     elif origin is tuple and arguments[1:] == (...,):
         return tuple(checked(name, value, GenericAlias(list, arguments[0])))
     elif tuple in (kind, origin) and isinstance(value, list):
@@ -103,13 +108,18 @@ def checked_arguments(
     parameters = list(inspect.signature(constructor).parameters.values())[1 + supplied :]
     names = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        for key in given:
-            if key not in names:
-                raise VecgameError(f"unknown key '{prefix}{key}'. {suggestion(key, names)}")
+        require_known(given, names, prefix)
     for p in parameters:
         if p.name in names and p.default is p.empty and p.name not in given:
             raise VecgameError(f"{cls.__name__} needs a value for {prefix}{p.name}")
     return {key: checked(prefix + key, value, _hint(cls, key)) for key, value in given.items()}
+
+
+def require_known(keys: Iterable[str], known: list[str], prefix: str) -> None:
+    """Refuse the first of `keys` that is not known."""
+    for key in keys:
+        if key not in known:
+            raise VecgameError(f"unknown key '{prefix}{key}'. {suggestion(key, known)}")
 
 
 @cache
@@ -132,6 +142,15 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 def first_line(error: BaseException) -> str:
     """An error's type and the first line of its message, to be quoted in another error."""
     return f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:300]
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Add the file's name to a fault such as a full disk, which comes without one."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
 
 
 def describe(error: BaseException) -> str:

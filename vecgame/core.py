@@ -5,6 +5,7 @@ A *table* is one game in progress. Its whole state is a fixed number of 64-bit i
 named here and names the rest itself. The words hold which cards remain, never their order.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import InitVar, asdict, dataclass, fields
@@ -16,6 +17,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from vecgame.checks import VecgameError, checked_arguments, suggestion
+from vecgame.subclasses import overridden_since, owner_of
 
 __all__ = ["COUNTER", "CUT", "LEGAL", "OWN", "SEAT", "Game", "Row", "State", "jitable"]
 
@@ -65,10 +67,25 @@ class Game(ABC):
     observes_shoe: ClassVar[bool] = False  # whether the observation shows earlier games' cards
     baselines: ClassVar[tuple[str, ...]] = ("random",)  # the policies that training is measured by
     default_policy: ClassVar[str] = "optimal"  # what `evaluate.py` takes without `policy=`
+    _lost_kernel_to: ClassVar[tuple[str, ...]] = ()  # the overridden rules that cost it a kernel
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass that overrides a rule does not inherit a kernel, which would ignore that."""
+        super().__init_subclass__(**options)
+        if "kernel" in vars(cls):
+            cls._lost_kernel_to = ()
+        elif cls.kernel is not None and (rules := overridden_since(cls, owner_of(cls, "kernel"))):
+            cls.kernel, cls._lost_kernel_to = None, tuple(rules)
 
     def __post_init__(self) -> None:
         for rule, value in checked_arguments(type(self), asdict(self), "game.").items():
             object.__setattr__(self, rule, value)
+        if self._lost_kernel_to:
+            warnings.warn(
+                f"{type(self).__name__} overrides {', '.join(self._lost_kernel_to)}, so it is "
+                "played on tensors, without its parent's kernel. Set `kernel = None` to confirm",
+                stacklevel=1,
+            )
 
     @property
     def id(self) -> str:

@@ -7,13 +7,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vecgame.checks import naming
+
 if TYPE_CHECKING:  # Matplotlib is slow to import, so annotations take its types from here
     from matplotlib.axes import Axes as Axes
     from matplotlib.figure import Figure as Figure
 else:
     Axes = Figure = object
 
-Z95 = 1.96  # standard errors on each side of a 95% interval
+Z95 = 1.96  # standard errors on each side of a 95% interval, with many samples
+
+
+def margin95(stderr: float, samples: int) -> float:
+    """Half of Student's 95% interval. It is NaN for one sample."""
+    from scipy.special import stdtrit  # which is slow to import
+
+    return float(stdtrit(samples - 1, 0.975)) * stderr
 
 
 def short(number: float) -> str:
@@ -45,7 +54,8 @@ def write_figure(figure: Figure, png: Path, kind: str = "png", dpi: int | None =
 
     with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3 fonts
         for each in dict.fromkeys(["png", kind]):
-            figure.savefig(png.with_suffix(f".{each}"), dpi=dpi or "figure")
+            with naming(path := png.with_suffix(f".{each}")):
+                figure.savefig(path, dpi=dpi or "figure")
 
 
 def as_png(figure: Figure) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, naming
 from vecgame.core import LEGAL, SEAT, Game
 
 __all__ = ["Narrator"]
@@ -87,7 +87,7 @@ class Narrator:
 def write_lines(lines: Iterable[str], folder: Path) -> Path:
     """Write the lines of a history file."""
     path = folder / "histories.jsonl"
-    with path.open("w", encoding="utf-8") as file:
+    with naming(path), path.open("w", encoding="utf-8") as file:
         file.writelines(lines)
     return path
 

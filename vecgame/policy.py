@@ -22,6 +22,7 @@ from vecgame.engines import Program, View
 from vecgame.engines.devices import CPU
 from vecgame.engines.listing import as_lookups, listing
 from vecgame.engines.observing import simple_program
+from vecgame.subclasses import unknown_to_solver
 
 __all__ = ["Needs", "Policy", "Program", "View", "simple_program", "tabulate"]
 
@@ -103,7 +104,8 @@ class Policy(ABC):
 
     def _repr_png_(self) -> bytes | None:
         """For a notebook: the policy beside the optimum, if its game's solver can draw that."""
-        solver = isinstance(self.made_for, Game) and self.made_for.make_solver()
+        game = self.made_for
+        solver = isinstance(game, Game) and not unknown_to_solver(type(game)) and game.make_solver()
         with suppress(VecgameError):  # a policy that can only be simulated
             if solver and (sketch := solver.for_curves().sketch(self, repr(self))):
                 return as_png(sketch())

@@ -19,7 +19,7 @@ _MOST_ROUNDS = 400_000_000
 
 def _hilo(game: ShoeRules, rounds: int, seed: int) -> CountResult:
     """Evaluate Hi-Lo with the Illustrious 18, and the Fab 4 if the rules have surrender."""
-    counter = Counter(indices="i18_fab4")
+    counter = Counter(indices="i18_fab4", hours=0)
     return count(game, counter, games=min(rounds, _MOST_ROUNDS), seed=seed, device="cpu")
 
 
@@ -39,7 +39,8 @@ def final_report(
     game: ShoeRules, player: CountingPlayer, tags: Sequence[float], rounds: int, seed: int
 ) -> dict[str, Any]:
     """Evaluate both counters on the same fresh shoes, with their best ramps from 1 to 12."""
-    learned = count(game, None, player, games=min(rounds, _MOST_ROUNDS), seed=seed, device="cpu")
+    without_trips, games = Counter(hours=0), min(rounds, _MOST_ROUNDS)
+    learned = count(game, without_trips, player, games=games, seed=seed, device="cpu")
     hilo, effects = _hilo(game, rounds, seed), removal_effects(game)
     shown = {"learned": _like_hilo(tags), "Hi-Lo": SYSTEMS["hilo"], "exact": _like_hilo(effects)}
     rows = [["tags", *NAMES, "correlation"]] + [

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import vecgame
+from vecgame.cli.tasks import responders
 from vecgame.engines import open_engine
 from vecgame.grading.exploitability import gains
 from vecgame.models import SelfPlay
@@ -104,7 +105,7 @@ def test_exploit_finds_nothing_against_an_equilibrium(cli):
 def test_exploit_takes_a_game_without_a_solver_and_one_with_one_seat(cli):
     keys = "task=exploit", "games=1.5e4", "responder.deals=1e4"
     for more in (
-        ("game=holdem", "game.players=2", "policy=call"),
+        ("game=holdem", "game.players=2", "policy=call", "responder=gradient"),
         ("game=blackjack", "policy=random"),
     ):
         found = cli.evaluate(*keys, *more)
@@ -120,7 +121,9 @@ def test_exploit_takes_a_game_without_a_solver_and_one_with_one_seat(cli):
         (["responder.deals=1"], "responder.deals"),
         (["responder.dealz=9"], "dealz"),
         (["responder=nothing"], "nothing"),
-        (["responder.learner.lr=-1"], "lr"),
+        (["responder.learner.lr=-1"], "responder.learner.lr"),
+        (["responder.learner=3"], "responder.learner has keys of its own"),
+        (["responder=3"], "responder/3"),
     ],
 )
 def test_exploit_refuses(cli, keys, cause):
@@ -130,6 +133,7 @@ def test_exploit_refuses(cli, keys, cause):
 @pytest.mark.slow
 def test_an_interrupted_exploit_saves_its_responder_and_can_be_finished(cli, monkeypatch):
     keys = "task=exploit", "game=kuhn", "policy=random", "games=4e4", "responder.deals=1e4"
+    keys += ("responder=lookup",)
     whole, update = cli.evaluate(*keys), SelfPlay.update
 
     def interrupted(learner):
@@ -142,6 +146,52 @@ def test_an_interrupted_exploit_saves_its_responder_and_can_be_finished(cli, mon
         assert "responder.run=cut/responder" in cli.refusal("evaluate", *keys, "out=cut")
     assert Checkpoint.load(Path("cut/responder")).updates == 4
     assert cli.evaluate(*keys, "responder.run=cut/responder")["gain"] == whole["gain"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weak", ["lookup", "gradient"])
+def test_the_best_responder_is_kept_and_measured_on_other_deals(cli, monkeypatch, weak):
+    preset, frozen = responders._preset, {"learner": {"lr": 1e-12}}
+    monkeypatch.setattr(
+        responders,
+        "_preset",
+        lambda name, changes: preset(name, changes | frozen if name == weak else changes),
+    )
+    keys = "task=exploit", "game=kuhn", "policy=random", "responder.deals=2e4"
+    found = cli.evaluate(*keys, "games=2e5")
+    worse, better = sorted(found["tried"], key=lambda row: row["gain"])
+    assert worse["name"] == weak and 2e5 <= found["games"] < 2.1e5
+    assert 0 < abs(found["gain"] - better["gain"]) < 6 * found["stderr"]
+    assert [path.name for path in cli.folder.glob("responder*")] == ["responder"]
+    again = cli.evaluate(*keys, f"responder.run={found['responder']}")
+    assert (again["gain"], again["games"]) == (found["gain"], better["games"])
+
+
+@pytest.mark.slow
+def test_a_named_responder_is_tried_alone_and_says_whether_it_was_improving(cli):
+    keys = "task=exploit", "game=kuhn", "policy=random", "responder.deals=2e4"
+    early = cli.evaluate(*keys, "responder=gradient", "games=2e4", "responder.learner.lr=1e-3")
+    assert len(early["tried"]) == 1 and early["still_improving"]
+    assert "was still improving" in cli.printed
+    assert cli.evaluate(*keys, "responder=lookup", "games=2e5")["still_improving"] is False
+
+
+@pytest.mark.slow
+def test_another_run_is_not_taken_for_the_responder(cli):
+    keys = "task=exploit", "game=kuhn", "responder.deals=10"
+    cli.evaluate(*keys, "policy=random", "responder=lookup", "games=1", "out=a")
+    cli.train("game=kuhn", "games=1", "out=plain")
+    before = {path: path.read_bytes() for path in Path().rglob("*.safetensors")}
+    for more, cause in (
+        ("policy=optimal responder.run=a/responder", "responds to random, not optimal"),
+        ("policy=random responder.run=plain", "an ordinary run"),
+        ("policy=random responder.run=a/responder responder=gradient", "cannot be set"),
+        ("policy=random responder.run=a/responder responder.learner.lr=0.5", "learner.lr cannot"),
+    ):
+        assert cause in cli.refusal("evaluate", *keys, "games=1e4", *more.split())
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.safetensors")}
+    more = "policy=random", "responder.run=a/responder", "responder.games=1e4"
+    assert cli.evaluate(*keys, *more)["games"] >= 10_000
 
 
 @pytest.mark.slow

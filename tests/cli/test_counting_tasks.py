@@ -1,6 +1,7 @@
 """The analyst's commands, as they are typed."""
 
 import csv
+import errno
 import io
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import vecgame
 from vecgame.games.blackjack.counting import pricing
 from vecgame.runs.curves import read_metrics
+from vecgame.runs.folder import read_result
 
 SHOE = "game=blackjack", "game.cut_card=234"
 QUICK = "counter.ramp=[1,2,4,8,12]", "games=2e5"
@@ -30,13 +32,40 @@ def test_count_writes_what_python_finds(cli):
     found = cli.evaluate("task=count", *SHOE, *QUICK, "counter.indices=i18", "counter.wong=-1")
     counter = vecgame.Counter(indices="i18", ramp=[1, 2, 4, 8, 12], wong=-1)
     expected = vecgame.count(vecgame.Blackjack(cut_card=234), counter, games=200_000)
-    for key in "games", "flat_mean", "mean", "stderr", "sd", "score", "risk_of_ruin", "ramp":
+    for key in (
+        "games",
+        "flat_mean",
+        "mean",
+        "stderr",
+        "sd",
+        "score",
+        "risk_of_ruin",
+        "ramp",
+        "trip_risk",
+    ):
         assert found[key] == getattr(expected, key)
     assert sum(at["rounds"] for at in found["by_count"]) == found["games"]
     assert all((at["bet"] == 0) == (at["count"] < -1) for at in found["by_count"])
     written = rows(cli.folder / "count.csv")
     assert [float(row["mean"]) for row in written] == [at["mean"] for at in found["by_count"]]
     assert (cli.folder / "count.png").exists()
+
+
+@pytest.mark.slow
+def test_a_full_disk_names_the_file_and_a_retry_draws_any_title(cli, monkeypatch):
+    def fill_the_disk(figure, path, **_):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("$10_$25.csv").write_text("hard 16,10,>=0,S")
+    keys = "task=count", *SHOE, *QUICK, "counter.indices=$10_$25.csv", "out=a"
+    with monkeypatch.context() as patch:
+        patch.setattr("matplotlib.figure.Figure.savefig", fill_the_disk)
+        assert "a/count.png: No space left" in cli.refusal("evaluate", *keys)
+    saved = read_result(Path("a"))
+    assert saved["status"] == "failed" and cli.evaluate(*keys)["mean"] == saved["mean"]
+    assert "read 1 play\n" in cli.printed and "warning" not in cli.printed
+    assert Path("a/count.png").stat().st_size
 
 
 @pytest.mark.slow
@@ -116,6 +145,10 @@ def test_a_counter_is_trained_priced_and_ranked(cli):
         (["task=count", *SHOE, *QUICK, "counter.wong=60"], "no round reached"),
         (["task=count", *SHOE, "counter.indices=nowhere.csv"], "neither a file"),
         (["task=count", *SHOE, "counter.sistem=ko"], "unknown key"),
+        (["task=count", *SHOE, "+counter.foo=1"], "unknown key 'counter.foo'"),
+        (["task=count", *SHOE, "counter=hilo"], "counter.KEY="),
+        (["task=count", *SHOE, "counter.ramp=[1e-300,1e-299]"], "counter.ramp takes bets"),
+        (["task=count", *SHOE, "counter.money=9", "counter.bankroll=1000"], "keep one"),
         (["task=count", *SHOE, "removed=[5]"], "no use for removed"),
         (["task=indices", *SHOE, "counter.indices=i18"], "no use for counter.indices"),
         (["task=match", *SHOE, "counter.system=ko"], "no use for counter.system"),

@@ -119,6 +119,41 @@ def test_a_full_disk_keeps_the_last_checkpoint(cli):
     assert cli.train("resume=run", "games=1e5")["games"] == 102_400
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *(f"game=kuhn learner={name}" for name in ("selfplay", "league", "mirror", "ppo", "dqn")),
+        "game=holdem game.players=2 learner.batch=64",
+        "experiment=tiny_backprop",
+    ],
+)
+def test_a_run_whose_last_update_diverges_is_not_done(cli, keys):
+    said = cli.refusal("train", *keys.split(), "learner.lr=1e30", "games=1", "out=run")
+    assert "nan" in said.lower() and "lower learner.lr" in said
+    assert folder.read_result(Path("run"))["status"] == "failed"
+    assert Checkpoint.load(Path("run")).games == 0
+
+
+def test_a_run_opens_at_a_generation_and_an_interrupted_one_dates_its_grade(cli):
+    with vecgame.Trainer("game=kuhn", "games=1e5", "keep=10", "grades=3", "out=run") as trainer:
+        for _ in range(6):
+            trainer.step()
+    result, whole = folder.read_result(Path("run")), vecgame.Run("run")
+    graded = [row for row in whole.metrics if "nash_conv" in row][-1]
+    assert result["graded_games"] == graded["games"] < result["games"]
+    assert result["nash_conv"] == graded["nash_conv"]
+    name, first = next(iter(whole.generations.items()))
+    found = vecgame.Run(f"run:{name}").network.state_dict()
+    assert all(found[key].equal(each) for key, each in first.network.state_dict().items())
+    assert "use init_from=" in cli.refusal("train", f"resume=run:{name}")
+
+
+def test_a_situation_needs_cards_that_the_shoe_has():
+    with pytest.raises(vecgame.VecgameError, match="8 cards of A, but the shoe has 4"):
+        vecgame.Blackjack(decks=1).situation(hand=["A"] * 7, upcard="A")
+    assert vecgame.Blackjack(decks=2).situation(hand=["A"] * 7, upcard="A")[0][0, 0] == 17
+
+
 def test_nan_stops_the_run_and_is_never_saved(cli):
     said = cli.refusal("train", *SMALL, "learner.lr=1e30", "checkpoint_seconds=0", "out=run")
     assert "nan" in said.lower() and folder.read_result(Path("run"))["status"] == "failed"

@@ -78,3 +78,16 @@ def test_the_users_own_classes_need_no_word(cli, saved_run, monkeypatch, file, e
         cli.train("game=blackjack", "game.decks=0", "game._target_=own_rules.Blackjack", "games=1")
         del sys.modules["own_rules"]
     assert vecgame.Run(folder).game.name == "blackjack"
+
+
+def test_a_checkpoint_cannot_vouch_for_its_opponent(cli, saved_run):
+    saved_run("download/rival", "download/helper.py", "download.helper:Blackjack")
+    cli.train("game=kuhn", "opponents=random", "games=1", "out=run")
+    saved, rival = Checkpoint.load(Path("run")), str(Path("download/rival").resolve())
+    replace(saved, config=saved.config | {"opponents": rival, "trust": True}).save(Path("run"))
+    exploit = "task=exploit", "game=kuhn", f"policy={rival}", "responder.run=run"
+    assert "trust=true" in cli.refusal("train", "resume=run", "games=1e4")
+    assert "trust=true" in cli.refusal("evaluate", *exploit)
+    assert not Path("imported").exists()
+    cli.refusal("train", "resume=run", "games=1e4", "trust=true")  # as the rival plays blackjack
+    assert Path("imported").exists()

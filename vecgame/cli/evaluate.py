@@ -41,8 +41,8 @@ def _evaluate(job: Job) -> float | None:
     path = folder.user_path(job.values.get("out") or job.default_folder)
     task, result = TASKS.get(str(job.values.get("task"))), dict[str, Any]()
     with caught_signals() as signals, folder.claim(path):
-        folder.require_unused(path, task.writes if task else ())
-        with folder.failures_recorded(path, result.copy):
+        folder.require_unused(path, writes := task.writes if task else ())
+        with folder.failures_recorded(path, result.copy), folder.removed_on_failure(path, writes):
             signals.before_abort = lambda: folder.write_result(path, "interrupted", result)
             if job.is_in_sweep:  # for task=sweep
                 folder.write_config(path, job.values)
@@ -60,7 +60,9 @@ def _evaluate(job: Job) -> float | None:
                 fields, summary = task.run(evaluation)
             if task.metric:
                 fields["metric"] = asdict(task.metric(evaluation))
-            folder.write_result(path, "done", {**result, "seed": config.seed, **fields})
+            result |= {"seed": config.seed, **fields}
+            folder.write_result(path, "done", result)
+            evaluation.write_figures()
     print(f"{summary}\nwritten to {path}")
     return cast(float | None, fields.get("objective"))
 
@@ -74,7 +76,7 @@ def _prepared(task: Task, config: EvaluateConfig, path: Path, typed: list[str]) 
             raise VecgameError(f"task={config.task} has no use for {key}=")
     has_shoe = any(key in SHOE_KEYS for key in given)
     usual_game = BLACKJACK if has_shoe or counter_keys else task.usual_game
-    evaluation = Evaluation(config, path, usual_game if config.hands is None else TWENTY_ONE)
+    evaluation = Evaluation(config, path, usual_game if config.hands is None else TWENTY_ONE, typed)
     if config.hands is not None:
         hand.seat_the_hands(evaluation)
     if has_shoe:

@@ -224,6 +224,16 @@ def total(hand: Integers) -> Integers:
     return with_aces_as_one + 10 * softness(hand)
 
 
+def require_in_shoe(given: Iterable[int | str], counts: Sequence[int]) -> None:
+    """Refuse more cards of a value than a shoe with these `counts`, aces first, holds."""
+    values = [*map(card_value, given)]
+    for value, name, most in zip(VALUES, NAMES, counts, strict=True):
+        if values.count(value) > most:
+            raise VecgameError(
+                f"that takes {values.count(value)} cards of {name}, but the shoe has {most}"
+            )
+
+
 def hand_of(held: Iterable[int | str]) -> int:
     """The hand of cards as people write them. A bust is any total above 21."""
     hand = 0

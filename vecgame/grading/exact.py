@@ -1,5 +1,6 @@
 """Finds a game's solver, and grades a policy with it."""
 
+import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,6 +11,7 @@ from vecgame.grading.game_tree import TooLargeError
 from vecgame.grading.solver import Metric, Solver
 from vecgame.grading.tree_solver import TreeSolver
 from vecgame.policy import Policy, require_fit
+from vecgame.subclasses import unknown_to_solver
 from vecgame.teams import seat_order
 
 
@@ -17,8 +19,13 @@ from vecgame.teams import seat_order
 def _solver_or_reason(game: Game) -> Solver | str:
     """The game's solver, or why it has none. The cache lets a solver reuse its results."""
     try:
-        if (solver := game.make_solver()) is None:
-            return "" if game.chance_outcomes is None else TreeSolver(game)
+        solver, reason = game.make_solver(), ""
+        plays_own_methods = solver is None or isinstance(solver, TreeSolver)
+        if not plays_own_methods and (rules := unknown_to_solver(type(game))):
+            solver, reason = None, f", because {type(game).__name__} overrides {', '.join(rules)}"
+            warnings.warn(f"the solver of the parent class is not used{reason}", stacklevel=1)
+        if solver is None:
+            return reason if game.chance_outcomes is None else TreeSolver(game)
     except TooLargeError as error:
         return f", because {error}"
     if not isinstance(solver, Solver):

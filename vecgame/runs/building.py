@@ -20,10 +20,10 @@ from vecgame.runs.checkpoint import Checkpoint, SavedPolicy
 from vecgame.runs.targets import named_class
 
 
-def _constructor(group: str, values: Any, supplied: int) -> "partial[Any]":
+def _constructor(group: str, values: Any, supplied: int, prefix: str = "") -> "partial[Any]":
     """The class that `values` names, with all bound but its first `supplied` parameters."""
     cls, settings = _class_and_settings(group, values)
-    return partial(cls, **checked_arguments(cls, settings, f"{group}.", supplied))
+    return partial(cls, **checked_arguments(cls, settings, f"{prefix}{group}.", supplied))
 
 
 def _class_and_settings(group: str, values: Any) -> tuple[Any, dict[str, Any]]:
@@ -40,10 +40,10 @@ def unknown_settings(group: str, values: Any) -> list[str]:
     return [] if takes_any else [key for key in settings if key not in parameters]
 
 
-def check_settings(config: Mapping[str, Any]) -> None:
+def check_settings(config: Mapping[str, Any], prefix: str = "") -> None:
     """Raise if the model or the learner would refuse the type or the range of a setting."""
     for group in ("model", "learner"):
-        _constructor(group, config[group], 1)
+        _constructor(group, config[group], 1, prefix)
 
 
 def build_game(values: Mapping[str, Any]) -> Game:

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from vecgame.checks import VecgameError, describe
+from vecgame.checks import VecgameError, describe, naming
 
 CHECKPOINT = "checkpoint.safetensors"
 CONFIG = "config.yaml"
@@ -28,13 +28,12 @@ def user_path(given: Any) -> Path:
     return Path(os.path.expanduser(str(given)))  # noqa: PTH111
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Add the file's name to a fault such as a full disk, which comes without one."""
-    try:
-        yield
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+def run_and_generation(given: Any) -> tuple[Path, str]:
+    """The folder and the generation of `FOLDER:NAME`. A path that exists has no generation."""
+    path = user_path(given)
+    folder, _, generation = str(path).rpartition(":")
+    has_generation = folder and not path.exists() and Path(folder).is_dir()
+    return (Path(folder), generation) if has_generation else (path, "")
 
 
 def write_whole(path: Path, data: bytes) -> None:
@@ -110,6 +109,17 @@ def claim(folder: Path) -> Iterator[None]:
         ) from None
     with lock:
         yield
+
+
+@contextmanager
+def removed_on_failure(folder: Path, writes: Iterable[str]) -> Iterator[None]:
+    """If the block fails, remove what it wrote after `require_unused`, so that a retry works."""
+    try:
+        yield
+    except Exception:
+        for path in [path for pattern in writes for path in folder.glob(pattern)]:
+            path.unlink()
+        raise
 
 
 @contextmanager

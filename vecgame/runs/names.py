@@ -16,7 +16,7 @@ from vecgame.grading.exact import best_response, solver_for
 from vecgame.models import DrawCount, Genome, Random, Rollout, Threshold
 from vecgame.models.evolution.genome import always_call, tight_aggressive
 from vecgame.policy import Policy, require_fit
-from vecgame.runs.folder import user_path
+from vecgame.runs.folder import run_and_generation, user_path
 from vecgame.runs.run import Run
 from vecgame.runs.trust import load_trusted
 
@@ -69,15 +69,10 @@ def _named(name: str) -> Callable[[Game, str], Policy] | None:
 
 def find_run(name: str) -> tuple[Path, str] | None:
     """The run folder and the generation, if any, that `name` stands for."""
-    folder, _, generation = name.rpartition(":")
-    path = user_path(name)
-    if _named(name) or not name or is_chart_folder(path):
+    if _named(name) or not name or is_chart_folder(user_path(name)):
         return None
-    if path.is_dir() or path.suffix == ".safetensors":
-        return path, ""
-    if folder and user_path(folder).is_dir():
-        return user_path(folder), generation
-    return None
+    path, generation = run_and_generation(name)
+    return (path, generation) if path.is_dir() or path.suffix == ".safetensors" else None
 
 
 def _is_chart(name: str) -> bool:
@@ -124,7 +119,7 @@ def load_policy(
     *,
     trust: bool = False,
 ) -> Policy:
-    """The policy for `game` that `evaluate.py` knows as `name`: a name, a run or a chart CSV."""
+    """The policy for `game` that `evaluate.py` knows as `name`: a name, a run or a chart file."""
     require_game(game)
     name = str(name)
     if name in (own := game.make_policies()):

@@ -21,14 +21,15 @@ from vecgame.policy import Policy, View
 from vecgame.runs.building import build_game, build_learner, build_saved_policy
 from vecgame.runs.checkpoint import BEST
 from vecgame.runs.curves import Point, curve, main_metric, read_metrics, with_final_grade
-from vecgame.runs.folder import read_result, user_path, write_whole
+from vecgame.runs.folder import read_result, run_and_generation, user_path, write_whole
 from vecgame.runs.trust import load_trusted
 
 
 class Run:
     """A saved run: its `game`, its final `policy`, and its earlier `generations` by name.
 
-    A league also has its final `members`. With `trust`, it may import code that came with the run.
+    A league also has its final `members`. `Run("FOLDER:NAME")` has that one as its `policy`. With
+    `trust`, it may import code that came with the run.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Run:
         *,
         trust: bool = False,
     ) -> None:
-        self._path = user_path(folder)
+        self._path, generation = run_and_generation(folder)
         checkpoint = load_trusted(self._path, checked("trust", trust, bool))
         self._folder = (self._path.parent if self._path.is_file() else self._path).absolute()
         self.game = build_game(checkpoint.config["game"])
@@ -59,6 +60,9 @@ class Run:
             f"{type(learner).__name__} on {title_of(self.game)}, "
             f"{short(checkpoint.games)} games in {checkpoint.seconds:.1f} s"
         )
+        if generation:
+            self.policy = self.policy_for(self.game, generation)
+            self._training = f"policy {generation} of a run of {self._training}"
 
     @property
     def metrics(self) -> list[dict[str, Any]]:

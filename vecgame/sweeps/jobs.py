@@ -100,7 +100,7 @@ def _tell_decks_apart(jobs: list[SweepJob]) -> None:
 
 
 def _is_run(folder: Path) -> bool:
-    if folder.name == RESPONDER and "task" in read_result(folder.parent):
+    if folder.name.startswith(RESPONDER) and "task" in read_result(folder.parent):
         return False
     if any(any(folder.glob(pattern)) for pattern in _TRAINING_FILES):
         return True

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from vecgame.display import margin95
 from vecgame.grading.solver import Metric
 from vecgame.runs.curves import Point
 
@@ -17,10 +18,7 @@ _UNBOUNDED = Metric("logarithm", floor=None)
 
 def half_interval(values: Sequence[float]) -> float:
     """Half the width of Student's 95% interval for the mean of two or more values."""
-    from scipy.special import stdtrit  # which is slow to import
-
-    runs = len(values)
-    return float(stdtrit(runs - 1, 0.975)) * statistics.stdev(values) / math.sqrt(runs)
+    return margin95(statistics.stdev(values) / math.sqrt(len(values)), len(values))
 
 
 class Estimate(NamedTuple):

@@ -15,7 +15,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
-from vecgame.runs.folder import naming
+from vecgame.checks import naming
 
 
 class Band(NamedTuple):

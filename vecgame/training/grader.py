@@ -3,9 +3,10 @@
 import math
 import warnings
 
+from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.grading.solver import Metric, Solver
-from vecgame.models import Learner
+from vecgame.models import Learner, NetworkPolicy
 from vecgame.policy import Lookup, Policy
 from vecgame.runs.curves import against
 from vecgame.training.clock import Stopwatch, has_passed_a_mark
@@ -72,6 +73,8 @@ class Grader:
         """A point for each curve of the policy's strength. Some grades also draw its pictures."""
         learner, began = self._learner, self._clock.seconds
         is_last = is_last or learner.games >= learner.budget
+        for player in (learner.policy(), *learner.league_members().values()) if is_last else ():
+            self._require_finite(player)
         grades_members = is_last or not (self._may_wait and is_large(self._engine))
         members = self._member_grades() if grades_members else {}
         policy = self._evaluator.tabulated(policy)
@@ -85,6 +88,20 @@ class Grader:
         is_sampled = not learner.metric and (learner.setup.opponents or not self.solver)
         ranking_games = learner.games // _RANKING_SHARE if is_sampled and is_last else 0
         return self._evaluator.sample_games.scores(policy, ranking_games) | exact | members
+
+    def _require_finite(self, policy: Policy) -> None:
+        """No loss follows the last update to show that it diverged, and greedy play hides NaN."""
+        if not isinstance(policy, NetworkPolicy):
+            return
+        tables = self._learner.setup.first_games(self._engine.numbers(0, 64))
+        state = self._engine.look(tables.words)
+        values, _ = policy.values(tables.view(state.observation, state.legal))
+        numbers = values.where(state.legal, 0), *policy.network.parameters()
+        if not all(each.square().isfinite().all() for each in numbers):
+            raise VecgameError(
+                f"the network's values are NaN or overflow after {self._learner.games:,} games; "
+                "try a lower learner.lr. The last good checkpoint is kept."
+            )
 
     def draw(self) -> None:
         """Add the pictures of the policy that has just been graded, unless they are there."""

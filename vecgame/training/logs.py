@@ -14,13 +14,13 @@ from typing import Any
 
 from torch import Tensor
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, naming
 from vecgame.grading.exact import find_solver
 from vecgame.grading.solver import Sketch
 from vecgame.models import Learner
 from vecgame.runs.building import dotted_keys
 from vecgame.runs.curves import read_metrics
-from vecgame.runs.folder import METRICS, naming, plain, write_whole
+from vecgame.runs.folder import METRICS, plain, write_whole
 from vecgame.training.clock import Stopwatch, has_passed_a_mark
 from vecgame.training.events import EventFile
 from vecgame.training.files import FileQueue

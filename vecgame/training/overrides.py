@@ -70,6 +70,8 @@ def as_overrides(
         name, (group, dot, _) = key.lstrip("+"), key.partition(".")
         if name in _GROUPS and text == "null":
             continue  # leaves the group at its default
+        if name in _GROUPS and re.fullmatch(r"[\d.+-]+|true|false", text):
+            setting = f"{key}={quoted(text)}"  # Hydra can look only for a name that is text
         if equals and name in path_keys and (path := single_path(name, text)):
             setting = f"{key}={quoted(path)}"
         is_open = (dot and group in open_groups) or key in _RENAMED_KEYS | _APPENDED_KEYS

@@ -24,7 +24,6 @@ from vecgame.runs.trust import remember_as_own
 from vecgame.training.config import TrainConfig, policy_names
 from vecgame.training.grader import ranking_metrics
 from vecgame.training.ranks import Ranks
-from vecgame.training.resolve import starting_point
 
 
 def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks) -> Learner:
@@ -46,8 +45,7 @@ def prepare_learner(config: TrainConfig, saved: Checkpoint | None, ranks: Ranks)
         needed = with_graphs(learner, learner.memory_needed())
         require_memory(engine.device, needed, "this model with this batch")
     if config.init_from and not saved:
-        folder, generation = starting_point(config.init_from)
-        learner.warm_start(Run(folder, trust=config.trust).policy_for(game, generation))
+        learner.warm_start(Run(config.init_from, trust=config.trust).policy_for(game))
     return learner
 
 

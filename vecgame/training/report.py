@@ -67,6 +67,7 @@ class Report:
             "games": self._learner.games,
             "seconds": self._clock.seconds,
             **self._grader.latest_exact_grade(),
+            "graded_games": self._grader.graded_at or None,
             **self._graded_decks(),
             "compile_seconds": self._clock.compile_seconds,
             "grading_seconds": self._grader.seconds,

@@ -8,8 +8,8 @@ from vecgame.aliases import spelled_for, with_new_names, without_added_keys
 from vecgame.checks import VecgameError
 from vecgame.runs.building import build_game, dotted_keys
 from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.folder import CHECKPOINT, read_result, user_path
-from vecgame.runs.names import anchored, find_run, implied_game
+from vecgame.runs.folder import CHECKPOINT, read_result, run_and_generation, user_path
+from vecgame.runs.names import anchored, implied_game
 from vecgame.runs.targets import named_class
 from vecgame.runs.trust import load_trusted
 from vecgame.training.config import Job, TrainConfig, parse, policy_names
@@ -28,6 +28,8 @@ def find_folder(job: Job) -> tuple[Path, Checkpoint | None]:
     path = user_path(resume or out or job.default_folder)
     if resume and out and user_path(out).resolve() != path.resolve():
         raise VecgameError("resume= continues in its own folder; to branch off, use init_from=")
+    if resume and run_and_generation(resume)[1]:
+        raise VecgameError(f"resume= continues a whole run; to start from {path}, use init_from=")
     if resume and path.is_file():
         if path.name != CHECKPOINT:
             raise VecgameError(f"resume= takes a run folder; to start from {path}, use init_from=")
@@ -71,17 +73,12 @@ def resolve_config(job: Job, path: Path, saved: Checkpoint | None) -> TrainConfi
     brought: dict[str, Any] = {}
     if config.init_from:
         start = load_trusted(
-            starting_point(config.init_from)[0], config.trust, asdict(config)
+            run_and_generation(config.init_from)[0], config.trust, asdict(config)
         ).config
         brought = {group: start[group] for group in ("game", "model") if not _is_chosen(group, job)}
     elif not _is_chosen("game", job) and (game := implied_game(names, config.trust)):
         brought = {"game": game}
     return replace(config, **{key: each | job.typed_settings(key) for key, each in brought.items()})
-
-
-def starting_point(init_from: str) -> tuple[Path, str]:
-    """The run that `init_from` names, and the generation in it, if any."""
-    return find_run(init_from) or (user_path(init_from), "")
 
 
 def _is_chosen(group: str, job: Job) -> bool:

@@ -4,6 +4,7 @@ import warnings
 
 from vecgame.checks import VecgameError
 from vecgame.cli.spreadsheets import write_csv
+from vecgame.cli.tasks.counting import counter_of
 from vecgame.cli.tasks.evaluation import BLACKJACK, SHOE_KEYS, Evaluation, Report, Task
 from vecgame.core import title_of
 from vecgame.display import aligned
@@ -40,7 +41,7 @@ def deplete(job: Evaluation) -> None:
 
 def removal(job: Evaluation) -> Report:
     """The effect of removing each card, and how well each system follows those effects."""
-    counter = Counter(**job.config.counter or {})
+    counter = counter_of(job)
     if counter != Counter(counter.system):
         raise VecgameError("task=removal has no use for any key of counter but counter.system")
     effects = removal_effects(job.game)

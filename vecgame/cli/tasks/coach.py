@@ -1,5 +1,6 @@
 """task=play with a cut card: shows the count, and scores the person's bets."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 import torch
 
 from vecgame.checks import VecgameError
+from vecgame.cli.tasks.counting import counter_of
 from vecgame.cli.tasks.evaluation import Evaluation, Report, Task
 from vecgame.cli.tasks.play import play
-from vecgame.games.blackjack import Counter, count
+from vecgame.games.blackjack import count
 from vecgame.games.blackjack.counting.players import CountingPlayer
 from vecgame.games.blackjack.counting.pricing import shoe_game
 from vecgame.games.blackjack.counting.ramps import Ramp
@@ -25,7 +27,7 @@ _OURS = "your counter"
 
 def take_bets(job: Evaluation) -> None:
     """Play the game with bets and insurance, by default in the place of the given counter."""
-    counter = Counter(**job.config.counter or {})
+    counter = counter_of(job)
     if counter.other_players or counter.wong is not None:
         raise VecgameError("task=play has no use for counter.other_players or counter.wong")
     if max(counter.ramp or [counter.spread]) > k.HIGHEST_BET:
@@ -45,7 +47,7 @@ class CountingCoach:
     """Keeps the count beside the person. A bet is worth its size times the edge at its count."""
 
     def __init__(self, job: Evaluation) -> None:
-        self._game, self._counter = shoe_game(job.game), Counter(**job.config.counter or {})
+        self._game, self._counter = shoe_game(job.game), counter_of(job)
         self._tally, self._bets = self._counter.tally(self._game), list[tuple[int, int]]()
         self.always_remarks = job.name == _OURS
         if job.name == _OURS and isinstance(job.policy, CountingPlayer):
@@ -53,7 +55,7 @@ class CountingCoach:
 
     @cached_property
     def _priced(self) -> CountResult:
-        return count(self._game, self._counter, games=_ROUNDS, device="cpu")
+        return count(self._game, replace(self._counter, hours=0), games=_ROUNDS, device="cpu")
 
     @property
     def _ramp(self) -> Ramp:

@@ -1,16 +1,18 @@
 """task=count and task=indices: what a card counter earns, and its index plays."""
 
+import inspect
 import warnings
 from dataclasses import asdict
 from typing import Any
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, require_known
 from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import BLACKJACK, Evaluation, Report, Task
 from vecgame.core import title_of
 from vecgame.display import aligned, short
 from vecgame.games.blackjack import Blackjack, Counter
 from vecgame.games.blackjack.counting import deriving, pricing
+from vecgame.games.blackjack.counting.counter import TWO_BANKROLLS
 from vecgame.games.blackjack.counting.players import LinearPlayer
 from vecgame.games.blackjack.counting.result import AtCount
 from vecgame.grading.solver import Metric
@@ -21,6 +23,15 @@ from vecgame.runs.names import find_run, load_policy
 from vecgame.runs.run import Run
 
 _SHOWN_PLAYS = 25
+
+
+def counter_of(job: Evaluation) -> Counter:
+    """The counter that the job's keys describe."""
+    if {"counter.money", "counter.bankroll"} <= {*job.typed}:
+        raise VecgameError(TWO_BANKROLLS)
+    settings = job.config.counter or {}
+    require_known(settings, [*inspect.signature(Counter).parameters], "counter.")
+    return Counter(**settings)
 
 
 def _policy(job: Evaluation) -> Policy | None:
@@ -59,7 +70,7 @@ def _show_rounds(rounds: int) -> None:
 def price(job: Evaluation) -> Report:
     """Play whole shoes, and price the counter's ramp."""
     config, policy = job.config, _policy(job)
-    counter, games = Counter(**config.counter or {}), config.games or pricing.USUAL_ROUNDS
+    counter, games = counter_of(job), config.games or pricing.USUAL_ROUNDS
     if config.backend == "torch":
         warnings.warn("task=count always runs as a kernel, whatever backend= says", stacklevel=2)
     device = pricing.counting_device(config.device, games)
@@ -75,22 +86,16 @@ def price(job: Evaluation) -> Report:
         )
     heading = _heading(job, counter, policy)
     write_csv(job.folder / "count.csv", [AtCount._fields, *plain(result.by_count)])
-    files = job.save_figure(result.figure(heading), "count")
+    files = job.add_figure(result.figure(heading), "count")
     fields: dict[str, Any] = asdict(result) | {"by_count": [at._asdict() for at in result.by_count]}
     fields |= {"counter": config.counter, "objective": result.score}
-    fields |= {"device": device.type, "backend": "numba"}
-    unit = min(filter(None, result.ramp))
-    ruin = (
-        f"ruin is that of a bankroll of {counter.bankroll * unit:,.0f}: "
-        f"{counter.bankroll:,g} times the ramp's smallest bet, {unit:g}"
-    )
-    return fields, f"{heading}\n{result}\n{ruin}\nsee {files} and count.csv"
+    return fields | {"backend": "numba"}, f"{heading}\n{result}\nsee {files} and count.csv"
 
 
 def indices(job: Evaluation) -> Report:
     """Derive index plays, and write them as a file that `counter.indices=` reads."""
     config, policy = job.config, _policy(job)
-    counter, games = Counter(**config.counter or {}), config.games or deriving.USUAL_ROUNDS
+    counter, games = counter_of(job), config.games or deriving.USUAL_ROUNDS
     with progress_bar(games):
         plays = deriving.derive_indices(
             job.game, counter, policy, games=games, seed=config.seed, progress=_show_rounds

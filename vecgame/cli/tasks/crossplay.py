@@ -14,7 +14,7 @@ from vecgame.checks import VecgameError
 from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import Evaluation, Report, Task
 from vecgame.core import title_of
-from vecgame.display import Z95, Figure, aligned, new_figure
+from vecgame.display import Figure, aligned, new_figure
 from vecgame.progress import progress_bar, show
 from vecgame.runs.names import find_run
 from vecgame.runs.run import Run
@@ -72,6 +72,7 @@ def crossplay(job: Evaluation) -> Report:
 
     mean = [[cells[row, column].mean for column in columns] for row in rows]
     stderr = [[cells[row, column].stderr for column in columns] for row in rows]
+    margins = [[cells[row, column].margin for column in columns] for row in rows]
     counts = [[cells[row, column].games for column in columns] for row in rows]
     games = sum(map(sum, counts))
     _write_cells(job.folder / "crossplay.csv", cells, games)
@@ -83,26 +84,26 @@ def crossplay(job: Evaluation) -> Report:
     )
     self_play = [cells[row, column].mean for row, column in pairs if rows[row] == columns[column]]
     figure = draw_crossplay(
-        title.replace("+-", "±", 1), [*rows], [*columns], mean, stderr, self_play
+        title.replace("+-", "±", 1), [*rows], [*columns], mean, margins, self_play
     )
-    files = job.save_figure(figure, "crossplay")
-    text = {pair: f"{c.mean:+.4f} +- {_margin(c.stderr)}" for pair, c in cells.items()}
+    files = job.add_figure(figure, "crossplay")
+    text = {pair: f"{c.mean:+.4f} +- {_margin(c.margin)}" for pair, c in cells.items()}
     table = [["", *columns], *([row, *(text[row, column] for column in columns)] for row in rows)]
     fields = {"policies": [*rows], "opponents": [*columns], "mean": mean, "stderr": stderr}
     summary = f"{title}\n{aligned(table)}\nsee {files} and crossplay.csv"
     return {**fields, "games": games, "cell_games": counts}, summary
 
 
-def _margin(stderr: float) -> str:
+def _margin(margin: float) -> str:
     """Half of a 95% interval. A single shoe does not tell it."""
-    return "?" if math.isnan(stderr) else f"{Z95 * stderr:.4f}"
+    return "?" if math.isnan(margin) else f"{margin:.4f}"
 
 
 def _write_cells(path: Path, cells: dict[tuple[str, str], Match], total_games: int) -> None:
     header = "policy", "opponents", "games", "mean", "stderr", "low95", "high95", "win_rate"
     records = []
     for pair, c in cells.items():
-        interval = c.mean - Z95 * c.stderr, c.mean + Z95 * c.stderr
+        interval = c.mean - c.margin, c.mean + c.margin
         records.append([*pair, c.games, c.mean, c.stderr, *interval, c.win_rate, total_games])
     write_csv(path, [[*header, "total_games"], *records])
 
@@ -131,7 +132,7 @@ def draw_crossplay(
     rows: list[str],
     columns: list[str],
     mean: list[list[float]],
-    stderr: list[list[float]],
+    margins: list[list[float]],
     self_play: list[float],
 ) -> Figure:
     """The table in colours. `self_play` has the means of the policies that met themselves."""
@@ -146,7 +147,7 @@ def draw_crossplay(
     mesh = axis.pcolormesh(*edges, mean, cmap=colours, vmin=low, vmax=high, edgecolors="white")
     figure.colorbar(mesh, label=caption)
     for (row, column), value in np.ndenumerate(mean):
-        text = f"{value:+.4f}\n±{_margin(stderr[row][column])}"
+        text = f"{value:+.4f}\n±{_margin(margins[row][column])}"
         ink = _ink(mesh.to_rgba(np.array(value)))
         axis.text(column, row, text, ha="center", va="center", fontsize=8, color=ink)
     slanted: dict[str, Any] = {"rotation": 30, "rotation_mode": "anchor", "ha": "right"}

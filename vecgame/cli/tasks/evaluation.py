@@ -1,5 +1,6 @@
 """What the tasks of evaluate.py share: the game, engine and policies that a config names."""
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 
 from vecgame.arena import seated
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, first_line
 from vecgame.cli.config import EvaluateConfig
 from vecgame.core import Game, title_of
 from vecgame.display import Figure, write_figure
@@ -50,9 +51,13 @@ class Evaluation:
     """One job of evaluate.py. Each part is built when a task first asks for it.
 
     `usual_game` names the class of the game to play if neither `game=` nor a policy tells.
+    `typed` are the keys that the user gave.
     """
 
-    def __init__(self, config: EvaluateConfig, folder: Path, usual_game: str | None) -> None:
+    def __init__(
+        self, config: EvaluateConfig, folder: Path, usual_game: str | None, typed: list[str]
+    ) -> None:
+        self.typed, self._figures = typed, dict[str, Figure]()
         self.config, self.folder, self._usual_game = config, folder, usual_game
         self.names = policy_names("policy", config.policy)
         self.opponent_names = policy_names("opponents", config.opponents)
@@ -66,8 +71,6 @@ class Evaluation:
     def game_config(self) -> dict[str, Any]:
         """The chosen game, or else the one that the policies imply, with any rules changed."""
         rules = self.config.game or {}
-        if not isinstance(rules, dict):
-            raise VecgameError("choose the game with game=NAME, and its rules with game.RULE=")
         if "_target_" not in rules:
             implied = implied_game(self.names + self.opponent_names, self.config.trust)
             rules = (implied or {"_target_": self._usual_game}) | rules
@@ -159,7 +162,15 @@ class Evaluation:
             )
         return ", ".join(labels) or "itself"
 
-    def save_figure(self, figure: Figure, name: str) -> str:
-        """Write a figure as PNG, and in the format of `figures=`. Returns the files, in words."""
-        write_figure(figure, self.folder / f"{name}.png", self.config.figures)
+    def add_figure(self, figure: Figure, name: str) -> str:
+        """Have a figure drawn once the result is saved. Returns its files, in words."""
+        self._figures[name] = figure
         return ", ".join(f"{name}.{kind}" for kind in dict.fromkeys(["png", self.config.figures]))
+
+    def write_figures(self) -> None:
+        """As PNG, and in the format of `figures=`. One that cannot be drawn costs no result."""
+        for name, figure in self._figures.items():
+            try:
+                write_figure(figure, self.folder / f"{name}.png", self.config.figures)
+            except (ValueError, RuntimeError) as error:
+                warnings.warn(f"cannot draw {name}.png ({first_line(error)})", stacklevel=2)

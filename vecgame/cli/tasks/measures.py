@@ -34,6 +34,7 @@ def match(job: Evaluation) -> Report:
         fields["opponents"] = job.opponent_names or [job.name]
         heading += f", against {job.opponents_in_words()}"
     fields |= asdict(result) | spread | {"objective": result.mean}
+    fields |= {"low95": result.mean - result.margin, "high95": result.mean + result.margin}
     return fields, "\n".join([heading, str(result), *spread_lines])
 
 
@@ -89,7 +90,7 @@ def strategy(job: Evaluation) -> Report:
     fields, summary = exact(job)
     solver, files = solver_for(job.game), []
     if sketch := solver.sketch(job.policy, job.heading()[1]):
-        files.append(job.save_figure(sketch(), "strategy"))
+        files.append(job.add_figure(sketch(), "strategy"))
     if exported := solver.export(job.policy, job.folder):
         files.append(exported.name)
     if not files:

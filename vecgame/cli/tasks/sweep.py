@@ -39,7 +39,7 @@ def sweep(job: Evaluation) -> Report:
     ]
     for name, rows in zip(_TABLES, tables, strict=True):
         write_csv(job.folder / name, rows)
-    figures = [job.save_figure(figure, name) for name, figure in results.figures().items()]
+    figures = [job.add_figure(figure, name) for name, figure in results.figures().items()]
     fields = {
         "ranking": ranked,
         "best": best and str(best),

@@ -1,6 +1,7 @@
 """The rules that a casino sets for blackjack, and the integers that stand for them in a kernel."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from fractions import Fraction
 from functools import cached_property
@@ -8,10 +9,11 @@ from typing import Annotated, Any, Literal
 
 from vecgame.arithmetic import Integers
 from vecgame.checks import Range, VecgameError
-from vecgame.core import Game
+from vecgame.core import Game, require_game
 from vecgame.games import cards
 from vecgame.games.blackjack import kernel as k
 from vecgame.games.cards import softness, total
+from vecgame.subclasses import overridden_built_in_rules
 
 _DOUBLE_TOTALS = {"any": (4, 21), "9-11": (9, 11), "10-11": (10, 11), "none": (1, 0)}
 _EARLY_UPCARDS = {"none": range(0), "ten": range(2, 11), "any": range(1, 11)}
@@ -153,5 +155,20 @@ class HouseRules(Game):
             full_size=left,
         )
 
+    def require_in_shoe(self, given: Iterable[int | str]) -> None:
+        """Refuse cards that cannot be dealt together."""
+        if self.decks:
+            cards.require_in_shoe(given, self.shoe_counts)
+
     def dealer_draws(self, hand: Integers) -> Integers:
         return total(hand) < 17 + softness(hand) * self.hit_soft17
+
+
+def require_usual_rules(game: Game, work: str) -> None:
+    """Refuse a subclass that has overridden rules, for `work` that knows only the house's."""
+    require_game(game)
+    if isinstance(game, HouseRules) and (rules := overridden_built_in_rules(type(game))):
+        raise VecgameError(
+            f"{work} plays by the built-in rules, but {type(game).__name__} overrides "
+            + ", ".join(rules)
+        )

@@ -106,12 +106,7 @@ class BlackjackRules(HouseRules):
         if len(held) < 2 or points > 21:
             raise VecgameError(f"{hand} is not a live hand of two or more cards")
         given = [*held, shown]
-        for card in given:
-            if self.decks and given.count(card) > self.shoe_counts[card - 1]:
-                raise VecgameError(
-                    f"{hand} against {upcard} needs {given.count(card)} cards of one rank, "
-                    f"but the shoe has {self.shoe_counts[card - 1]}"
-                )
+        self.require_in_shoe(given)
 
         k.start_round(s)
         s[k.UPCARD] = shown
@@ -262,6 +257,7 @@ class BlackjackRules(HouseRules):
             raise VecgameError("with dealer_shows=total, call the policy with a View")
         if len(hand) < 2 or total(held) > 21:
             raise VecgameError(f"{hand} is not a live hand of two or more cards")
+        self.require_in_shoe([*hand, upcard])
         first, second = torch.tensor([[cards.card_value(card)] for card in hand[:2]])
         opening = self.opening_actions(
             first, second, torch.ones_like(first), torch.tensor(cards.card_value(upcard))

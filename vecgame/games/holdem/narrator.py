@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vecgame.checks import naming
 from vecgame.core import LEGAL, SEAT, allows
 from vecgame.games.holdem import hands
 from vecgame.games.holdem import kernel as k
@@ -93,7 +94,7 @@ class HoldemNarrator(Narrator):
 
     def write(self, records: Iterable[dict[str, Any]], folder: Path) -> Path:
         path = folder / "hands.phhs"
-        with path.open("w", encoding="utf-8") as file:
+        with naming(path), path.open("w", encoding="utf-8") as file:
             for number, record in enumerate(records, 1):
                 file.write(f"[{number}]\n")
                 for key, value in record.items():

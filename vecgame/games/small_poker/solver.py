@@ -4,6 +4,7 @@ import csv
 from functools import cached_property, partial
 from pathlib import Path
 
+from vecgame.checks import naming
 from vecgame.engines.devices import CPU
 from vecgame.engines.listing import listing
 from vecgame.games.small_poker.notation import info_states
@@ -29,7 +30,7 @@ class SmallPokerSolver(TreeSolver):
 
     def export(self, policy: Policy, folder: Path) -> Path:
         path, mixes = folder / "strategy.csv", self._mixes(policy)
-        with path.open("w", newline="", encoding="utf-8") as file:
+        with naming(path), path.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["card", "board", "history", *self.game.actions])
             for state, mix in zip(self._states, mixes, strict=True):

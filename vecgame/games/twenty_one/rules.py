@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
@@ -144,14 +145,8 @@ class TwentyOneRules(Game):
         codes = [k.encode(cards.hand_of(held)) for held in hands]
         if len(codes) != self.players or checked("seat", seat, int) not in range(self.players):
             raise VecgameError(f"give the cards of {self.players} hands, and a seat counted from 0")
-        given = [cards.card_value(card) for held in hands for card in held]
-        for value, name, most in zip(
-            cards.VALUES, cards.NAMES, cards.full_counts(self.decks), strict=True
-        ):
-            if self.decks and given.count(value) > most:
-                raise VecgameError(
-                    f"the hands have {given.count(value)} cards of {name}; there are {most}"
-                )
+        if self.decks:
+            cards.require_in_shoe(chain(*hands), cards.full_counts(self.decks))
         codes[:seat] = map(k.total, codes[:seat])
         if any(code not in axis for code, axis in zip(codes, self.axes(seat), strict=True)):
             raise VecgameError(f"seat {seat} cannot be to act with the hands {hands}")

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.games.blackjack.helpers import table
-from vecgame import Blackjack, VecgameError, grade, load_policy, match, removal_effects
+from vecgame import Blackjack, Chart, VecgameError, grade, load_policy, match, removal_effects
+from vecgame.games.blackjack.charts.layout import ROWS
 from vecgame.games.blackjack.counting.removal import INSURANCE_EFFECTS, correlation
 from vecgame.games.blackjack.counting.systems import SYSTEMS
 
@@ -102,3 +103,15 @@ def test_insurance_is_priced_by_the_tens_that_are_left():
 def test_impossible_shoes_and_rules_are_refused(rules, cause):
     with pytest.raises(VecgameError, match=cause):
         Blackjack(**rules)
+
+
+def test_a_row_that_only_longer_hands_reach_has_their_best_play(tmp_path):
+    game = Blackjack(decks=1, shoe=[4, 4, 4, 4, 4, 0, 0, 0, 4, 16], max_split_hands=1)
+    solver = game.make_solver()
+    chart = Chart.read(solver.export(load_policy("optimal", game), tmp_path))
+    cells = dict(zip(ROWS, chart.cells, strict=True))
+    assert {*cells["hard 10"][:4], *cells["hard 10"][7:]} == {"H"}  # a third card may not double
+    for row, hand in ("hard 16", [10, 4, 2]), ("hard 17", [10, 5, 2]):
+        for upcard in 5, 10:
+            values = solver.hand(hand, upcard)
+            assert cells[row][upcard - 2] == max(values, key=values.get)[0].upper()

@@ -6,10 +6,11 @@ from torch import Tensor
 from vecgame.games.blackjack.analysis.tree import Tree
 from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.charts.chart import Chart
-from vecgame.games.blackjack.charts.layout import LETTERS, ROWS, UNLISTED
+from vecgame.games.blackjack.charts.layout import LETTERS, PAIRS, ROWS, UNLISTED
 from vecgame.games.blackjack.kernel import DOUBLE, HIT, SPLIT, STAND, SURRENDER
 
 _FALLBACKS = {DOUBLE: (STAND, HIT), SURRENDER: (STAND, HIT, SPLIT)}
+_ROUNDING = 1e-15
 
 
 def basic(tree: Tree, values: Tensor) -> Chart:
@@ -22,6 +23,26 @@ def basic(tree: Tree, values: Tensor) -> Chart:
     worth = _by_row(_rows(tree)[dealt], worth.masked_fill(~tree.legal[dealt], -torch.inf))
     # No two cards make hard 21, nor hard 20 without being a pair. Their ties go to standing.
     return _chart(worth.argmax(2), worth)
+
+
+def with_undealt_rows(tree: Tree, values: Tensor, chart: Chart, usual: Chart) -> Chart:
+    """Fill in the cells of `basic` for which a depleted shoe has no two cards.
+
+    Such a cell hits or stands, whichever is better for the longer hands that reach it under the
+    best play. If none does, it is that of the `usual` chart.
+    """
+    rows, best = _rows(tree), tree.best_play(values)
+    is_undealt = _by_row(rows[tree.dealt.flatten()], tree.dealt_chance.flatten(0, 1)) == 0
+    hits, stands = torch.eye(best.shape[2], dtype=best.dtype)[[HIT, STAND]]
+    cells = [list(row) for row in chart.cells]
+    for row in is_undealt.any(1).nonzero()[:, 0].tolist():
+        has_choice = ((rows == row)[:, None] & tree.legal[..., HIT])[..., None]
+        if_hit, if_stood = (tree.columns(each.where(has_choice, best)) for each in (hits, stands))
+        for column in is_undealt[row].nonzero()[:, 0].tolist():
+            gain, code = float(if_hit[column] - if_stood[column]), usual.cells[row][column]
+            is_reached = abs(gain) > _ROUNDING and ROWS[row] not in (*UNLISTED, *PAIRS)
+            cells[row][column] = ("H" if gain > 0 else "S") if is_reached else code
+    return Chart(tuple(map(tuple, cells)))
 
 
 def nearest(tree: Tree, play: Tensor) -> Chart:

@@ -22,7 +22,7 @@ from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.charts.chart import Chart
 from vecgame.games.blackjack.kernel import STAND
 from vecgame.games.blackjack.rules import BlackjackRules
-from vecgame.games.cards import NAMES, hand_of, softness, total
+from vecgame.games.cards import hand_of, softness, total
 from vecgame.grading.solver import REGRET, Sketch, Solver
 from vecgame.policy import Policy, View, tabulate
 
@@ -75,7 +75,7 @@ class BlackjackSolver(Solver):
         if game.naturals != "casino" or game.dealer_shows != "upcard" or not left[0]:
             return None
         seen = _cards("hand", [*cards, 1])
-        self._check_shoe(seen)
+        game.require_in_shoe(seen.tolist())
         left -= torch.bincount(seen - 1, minlength=len(left)) * (game.decks > 0)
         tens, others = int(left[-1]), int(left[:-1].sum())
         return (tens - others / 2) / (tens + others)
@@ -107,7 +107,7 @@ class BlackjackSolver(Solver):
             raise VecgameError(f"a hand has at least two cards, not {len(held)}")
         if held.sum() > 21:
             raise VecgameError(f"the hand is bust, with {int(held.sum())}")
-        self._check_shoe(torch.cat([held, shown]))
+        game.require_in_shoe(torch.cat([held, shown]).tolist())
         if len(held) == 2:
             legal = int(game.opening_actions(held[0], held[1], torch.tensor(1), shown[0]))
         else:
@@ -160,14 +160,6 @@ class BlackjackSolver(Solver):
             raise VecgameError("the dealer's face-up 21 ends the round before any decision")
         return layout.column(total(hand), softness(hand), layout.columns_of(self._game))
 
-    def _check_shoe(self, cards: Tensor) -> None:
-        for card, most in enumerate(self._game.shoe_counts, 1):
-            if self._game.decks and (count := int((cards == card).sum())) > most:
-                raise VecgameError(
-                    f"the hand and the upcard have {count} cards of {NAMES[card - 1]}, "
-                    f"but the shoe has {most}"
-                )
-
     @cached_property
     def _tree(self) -> Tree:
         return Tree(self._game)
@@ -191,7 +183,10 @@ class BlackjackSolver(Solver):
 
     @cached_property
     def _basic(self) -> Chart:
-        return charting.basic(self._tree, self._best_values)
+        chart = charting.basic(self._tree, self._best_values)
+        if not self._game.shoe:
+            return chart
+        return charting.with_undealt_rows(self._tree, self._best_values, chart, self._usual_chart)
 
     @cached_property
     def _usual_chart(self) -> Chart:

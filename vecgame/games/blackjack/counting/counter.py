@@ -18,6 +18,7 @@ from vecgame.games.blackjack.counting.systems import SYSTEMS, TAG_SCALE, Tags, i
 from vecgame.games.blackjack.counting.tally import COUNTS, Rounding, Tally, tally_of
 from vecgame.games.blackjack.shoe.rules import ShoeRules
 
+TWO_BANKROLLS = "counter.money and counter.bankroll both give the bankroll; keep one"
 _DECK = 52
 _ESTIMATED_TO = {"exact": 1, "quarter": 13, "half": 26, "full": 52}  # in cards
 _Count = Annotated[int, Range(COUNTS[0], COUNTS[-1])]
@@ -38,12 +39,19 @@ class Counter:
     ramp_from: _Count = 0
     start: _Count | None = None
     other_players: Annotated[int, Range(0, 6)] = 0
+    money: Annotated[float, Range(1e-6, 1e15)] | None = None
+    rounds_per_hour: Annotated[float, Range(1, 100_000)] = 100
+    hours: Annotated[float, Range(0, 1e6)] = 40
+    risk: Annotated[float, Range(1e-12, 1)] = 0.05
 
     def __post_init__(self) -> None:
         given = {setting.name: getattr(self, setting.name) for setting in fields(self)}
-        given |= {k: None for k in ("ramp", "wong", "start") if str(given[k]).lower() == "none"}
+        optional = "ramp", "wong", "start", "money"
+        given |= {key: None for key in optional if str(given[key]).lower() == "none"}
         for setting, value in checked_arguments(Counter, given, "counter.").items():
             object.__setattr__(self, setting, value)
+        if self.money is not None and self.bankroll != Counter.bankroll:
+            raise VecgameError(TWO_BANKROLLS)
         if self.given_ramp is None and self.ramp_from:
             raise VecgameError("counter.ramp_from says where counter.ramp begins, which is not set")
         if self.given_ramp and self.spread != Counter.spread:
@@ -92,6 +100,14 @@ class Counter:
     @property
     def given_ramp(self) -> Ramp | None:
         return None if self.ramp is None else Ramp(self.ramp, self.ramp_from, self.wong)
+
+    @property
+    def trip_rounds(self) -> int:
+        return round(self.hours * self.rounds_per_hour)
+
+    def money_with(self, ramp: Ramp) -> float:
+        """The bankroll in the units of `ramp`."""
+        return self.bankroll * ramp.smallest if self.money is None else self.money
 
     def first_count(self, decks: int) -> float:
         """The initial running count. By default a whole shoe ends at one deck's imbalance."""

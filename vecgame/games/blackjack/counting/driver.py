@@ -1,6 +1,6 @@
 """The loop that plays whole shoes for a counter, on CPU threads and CUDA.
 
-It calls the plain game's kernel and bets 1, since bets never change the cards.
+It calls the plain game's kernel and plays at a bet of 1, since bets never change the cards.
 """
 
 from typing import Any
@@ -43,7 +43,11 @@ def _play_others(r: Constants, s: Row, dealt: int, basic: Row) -> None:
 
 
 def count_shoes(kernel: Any, choose: Choose) -> Body:
-    """Adds each round to `sums[lane, bin of its count]`. The lanes take the shoes in turn."""
+    """Adds each round to `sums[lane, bin of its count]`. The lanes take the shoes in turn.
+
+    A lane is also a trip with the `bets` of each bin, which ends after `most_rounds`. Its deepest
+    loss goes into `losses`.
+    """
     open_shoe = shoe_opener(kernel)
 
     @jitable
@@ -67,18 +71,22 @@ def count_shoes(kernel: Any, choose: Choose) -> Body:
         return payoff + k.payoff(r, s, 0)
 
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
-        player, tally, others, basic, first_counter, shoes, sums = arguments
+        player, tally, others, basic, first_counter, shoes, sums, trip = arguments
+        bets, most_rounds, losses = trip
         while i < stop:
-            shoe = i
-            while shoe < shoes:
+            shoe, rounds, won, lowest = i, 0, 0, 0
+            while shoe < shoes and rounds < most_rounds:
                 open_shoe(r, s, first_counter + shoe * STRIDE)
-                while s[COUNTER] < s[CUT]:
+                while s[COUNTER] < s[CUT] and rounds < most_rounds:
                     place = count_bin(tally, s[LOW], s[HIGH], s[LEFT])
                     payoff = play_round(r, s, player, others, basic)
                     sums[i, place, ROUNDS] += 1
                     sums[i, place, REWARDS] += payoff
                     sums[i, place, SQUARES] += payoff * payoff
+                    rounds, won = rounds + 1, won + bets[place] * payoff
+                    lowest = min(lowest, won)
                 shoe += len(sums)
+            losses[i] = -lowest
             i += stride
 
     return body

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from vecgame.checks import Count, Seed, VecgameError, checked
-from vecgame.core import Game, require_game
+from vecgame.core import Game
 from vecgame.engines.devices import CPU, find_device
 from vecgame.engines.jit import cuda
 from vecgame.games.blackjack.charts.chart import Chart
@@ -16,6 +16,8 @@ from vecgame.games.blackjack.counting.ramps import ROUNDS, Ramp, best_ramp
 from vecgame.games.blackjack.counting.result import CountResult, evaluate_ramp
 from vecgame.games.blackjack.counting.simulation import Simulation
 from vecgame.games.blackjack.counting.tally import COUNTS
+from vecgame.games.blackjack.counting.trips import trips_to_play
+from vecgame.games.blackjack.house import require_usual_rules
 from vecgame.games.blackjack.shoe.rules import ShoeRules, countable
 from vecgame.policy import Policy
 
@@ -28,7 +30,7 @@ _PLAYING_SETTINGS = "system", "indices", "deck_estimate", "rounding", "start"
 
 def shoe_game(game: Game) -> ShoeRules:
     """The game with bets and insurance that has the rules of `game`."""
-    require_game(game)
+    require_usual_rules(game, "counting")
     return game if isinstance(game, ShoeRules) else ShoeRules(**countable(game).house_rules)
 
 
@@ -123,4 +125,6 @@ def count(
             "them; use smaller tags",
             stacklevel=2,
         )
-    return evaluate_ramp(run.sums, ramp, counter.bankroll, run.rounds_per_second)
+    trips = trips_to_play(counter.trip_rounds, games)
+    losses = simulation.deepest_losses(ramp, counter.trip_rounds, trips, seed) if trips else None
+    return evaluate_ramp(run, ramp, counter, losses, simulation.device.type)

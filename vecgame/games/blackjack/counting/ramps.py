@@ -34,6 +34,10 @@ class Ramp:
                     f"counter.ramp falls from {before:g} to {bet:g} at a count of {count}; "
                     "it goes from the lowest count to the highest"
                 )
+        if self.smallest < 1e-6:
+            raise VecgameError(
+                f"counter.ramp takes bets of 0 or at least 1e-06, not {self.smallest:g}"
+            )
         if bets[-1] > WIDEST_SPREAD * self.smallest:
             raise VecgameError(f"counter.ramp may spread at most 1 to {WIDEST_SPREAD}")
         if self.first + len(bets) > COUNTS.stop:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from vecgame.checks import VecgameError
-from vecgame.core import Game, require_game, title_of
+from vecgame.core import Game, title_of
 from vecgame.games.blackjack.analysis.solver import BlackjackSolver
-from vecgame.games.blackjack.house import HouseRules
+from vecgame.games.blackjack.house import HouseRules, require_usual_rules
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import full_counts
 
@@ -17,7 +17,7 @@ INSURANCE_EFFECTS = (*[4] * 9, -9)  # in proportion: only the tens matter
 
 def removal_effects(game: Game) -> list[float]:
     """What the best play gains, in bets a round, without one ace, one 2 and so on to one ten."""
-    require_game(game)
+    require_usual_rules(game, "task=removal")
     if not isinstance(game, HouseRules):
         raise VecgameError(f"effects of removal are for blackjack, not {title_of(game)}")
     if not game.decks:

@@ -1,15 +1,19 @@
 """What a ramp earns, with intervals, from the results of a flat bet at each count."""
 
 import math
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vecgame.display import Z95, Figure, aligned, as_html, new_figure, short
-from vecgame.games.blackjack.counting import ramps
-from vecgame.games.blackjack.counting.ramps import REWARDS, ROUNDS, SQUARES, Ramp, Sums
+from vecgame.games.blackjack.counting import ramps, trips
+from vecgame.games.blackjack.counting.counter import Counter
+from vecgame.games.blackjack.counting.ramps import REWARDS, ROUNDS, SQUARES, Ramp
+from vecgame.games.blackjack.counting.simulation import FlatRun
 from vecgame.games.blackjack.counting.tally import COUNTS
 
 _RAREST_SHOWN = 0.001  # counts with a smaller share of the rounds are only in `by_count`
@@ -39,11 +43,22 @@ class CountResult:
     score: float
     n0: float
     risk_of_ruin: float
-    intervals: dict[str, tuple[float, float]]  # 95%, of each figure above but `stderr`
+    intervals: dict[str, tuple[float, float]]  # 95%, of each estimate but `stderr`
     ramp: list[float]
     ramp_from: int
     by_count: list[AtCount]
     rounds_per_second: float
+    mean_bet: float
+    edge: float
+    hourly_mean: float
+    hourly_sd: float
+    trip_risk: float
+    money_for_risk: float
+    money: float  # the bankroll in the ramp's units
+    device: str
+    rounds_per_hour: float
+    hours: float
+    risk: float
 
     def __repr__(self) -> str:
         forms: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -52,7 +67,16 @@ class CountResult:
             "sd": ("standard deviation", "{:.3f}".format),
             "score": ("SCORE", "{:.2f}".format),
             "n0": ("N0, in rounds", lambda n: f"{n:,.0f}" if n < math.inf else "never"),
-            "risk_of_ruin": ("risk of ruin", lambda risk: f"{100 * risk:.3g}%"),
+            "mean_bet": ("mean bet", "{:,.3f}".format),
+            "edge": ("edge on the money bet", "{:+.3%}".format),
+            "hourly_mean": (f"win an hour of {self.rounds_per_hour:g} rounds", "{:+,.2f}".format),
+            "hourly_sd": ("its standard deviation", "{:,.2f}".format),
+            "trip_risk": (f"risk of losing {self.money:,.10g} in {self.hours:g} hours", _percent),
+            "risk_of_ruin": ("risk of ruin, without an end", _percent),
+            "money_for_risk": (
+                f"money for a risk of ruin of {_percent(self.risk)}",
+                lambda money: f"{money:,.0f}" if money < math.inf else "no sum",
+            ),
         }
         figures = [["", "", "95% interval"]] + [
             [label, form(getattr(self, name)), " to ".join(map(form, self.intervals[name]))]
@@ -94,11 +118,17 @@ class CountResult:
         bets.locator_params("x", integer=True, nbins=20)
         low, high = self.intervals["score"]
         score = f"SCORE {self.score:.1f} ({low:.1f} to {high:.1f})"
-        edges.set_title(f"{title}\n{score}".strip(), fontsize=10, parse_math=False, wrap=True)
+        # Matplotlib's own wrapping would take a $ in the title for mathematics.
+        lines = (textwrap.fill(line, 100) for line in [*title.splitlines(), score])
+        edges.set_title("\n".join(lines), fontsize=10, parse_math=False)
         return figure
 
     def _repr_html_(self) -> str:
         return as_html(repr(self), self.figure())
+
+
+def _percent(risk: float) -> str:
+    return f"{100 * risk:.3g}%"
 
 
 def _jackknife(without_each: Any) -> Any:
@@ -108,15 +138,21 @@ def _jackknife(without_each: Any) -> Any:
 
 @np.errstate(invalid="ignore", divide="ignore")  # a rare count may have its rounds in one group
 def evaluate_ramp(
-    groups: Sums, ramp: Ramp, bankroll: float, rounds_per_second: float
+    run: FlatRun, ramp: Ramp, counter: Counter, losses: NDArray[np.float64] | None, device: str
 ) -> CountResult:
-    """Rounds are correlated, so intervals come from a jackknife over `groups` of whole shoes."""
+    """Rounds are correlated, so intervals come from a jackknife over groups of whole shoes.
+
+    `losses` has the deepest loss of each trip, if trips were played.
+    """
+    groups, money, pace = run.sums, counter.money_with(ramp), counter.rounds_per_hour
     whole, bets = groups.sum(0), ramp.by_place()
     samples = np.concatenate([whole[None], whole - groups])
     mean, sd = ramps.mean_and_sd(samples, bets)
     flat_mean, _ = ramps.mean_and_sd(samples, np.ones_like(bets))
     in_sds = np.nan_to_num(mean / sd)
-    exponent = np.nan_to_num(2 * mean * bankroll * ramp.smallest / sd**2)
+    mean_bet = samples[..., ROUNDS] @ bets / samples[..., ROUNDS].sum(-1)
+    safety = np.nan_to_num(2 * mean / sd**2)  # the risk of ruin is exp(-safety * money)
+    trip_risk = np.nan_to_num(trips.diffusion_risk(samples, bets, counter.trip_rounds, money))
     # Each figure is a monotonic function of an estimate that is close to normal.
     derived: dict[str, tuple[Any, Any]] = {
         "flat_mean": (flat_mean, float),
@@ -124,13 +160,21 @@ def evaluate_ramp(
         "sd": (sd, float),
         "score": (in_sds, ramps.score_of),
         "n0": (in_sds, lambda x: 1 / x**2 if x > 0 else math.inf),
-        "risk_of_ruin": (exponent, lambda x: math.exp(-max(x, 0))),
+        "risk_of_ruin": (safety, lambda x: math.exp(-max(x, 0) * money)),
+        "money_for_risk": (safety, lambda x: -math.log(counter.risk) / x if x > 0 else math.inf),
+        "mean_bet": (mean_bet, float),
+        "edge": (mean / mean_bet, float),
+        "hourly_mean": (mean * pace, float),
+        "hourly_sd": (sd * math.sqrt(pace), float),
+        "trip_risk": (trip_risk, lambda x: min(max(x, 0), 1)),
     }
     figures, intervals = {}, {}
     for name, (estimates, function) in derived.items():
         estimate, half = float(estimates[0]), Z95 * float(_jackknife(estimates[1:]))
         low, high = sorted([function(estimate - half), function(estimate + half)])
         figures[name], intervals[name] = function(estimate), (low, high)
+    if losses is not None:
+        figures["trip_risk"], intervals["trip_risk"] = trips.played_risk(losses, money)
 
     rounds, edges = whole[:, ROUNDS], samples[..., REWARDS] / samples[..., ROUNDS]
     sds = np.sqrt((whole[:, SQUARES] / rounds - edges[0] ** 2).clip(0))
@@ -142,6 +186,11 @@ def evaluate_ramp(
         ramp=list(ramp.bets),
         ramp_from=ramp.first,
         by_count=[AtCount(COUNTS[at], int(rounds[at]), *rows[at]) for at in np.flatnonzero(rounds)],
-        rounds_per_second=rounds_per_second,
+        rounds_per_second=run.rounds_per_second,
+        money=money,
+        device=device,
+        rounds_per_hour=pace,
+        hours=counter.hours,
+        risk=counter.risk,
         **figures,
     )

@@ -5,20 +5,22 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vecgame.chance import Stream, shoe_starts
+from vecgame.checks import first_line
 from vecgame.engines.devices import CPU
 from vecgame.engines.jit import launch
 from vecgame.engines.kernels import LONG_MATCH
 from vecgame.engines.listing import as_lookups
 from vecgame.games.blackjack.counting.driver import count_shoes
 from vecgame.games.blackjack.counting.players import CountingPlayer, basic_strategy
-from vecgame.games.blackjack.counting.ramps import ROUNDS, Sums
+from vecgame.games.blackjack.counting.ramps import ROUNDS, Ramp, Sums
 from vecgame.games.blackjack.counting.tally import BINS
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.blackjack.shoe.rules import ShoeRules
@@ -27,6 +29,10 @@ from vecgame.policy import tabulate
 GROUPS = 256  # shoe number n belongs to group n % GROUPS, and the groups give the intervals
 _CUDA_LANES = 128 * GROUPS
 _SHOES_A_LANE = 64  # in one launch; progress and Ctrl-C are handled between launches
+_ENDLESS = 1 << 62  # rounds
+_TRIPS_AT_ONCE = 1024  # on every device, so that a trip always has the same shoes
+_FIRST_TRIP_SHOE = 1 << 45  # far beyond the shoes of any run
+_PARTS_OF_A_BET = 60_000  # a trip's bets are whole numbers of such parts of the smallest
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class _WithOthers(BlackjackRules):
     """More players take more cards, so the shoe may run out sooner."""
 
     other_players: int = 0
+    kernel: ClassVar[Any] = BlackjackRules.kernel  # its constants follow `players`
 
     @property
     def players(self) -> int:
@@ -65,12 +72,19 @@ class Simulation:
             actions = tabulate(basic_strategy(game.plain), game.plain).argmax(1).byte()
             self._basic = as_lookups(game.plain, actions[None])[0]
         self._move_to(device, rounds_in_all)
-        sample = self._play(0, 0, GROUPS)  # this also compiles the kernel
         if device.type != "cpu":
-            on_cpu = Simulation(game, player, other_players, CPU, 0)
-            if not torch.equal(sample, on_cpu._play(0, 0, GROUPS)):
-                warnings.warn(f"counting goes wrong on {device}. Using the CPU.", stacklevel=2)
+            expected = Simulation(game, player, other_players, CPU, 0)._play(0, 0, GROUPS)
+            if fault := self._fault(expected):
+                warnings.warn(f"counting {fault} on {device}. Using the CPU.", stacklevel=2)
                 self._move_to(CPU, rounds_in_all)
+        self._play(0, 0, GROUPS)  # this compiles the kernel
+
+    def _fault(self, expected: Tensor) -> str:
+        """What is wrong with the GPU's sums for the first shoes, or ""."""
+        try:
+            return "" if torch.equal(self._play(0, 0, GROUPS), expected) else "goes wrong"
+        except Exception as error:  # as on a card that is too old for the compiler
+            return f"fails ({first_line(error)})"
 
     def _move_to(self, device: torch.device, rounds_in_all: int) -> None:
         self.device, player = device, self._player
@@ -85,12 +99,33 @@ class Simulation:
 
     def _play(self, seed: int, first: int, shoes: int) -> Tensor:
         """The sums by group of so many shoes. Both numbers are multiples of GROUPS."""
-        lanes = min(self._lanes, shoes)
+        flat = torch.zeros(BINS, dtype=torch.int64)
+        sums, _ = self._launch(seed, first, shoes, min(self._lanes, shoes), flat, _ENDLESS)
+        return sums.view(-1, GROUPS, BINS, 3).sum(0).cpu()
+
+    def _launch(
+        self, seed: int, first: int, shoes: int, lanes: int, bets: Tensor, most_rounds: int
+    ) -> tuple[Tensor, Tensor]:
+        """The sums and the deepest loss of each lane; see `count_shoes`."""
         sums = torch.zeros((lanes, BINS, 3), dtype=torch.int64, device=self.device)
-        arguments = *self._arguments, shoe_starts(seed, Stream.CARDS, first), shoes, sums
+        losses = sums.new_zeros(lanes)
+        trip = bets.to(self.device), most_rounds, losses
+        arguments = *self._arguments, shoe_starts(seed, Stream.CARDS, first), shoes, sums, trip
         chooser: Any = self._chooser
         launch.run(self._game, self.device, count_shoes, chooser, lanes, arguments, self._is_long)
-        return sums.view(-1, GROUPS, BINS, 3).sum(0).cpu()
+        return sums, losses
+
+    def deepest_losses(self, ramp: Ramp, rounds: int, trips: int, seed: int) -> NDArray[np.float64]:
+        """How far each of at least `trips` trips of so many rounds falls below its start."""
+        unit, shoes = ramp.smallest / _PARTS_OF_A_BET, _TRIPS_AT_ONCE * rounds
+        bets = torch.from_numpy(ramp.by_place() / unit).round().long()
+        losses = [
+            self._launch(seed, _FIRST_TRIP_SHOE + at * shoes, shoes, _TRIPS_AT_ONCE, bets, rounds)[
+                1
+            ]
+            for at in range(math.ceil(trips / _TRIPS_AT_ONCE))
+        ]
+        return (torch.cat(losses).cpu().double() * unit / self._game.scale).numpy()
 
     def run(
         self, rounds: int, seed: int, first: int = 0, progress: Callable[[int], None] | None = None

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vecgame.checks import naming
 from vecgame.engines.devices import CPU, free_memory
 from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.games.twenty_one.analysis.equilibrium import Equilibrium, affordable_order, solution
@@ -169,9 +170,10 @@ class TwentyOneSolver(Solver):
         observation = listing(self.game, CPU).views.observation
         totals, soft = self.game.hands(observation)
         p_hit, path = tabulate(policy, self.game, CPU)[:, HIT], folder / "strategy.npz"
-        np.savez_compressed(
-            path, seat=observation[:, 0], totals=totals, soft=soft.bool(), p_hit=p_hit
-        )
+        with naming(path):
+            np.savez_compressed(
+                path, seat=observation[:, 0], totals=totals, soft=soft.bool(), p_hit=p_hit
+            )
         return path
 
 
