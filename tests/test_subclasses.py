@@ -57,6 +57,17 @@ def test_counting_refuses_it():
             work(game)
 
 
+def test_a_rule_that_would_not_be_played_is_refused():
+    def with_constants(game):
+        return Blackjack(cut_card=234).constants._replace(natural_pays=4)
+
+    generous = type("Generous", (Blackjack,), {"constants": property(with_constants)})
+    with pytest.raises(VecgameError, match="Generous overrides constants"):
+        vecgame.count(generous(cut_card=234))
+    with pytest.raises(VecgameError, match=r"overrides dealer_draws.*`plain`"):
+        type("Timid", (BlackjackShoe,), {"dealer_draws": lambda self, hand: hand < 0})()
+
+
 @pytest.mark.filterwarnings("error")
 def test_new_defaults_names_and_methods_cost_nothing_and_a_subclass_may_vouch_for_both():
     @dataclass(frozen=True)

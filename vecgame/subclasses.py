@@ -35,4 +35,5 @@ def unknown_to_solver(cls: type) -> list[str]:
 def overridden_built_in_rules(cls: type) -> list[str]:
     """What `cls` has replaced of the nearest class that comes with vecgame."""
     built_in = next(each for each in cls.__mro__ if each.__module__.startswith("vecgame."))
-    return overridden_since(cls, built_in)
+    has_own_constants = owner_of(cls, "constants") is not owner_of(built_in, "constants")
+    return overridden_since(cls, built_in) + ["constants"] * has_own_constants

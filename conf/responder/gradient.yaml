@@ -1,4 +1,5 @@
 # For any game: a policy gradient, which needs only one network call for each decision.
+name: gradient
 games: 3000000
 deals: 200000 # on which the gain is measured
 warm_start: true # against a run that plays a mix, start from its model and weights

@@ -1,4 +1,5 @@
 # The same at a lower learning rate, which finds more against some players and less against others.
+name: slow_gradient
 games: 3000000
 deals: 200000
 warm_start: true

@@ -122,13 +122,14 @@ def test_a_full_disk_keeps_the_last_checkpoint(cli):
 @pytest.mark.parametrize(
     "keys",
     [
-        *(f"game=kuhn learner={name}" for name in ("selfplay", "league", "mirror", "ppo", "dqn")),
+        *(f"game=kuhn learner={name}" for name in ("selfplay", "mirror", "ppo", "dqn")),
+        "game=kuhn learner=league games=30",
         "game=holdem game.players=2 learner.batch=64",
         "experiment=tiny_backprop",
     ],
 )
 def test_a_run_whose_last_update_diverges_is_not_done(cli, keys):
-    said = cli.refusal("train", *keys.split(), "learner.lr=1e30", "games=1", "out=run")
+    said = cli.refusal("train", "learner.lr=1e30", "games=1", *keys.split(), "out=run")
     assert "nan" in said.lower() and "lower learner.lr" in said
     assert folder.read_result(Path("run"))["status"] == "failed"
     assert Checkpoint.load(Path("run")).games == 0

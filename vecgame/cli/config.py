@@ -39,3 +39,4 @@ class ResponderConfig:
     learner: dict[str, Any]
     warm_start: bool = False
     run: str | None = None
+    name: str = "custom"

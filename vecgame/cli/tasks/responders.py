@@ -31,21 +31,18 @@ def _suited_to(game: Game) -> list[str]:
     return ["lookup", "gradient"] if game.private_cards else ["lookup"]
 
 
-def responders(job: Evaluation) -> dict[str, ResponderConfig]:
-    """The responders to try, by name. They share the budget in the proportions of their presets."""
+def responders(job: Evaluation) -> list[ResponderConfig]:
+    """The responders to try. They share the budget in the proportions of their presets."""
     given, names = job.config.responder or {}, _suited_to(job.game)
     if given.keys() >= _KEYS_OF_A_PRESET:
-        found = {"responder": _checked(given)}
+        found = [_checked(given)]
     else:
         is_about_one = given.keys() & {"model", "learner", "run"}
         changes = {key: value for key, value in given.items() if key != "games"}
-        found = {name: _preset(name, changes) for name in (names[:1] if is_about_one else names)}
-    usual = sum(each.games for each in found.values())
+        found = [_preset(name, changes) for name in (names[:1] if is_about_one else names)]
+    usual = sum(each.games for each in found)
     budget = job.config.games or checked("responder.games", given.get("games", usual), Count)
-    return {
-        name: replace(each, games=max(budget * each.games // usual, 1))
-        for name, each in found.items()
-    }
+    return [replace(each, games=max(budget * each.games // usual, 1)) for each in found]
 
 
 def _preset(name: str, changes: dict[str, Any]) -> ResponderConfig:

@@ -49,6 +49,8 @@ VARIANTS = {
     "utf-16": TEXT.replace(",", "\t").encode("utf-16"),
     "utf-16 without a bom": TEXT.encode("utf-16-be"),
     "windows-1252": merged("5\u20138", "18\u201321").encode("cp1252"),
+    "windows-1252 with one dash": merged("5\u20138", "18+").encode("cp1252"),
+    "windows-1252 with one umlaut": TEXT.replace("hand", "Spieler \u00e4").encode("cp1252"),
     "windows-1252 with one no-break space": TEXT.replace(" ", "\u00a0", 1).encode("cp1252"),
     "a title in windows-1251": f"Стратегия\n{TEXT}".encode("cp1251"),
     "crlf": TEXT.replace("\n", "\r\n"),

@@ -14,6 +14,7 @@ from vecgame.games.blackjack.house import HouseRules
 from vecgame.games.blackjack.kernel import PAIR_FIELD, UPCARD
 from vecgame.games.blackjack.rules import FIELDS, BlackjackRules
 from vecgame.games.blackjack.shoe import kernel as k
+from vecgame.subclasses import overridden_built_in_rules
 
 
 def why_uncountable(game: Game) -> str:
@@ -64,6 +65,13 @@ class ShoeRules(HouseRules):
             countable(self)
         super().__post_init__()
         countable(self)
+        rules = overridden_built_in_rules(type(self))
+        of_the_hand = {*rules} & {*vars(HouseRules), "constants"} - {"scale", "longest_shoe"}
+        if of_the_hand and "plain" not in rules:
+            raise VecgameError(
+                f"{type(self).__name__} overrides {', '.join(sorted(of_the_hand))}, but its hands "
+                "are played by the game in `plain`; override that with a subclass of Blackjack"
+            )
 
     @cached_property
     def plain(self) -> BlackjackRules:

@@ -7,6 +7,7 @@
 4. `completion` assembles the chart, and fills in the rows that may be left out.
 """
 
+import re
 from pathlib import Path
 
 from vecgame.checks import VecgameError
@@ -71,7 +72,10 @@ def _blocks(sheets: list[Sheet], assumed: list[str]) -> list[Block]:
         sheet.lines = [line for line in sheet.lines if not _is_skipped(line)]
     listed = [sheet for sheet in sheets if not blocks.has_header(sheet)]
     written_out = [surrenders.take(sheet) for sheet in sheets if sheet not in listed]
-    parts = blocks.find(sheets, assumed) + [part for s in listed for part in listings.find(s)]
+    parts = blocks.find(sheets, assumed)
+    for sheet in listed:
+        if not (parts and re.search("(?i)deviation|index|indices", sheet.source)):
+            parts += listings.find(sheet)
     with_legend = legends.apply(sheets, parts, assumed)
     for sheet in sheets:
         is_required = not parts or (sheet.heading and not any(line.taken for line in sheet.lines))

@@ -177,7 +177,7 @@ def _record(found: CodesByCell, row: str, code: str, entry: Entry) -> None:
     earlier, first = found.setdefault((row, entry.column), (code, entry))
     if code != earlier:
         advice = "give each hand once, and say whether it is hard, soft or a pair"
-        if entry.column == "10":
+        if entry.column == "10" and entry.dealer != first.dealer:
             advice = "ten, jack, queen and king are one column, so they must agree"
         raise refusal(
             f"{entry.place}, row {row}, column {entry.column}: {code or 'a blank'} contradicts "

@@ -40,7 +40,7 @@ def sign(text: str) -> str:
 
 def sign_in(heading: str) -> str:
     """The sign that a heading mentions, if it mentions just one."""
-    found = re.findall("[<>]=?", _in_signs(heading))
+    found = re.findall("[<>]=?", _in_signs(re.sub(r"(?i)\bmax|or (?:less|lower)", "<=", heading)))
     return found[0] if len(found) == 1 else ""
 
 

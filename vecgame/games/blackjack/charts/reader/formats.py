@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from vecgame.checks import VecgameError, first_line
 Rows: TypeAlias = Iterator[tuple[str, list[str]]]
 """The place of each row, such as "line 7", and its cells."""
 
-MOST_SHEETS = 20
+MOST_SHEETS, MOST_COLUMNS = 20, 200
 _MOST_UNPACKED_BYTES, _EXCELS_ROWS, _DEEPEST_JSON = 4 << 20, 1 << 20, 8
 _TOO_DEEP = f"JSON may be nested at most {_DEEPEST_JSON} levels deep"
 _MARKDOWN = MarkdownIt()
@@ -24,6 +25,8 @@ _MARKDOWN = MarkdownIt()
 
 def delimited(text: str, delimiter: str) -> Rows:
     """The rows of CSV, or with bars those of a Markdown table."""
+    if delimiter in "| ":  # only a spreadsheet's cell may span lines, so drop a lone quotation mark
+        text = re.sub(r'(?m)^([^"\r\n]*)"([^"\r\n]*\r?)$', r"\1\2", text)
     reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         yield f"line {reader.line_num}", cells
@@ -36,7 +39,7 @@ def without_markup(cell: str) -> str:
 
 
 def workbook(data: bytes) -> list[tuple[str, Rows]]:
-    """The title and the rows of each sheet of an .xlsx file."""
+    """The title and the rows of each visible sheet of an .xlsx file."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > _MOST_UNPACKED_BYTES:
             raise VecgameError(f"a workbook may unpack to at most {_MOST_UNPACKED_BYTES >> 20} MiB")
@@ -46,14 +49,17 @@ def workbook(data: bytes) -> list[tuple[str, Rows]]:
         sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
     if len(sheets) > MOST_SHEETS:
         raise VecgameError(f"a workbook may have at most {MOST_SHEETS} sheets")
-    return [(sheet.title, _sheet_rows(sheet)) for sheet in sheets]
+    return [(sheet.title, _sheet_rows(sheet)) for sheet in sheets if sheet.sheet_state == "visible"]
 
 
 def _sheet_rows(sheet: Any) -> Rows:
     sheet.reset_dimensions()  # programs state them wrongly, and cells outside would be lost
     for number, row in enumerate(islice(sheet.iter_rows(values_only=True), _EXCELS_ROWS), 1):
         if row:
-            yield f"row {number}", ["" if cell is None else str(cell) for cell in row]
+            yield (
+                f"row {number}",
+                [*map(_text, (*row[:MOST_COLUMNS], *filter(None, row[MOST_COLUMNS:])))],
+            )
 
 
 def from_json(text: str) -> Rows:
@@ -82,25 +88,33 @@ def _json_rows(value: Any, key: str, path: list[str]) -> Rows:
     if not isinstance(value, dict | list):
         yield place, [f"{key}: {value}"]
     elif isinstance(value, list) and _is_flat(value):
-        yield place, [*filter(None, [key]), *map(_json_cell, value)]
+        yield place, [*filter(None, [key]), *map(_text, value)]
     else:
         yield place, [key]
         is_list = isinstance(value, list)
         items = dict(enumerate(value)) if is_list else dict(value)
-        if all(isinstance(item, dict) and _is_flat(item.values()) for item in items.values()):
+        if all(_is_record(item, is_list) for item in items.values()):
             names = [*{name: None for item in items.values() for name in item}]
             yield place, names if is_list else ["hand", *names]
             for label, item in items.items():
-                cells = [_json_cell(item.get(name)) for name in names]
+                cells = [_text(item.get(name)) for name in names]
                 yield f"{place}[{label!r}]", cells if is_list else [str(label), *cells]
             return
         for label, item in items.items():
             yield from _json_rows(item, "" if is_list else str(label), [*path, f"[{label!r}]"])
 
 
+def _is_record(item: Any, may_have_lists: bool) -> bool:
+    if not isinstance(item, dict):
+        return False
+    return all(
+        _is_flat(x if may_have_lists and isinstance(x, list) else [x]) for x in item.values()
+    )
+
+
 def _is_flat(values: Any) -> bool:
     return not any(isinstance(value, dict | list) for value in values)
 
 
-def _json_cell(value: Any) -> str:
+def _text(value: Any) -> str:
     return "" if value is None else str(value)

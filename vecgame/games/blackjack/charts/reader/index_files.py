@@ -1,37 +1,26 @@
-"""Reads index plays, which are a table with a line for each play."""
+"""Reads index plays, which are tables with a line for each play."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
 from vecgame.checks import VecgameError
 from vecgame.games.blackjack.charts.index_plays import INSURANCE, TAKE, IndexPlay, joined
-from vecgame.games.blackjack.charts.layout import CODES, ROWS, UPCARDS
+from vecgame.games.blackjack.charts.layout import HARD, ROWS, UPCARDS
 from vecgame.games.blackjack.charts.reader import conditions, labels, records
-from vecgame.games.blackjack.charts.reader.plays import play
+from vecgame.games.blackjack.charts.reader.index_columns import (
+    ELSE,
+    INSURES,
+    VERSUS,
+    Table,
+    code_of,
+    is_header,
+)
 from vecgame.games.blackjack.charts.reader.reports import Example, announce, errors_naming, refusal
 from vecgame.games.blackjack.charts.reader.sheets import Line, Sheet, read_sheets
 
-# No letter may touch the v, except the A or T of a card, as in TTv6 and 11vA.
-_VERSUS = re.compile(r"\s*(?<![b-su-z])(?:vs?\.?|versus|against)(?![b-su-z])\s*", re.I)
-_INSURANCE = re.compile(r"(?:take |buy )?ins(?:urance|ure|\b)", re.I)
-_ELSE = re.compile(r"\W+(?:else|otherwise)\b.*", re.I)
-_PLAYS = (*CODES, "D", "R")
-
-# The words in the heading of each column, and what its cells hold.
-_COLUMNS: dict[str, tuple[str, Callable[[str], object]]] = {
-    "hand": (
-        "hand|player|situation|holding|total|pair|play",
-        lambda text: labels.is_name(_VERSUS.split(text)[0]) or _INSURANCE.match(text),
-    ),
-    "play": ("deviation|action|decision|move|do|play", lambda text: _code(text) in _PLAYS),
-    "when": ("when|index|count|tc|rc|condition|threshold", conditions.is_condition),
-    "upcard": ("upcard|up|dealer|vs?", labels.columns),
-}
-_USUAL_ORDER = "hand", "upcard", "when", "play"
-_CHARTS_PLAY = "basic|normal|usual|default|otherwise"  # in a heading
-_NOT_NEEDED = "rank|order|gain"
+_NEVER_DOUBLED = HARD[HARD.index("hard 13") :]
 
 
 def read_index_plays(path: Path, is_true_count: bool) -> tuple[IndexPlay, ...]:
@@ -51,146 +40,71 @@ def read_index_plays(path: Path, is_true_count: bool) -> tuple[IndexPlay, ...]:
 
 
 def _plays_of(sheet: Sheet, assumed: list[str]) -> Iterator[IndexPlay]:
-    """A heading such as "Soft totals" holds until another title follows its plays."""
-    starts = [at for at, line in enumerate(sheet.lines) if _is_header(line)]
-    heading, has_plays = sheet.heading, False
+    """A title such as "Soft totals" holds up to the next title, or the end of its table."""
+    starts = [at for at, line in enumerate(sheet.lines) if is_header(line)]
+    title, has_plays = sheet.heading, False
     for start, stop in zip([-1, *starts], [*starts, None], strict=True):
         lines = sheet.lines[start + 1 : stop]
-        table = _Table(sheet.lines[start] if start >= 0 else None, lines)
+        table = Table(sheet.lines[start] if start >= 0 else Line("", []), lines, assumed)
+        own = labels.heading(table.cell(table.header, "hand"))
+        if has_plays:
+            title, has_plays = sheet.heading, False
         for line in lines:
             if line.taken:
+                hand = VERSUS.split(table.cell(line, "hand"))[0]
+                if title in ("soft", "pair") and labels.two_cards(hand.lower()):
+                    title = sheet.heading  # where hands are spelled out, a number is a hard total
                 try:
-                    yield from table.plays(line, table.heading or heading, assumed)
+                    yield from _line_plays(table, line, own or title, assumed)
                 except VecgameError as error:
                     raise refusal(f"{line.place}: {error}", Example.INDEX) from None
                 has_plays = True
-            elif kind := labels.heading(" ".join(line.filled)):
-                heading, has_plays = kind, False
-            elif has_plays and heading != sheet.heading and len(line.filled) == 1:
-                assumed.append(f"the {heading} hands are taken to end at {line.place}")
-                heading = sheet.heading
+            elif kind := _titled_kind(" ".join(line.filled)):
+                title, has_plays, line.taken = kind, False, {*line.unused}
+            elif line.is_comment or (has_plays and len(line.filled) <= 2):
+                title = sheet.heading
+    if sheet.source and any(line.taken for line in sheet.lines):
+        assumed.append(f"{sheet.source}like every sheet with plays, is read as part of one list")
 
 
-def _has_word(text: str, pattern: str) -> bool:
-    return any(re.fullmatch(pattern, word) for word in labels.words(text.partition("(")[0]))
+def _titled_kind(text: str) -> str:
+    """What a short title such as "Soft doubles" is about. "Soft 17" is a rule."""
+    words = " ".join(labels.words(text)).replace("soft 17", "").split()
+    kinds = {"hard", "soft", "pair"} & {*words} or {"surrender"} & {*words * ("fab" in words)}
+    return labels.heading(text) or (kinds.pop() if len(kinds) == 1 and len(words) <= 5 else "")
 
 
-def _is_header(line: Line) -> bool:
-    short = [cell for cell in line.filled if len(cell.partition("(")[0].split()) <= 5]
-    hands, whens = ({c for c in short if _has_word(c, _COLUMNS[n][0])} for n in ("hand", "when"))
-    has_values = line.is_comment or _has_index(line)
-    return bool(hands and whens) and len(hands | whens) > 1 and not has_values
-
-
-def _has_index(line: Line) -> bool:
-    return any(map(conditions.is_condition, line.filled))
-
-
-def _code(text: str) -> str | None:
-    """Only a double or a surrender falls back on what follows "else"."""
-    first = play(_ELSE.sub("", text))
-    return first if first in ("S", "H", "P") else play(text)
-
-
-class _Table:
-    """Finds the columns of the lines below one header, and marks the lines that are plays."""
-
-    def __init__(self, header: Line | None, lines: list[Line]) -> None:
-        lines = [line for line in lines if len(line.filled) > 1 and not line.is_comment]
-        self._header, self._at = header or Line("", []), dict[str, int]()
-        if header:
-            for name in _COLUMNS:
-                self._find_column(name, lines)
-        elif lines:
-            start = min(line.cells.index(line.filled[0]) for line in lines)
-            has_versus = any(_VERSUS.search(line.cell(start)) for line in lines if _has_index(line))
-            names = [name for name in _USUAL_ORDER if not (has_versus and name == "upcard")]
-            self._at = {name: at for at, name in enumerate(names, start)}
-        lines = [*filter(self._take, lines)]
-        self.heading = labels.heading(self._header.cell(self._at.get("hand", -1)))
-        hands = (_VERSUS.split(line.cell(self._at.get("hand", -1)))[0] for line in lines)
-        self._lists_fives = any(labels.rows(hand, "hard") == ("pair 5",) for hand in hands)
-        self._find_other_columns(lines)
-
-    def _find_column(self, name: str, lines: list[Line]) -> None:
-        """Of the columns whose headings fit, take the one with the most cells that do."""
-        words, fits = _COLUMNS[name]
-        scores = {}
-        for at, title in enumerate(self._header.cells):
-            is_dealers = name == "hand" and labels.words(title)[:1] == ["dealer"]
-            if at in self._at.values() or is_dealers or _has_word(title, _CHARTS_PLAY):
-                continue
-            is_named, count = _has_word(title, words), sum(bool(fits(x.cell(at))) for x in lines)
-            if is_named or (name == "play" and count):
-                is_upwards = conditions.sign_in(title) not in conditions.BELOW
-                scores[at] = is_named, count, _has_word(title, "deviation"), is_upwards
-        if scores:
-            self._at[name] = max(scores, key=scores.__getitem__)
-
-    def _take(self, line: Line) -> bool:
-        """Mark a line that has two parts of a play. A bad third part is then an error."""
-
-        def fitting(line: Line) -> int:
-            return sum(bool(_COLUMNS[name][1](line.cell(at))) for name, at in self._at.items())
-
-        # The delimiter may have cut a name such as 10,10 in two.
-        whole, at = Line(line.place, line.cells.copy()), self._at.get("hand", 0)
-        whole.join(at, at + 2)
-        is_long = len(line.filled) > max(len(self._header.cells), len(self._at))
-        is_better = fitting(whole) + is_long > fitting(line)
-        if is_better and labels.two_cards(_VERSUS.split(whole.cell(at).lower())[0]):
-            line.cells = whole.cells
-        if fitting(line) > 1 or _INSURANCE.match(line.cell(at)):
-            line.taken |= {*self._at.values()}
-        return bool(line.taken)
-
-    def _find_other_columns(self, lines: list[Line]) -> None:
-        """Those of the kind and the direction, and those that a chart or the order makes clear."""
-        header, others, known = self._header, [], set[int]()
-        for at in sorted({at for line in lines for at in line.unused}):
-            title, values = header.cell(at), [*filter(None, (line.cell(at) for line in lines))]
-            is_other_side = conditions.sign_in(title) in conditions.BELOW and any(map(play, values))
-            if all(map(conditions.sign, values)):
-                self._at["direction"] = at
-            elif title == "#" or is_other_side or _has_word(title, f"{_CHARTS_PLAY}|{_NOT_NEEDED}"):
-                known.add(at)
-            elif _has_word(title, "kind|type") or not all(play(x) in _PLAYS for x in values):
-                others.append(at)
-        self._kinds = records.kind_columns(header, lines, others)
-        for line in lines:
-            line.taken |= {*known, *self._at.values()}
-            header.taken = {*range(len(header.cells))} - line.unused.keys() | {*self._kinds}
-
-    def plays(self, line: Line, heading: str, assumed: list[str]) -> list[IndexPlay]:
-        """One play for each cell of the chart that a line covers."""
-        hand, upcard, when, text, direction = (
-            line.cell(self._at.get(name, -1)) for name in (*_USUAL_ORDER, "direction")
-        )
-        if not upcard:
-            hand, upcard = [*_VERSUS.split(hand, maxsplit=1), ""][:2]
-        hand, kind = records.take_hand(line, hand, self._kinds, heading)
-        if _INSURANCE.match(hand) or _INSURANCE.match(text):
-            cells, code = _insurance(upcard, text), TAKE
-        else:
-            code = _code(text or "R" * (kind == "surrender")) or ""
-            if code not in _PLAYS:
-                cause = f"{text[:40]!r} is not a play such as S, H, Dh, P or Rh"
-                raise VecgameError(cause if text else "the play is missing")
-            if len(code) == 1 and _ELSE.search(text):
-                assumed.append("what follows 'else' is taken to be the chart's own play")
-            rows = _rows(hand, kind, code, assumed)
-            if "hard 10" in rows and not (re.search("[a-z]", hand.lower()) or self._lists_fives):
-                assumed.append("a bare 10 is taken to include 5,5; hard 10 would leave it out")
-                rows.append("pair 5")
-            if not (upcards := [card for card in labels.columns(upcard) if card in UPCARDS]):
-                cause = f"{upcard[:40]!r} is not a dealer's upcard"
-                raise VecgameError(cause if upcard else "the dealer's upcard is missing")
-            cells = [*product(rows, upcards)]
-        titles = (self._header.cell(self._at.get(name, -1)) for name in ("when", "play"))
-        signs = [sign for sign in map(conditions.sign_in, titles) if sign in conditions.BELOW]
-        typed = conditions.with_sign(when, conditions.sign(direction) or next(iter(signs), ""))
-        index, is_below = conditions.parse(typed, code, assumed)
-        return [IndexPlay(*cell, index, code, is_below, typed=typed) for cell in cells]
+def _line_plays(table: Table, line: Line, title: str, assumed: list[str]) -> list[IndexPlay]:
+    """One play for each cell of the chart that a line covers."""
+    hand, upcard, when, text, direction = (
+        table.cell(line, name) for name in ("hand", "upcard", "when", "play", "direction")
+    )
+    if not upcard:
+        hand, upcard = [*VERSUS.split(hand, maxsplit=1), ""][:2]
+    hand, kind = records.take_hand(line, hand, table.kinds, title)
+    if INSURES.match(hand) or INSURES.match(text):
+        cells, code = _insurance(upcard, text), TAKE
+    elif code := code_of(text or "R" * (kind == "surrender")):
+        if len(code) == 1 and ELSE.search(text):
+            assumed.append("what follows 'else' is taken to be the chart's own play")
+        rows = _rows(hand, kind, code, assumed)
+        if kind == title and labels.rows(hand, kind) != labels.rows(hand, ""):
+            assumed.append(f"bare numbers below a title about {kind} hands are taken as such hands")
+        if "hard 10" in rows and not (re.search("[a-z]", hand.lower()) or table.lists_fives):
+            assumed.append("a bare 10 is taken to include 5,5; hard 10 would leave it out")
+            rows.append("pair 5")
+        if not (upcards := [card for card in labels.columns(upcard) if card in UPCARDS]):
+            cause = f"{upcard[:40]!r} is not a dealer's upcard"
+            raise VecgameError(cause if upcard else "the dealer's upcard is missing")
+        cells = [*product(rows, upcards)]
+    else:
+        cause = f"{text[:40]!r} is not a play such as S, H, Dh, P or Rh"
+        raise VecgameError(cause if text else "the play is missing")
+    signs = (conditions.sign_in(table.cell(table.header, name)) for name in ("when", "play"))
+    in_heading = next((sign for sign in signs if sign in conditions.BELOW), "")
+    typed = conditions.with_sign(when, conditions.sign(direction) or in_heading)
+    index, is_below = conditions.parse(typed, code, assumed)
+    return [IndexPlay(*cell, index, code, is_below, typed=typed) for cell in cells]
 
 
 def _insurance(upcard: str, text: str) -> list[tuple[str, str]]:
@@ -214,4 +128,6 @@ def _rows(hand: str, kind: str, code: str, assumed: list[str]) -> list[str]:
         raise VecgameError(f"{rows[0]} cannot be split; write a pair as in pair 10 or T,T")
     if name != hand and name != f"{kind} {hand}":
         assumed.append(f"a {hand} that splits is taken as {name}")
+    if code[0] == "D" and rows[0] in _NEVER_DOUBLED and hand.isdecimal():
+        assumed.append(f"{hand} is doubled as {rows[0]}; if it is soft, write soft {hand}")
     return rows

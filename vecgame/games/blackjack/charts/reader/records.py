@@ -5,7 +5,8 @@ import re
 from vecgame.games.blackjack.charts.reader import labels
 from vecgame.games.blackjack.charts.reader.sheets import Line
 
-TRUE, FALSE = ("1", "true", "yes", "y", "t", "x"), ("0", "false", "no", "n", "f", "")
+TRUE = ("1", "1.0", "true", "yes", "y", "t", "x", "\u2713")
+FALSE = ("0", "0.0", "false", "no", "n", "f", "")
 _LETTERS = {"h": "hard", "s": "soft", "p": "pair"}
 
 

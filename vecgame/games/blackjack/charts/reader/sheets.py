@@ -2,16 +2,18 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import charset_normalizer
 
 from vecgame.checks import VecgameError, first_line
 from vecgame.games.blackjack.charts.reader import formats, labels
+from vecgame.games.blackjack.charts.reader.formats import MOST_COLUMNS
 from vecgame.games.blackjack.charts.reader.plays import play
 
-_MOST_BYTES, _MOST_LINES, _MOST_COLUMNS = 1 << 18, 5000, 200
+_MOST_BYTES, _MOST_LINES = 1 << 18, 5000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "utf_16_le", "utf_16_be"]
 _NO_CONTENT = re.compile(r"[-:=`+ ]*|sep=.?")  # Markdown's rules and fences, and Excel's hint
 
 
@@ -61,13 +63,16 @@ def read_sheets(path: Path, name: str = "", spaces: bool = False) -> list[Sheet]
     if path.suffix.lower() == ".xlsx":
         try:
             found = formats.workbook(data)
-            return [_sheet(rows, title if len(found) > 1 else "") for title, rows in found]
+            if len(found) == 1:  # its title is often that of the whole chart
+                return [replace(_sheet(found[0][1], ""), heading=labels.heading(found[0][0]))]
+            return [_sheet(rows, title) for title, rows in found]
         except VecgameError:
             raise
         except Exception as error:  # of any kind, from the libraries for zip and XML
             raise VecgameError(f"this is not an .xlsx workbook ({first_line(error)})") from None
-    # A table of codes is in no language, so letter frequencies must not choose its encoding.
-    text = charset_normalizer.from_bytes(data, language_threshold=1).best()
+    # A table of codes is in no language, so the first encoding that fits is the likeliest.
+    fitting = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)
+    text = min(fitting, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if text is None or data.startswith(b"PK\x03\x04"):
         raise VecgameError(f"{name or 'this'} does not look like text; save it as CSV or .xlsx")
     if path.suffix.lower() == ".json":
@@ -100,10 +105,10 @@ def _delimited(text: str, name: str, spaces: bool) -> Sheet:
 def _sheet(rows: formats.Rows, name: str, glue: str = ",") -> Sheet:
     sheet = Sheet([], name and f"{name}, ", labels.heading_in_name(name), glue)
     for count, (place, row) in enumerate(rows):
-        if count >= _MOST_LINES or (any(row[_MOST_COLUMNS:]) and glue != " "):
-            limit = f"at most {_MOST_LINES} lines and {_MOST_COLUMNS} columns are read"
+        if count >= _MOST_LINES or (any(row[MOST_COLUMNS:]) and glue != " "):
+            limit = f"at most {_MOST_LINES} lines and {MOST_COLUMNS} columns are read"
             raise VecgameError(f"{sheet.source}{place}: {limit}")
-        cells = [" ".join(_plain(cell).split()) for cell in row[:_MOST_COLUMNS]]
+        cells = [" ".join(_plain(cell).split()) for cell in row[:MOST_COLUMNS]]
         if not all(map(_NO_CONTENT.fullmatch, cells)):
             numbers_the_rows = cells[0] == "#" and glue != " " and any(cells[1:])
             is_comment = cells[0].startswith("#") and not numbers_the_rows
