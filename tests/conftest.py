@@ -108,6 +108,8 @@ def cli(tmp_path, tmp_path_factory, monkeypatch, capsys):
     monkeypatch.setattr("hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None)
     # A run's pictures take longer than a small run does. test_painter.py paints real ones.
     monkeypatch.setattr(painter, "_painted", lambda sketch: painter.Png(b"", 1, 1))
+    # So do the sample games of a large game, which a network has to play.
+    monkeypatch.setattr("vecgame.training.sample_games._GAMES_IF_LARGE", 600)
     return Commands(monkeypatch, capsys)
 
 

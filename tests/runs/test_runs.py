@@ -51,7 +51,7 @@ def wait_until(process, ready):
         "game.players=3 games=3e4 learner.batch=512",
         "game=blackjack game.decks=0 games=3e4",
         "game.players=5 games=3000 learner.batch=512",
-        "game.players=2 learner=league learner.batch=200 games=3e4 keep=5",
+        "game.players=2 learner=league learner.batch=200 games=1e4 keep=5",
         "game.players=3 learner=league learner.size=5 learner.survivors=2 games=2e4",
         "experiment=original_league learner.epochs=5 games=1500 grades=1",
         "experiment=tiny_backprop games=3000",

@@ -13,7 +13,7 @@ from vecgame.runs.names import load_policy
 from vecgame.teams import Policies
 
 _SEED = 2**62
-_MOST_RANKING_GAMES = 1_000_000
+_GAMES, _GAMES_IF_LARGE, _MOST_RANKING_GAMES = 30_000, 12_000, 1_000_000
 _LARGE_LOOKUP = 1 << 17
 
 
@@ -61,4 +61,4 @@ class SampleGames:
     def _play(self, player: int, opponents: int, games: int) -> Match:
         engine = self._engine
         arena = Arena(engine, self._team, [player] + [opponents] * (engine.game.seats - 1))
-        return arena.play(max(games, 12_000 if is_large(engine) else 30_000), _SEED)
+        return arena.play(max(games, _GAMES_IF_LARGE if is_large(engine) else _GAMES), _SEED)

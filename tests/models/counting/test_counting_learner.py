@@ -28,7 +28,7 @@ def test_it_learns_to_beat_hilo_from_rounds_alone(monkeypatch, short_pilot):
     assert correlation((-player.tally.weights).tolist(), removal_effects(GAME)) > 0.98
     learned, hilo = (
         count(GAME, counter, policy, games=10_000_000, device="cpu")
-        for counter, policy in [(None, player), (Counter(indices="i18"), None)]
+        for counter, policy in [(Counter(hours=0), player), (Counter(indices="i18", hours=0), None)]
     )
     assert learned.intervals["score"][0] > hilo.intervals["score"][1]
 

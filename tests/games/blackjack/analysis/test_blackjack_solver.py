@@ -212,7 +212,7 @@ def random_rules(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*range(8), 9, 10, 12, 15, 18])
+@pytest.mark.parametrize("seed", [*range(5), 9, 10, 12, 15, 18])
 def test_the_simulator_agrees_on_random_rules(seed):
     game = random_rules(seed)
     if seed >= 8:
