@@ -172,6 +172,7 @@ def test_cards_that_would_not_stay_hidden_get_a_warning():
     with pytest.warns(UserWarning, match="set `private_cards = True`"):
         check_game(exposed(), "cpu", tables=64)
     open_cards = {"redraw": Game.redraw, **_after("deal", lambda s: s[HIDDEN].fill_(6))}
+    open_cards["make_solver"] = Game.make_solver
     with warnings.catch_warnings(action="error"):
         check_game(type("Open", (HigherLower,), open_cards)(), "cpu")
 

@@ -49,8 +49,6 @@ class Match(Score):
 
     def __str__(self) -> str:
         lines = [f"{label:8}{Score.__str__(score)}" for label, score in self._scores().items()]
-        low, high = self.mean - self.margin, self.mean + self.margin
-        lines += [f"95% interval of the mean: {low:+.5f} to {high:+.5f}"] * (self.shoes > 1)
         lines.append(f"{self.games:,} games at {short(self.games_per_second)} games/s")
         return "\n".join(lines)
 

@@ -303,7 +303,7 @@ def test_the_hole_card_of_a_given_hand_is_fair_and_seeded(hand, upcard, gone):
         (V1, {"hand": [10], "upcard": 6}, "not a live hand"),
         (V1, {"hand": [10, 10, 2], "upcard": 6}, "not a live hand"),
         (V1, {"hand": [10, 6], "upcard": 12}, "not a card"),
-        (SHOE, {"hand": [2, 2, 2, 2], "upcard": 2}, "5 cards of one rank, but the shoe has 4"),
+        (SHOE, {"hand": [2, 2, 2, 2], "upcard": 2}, "5 cards of 2, but the shoe has 4"),
         (HigherLower(), {"hand": [10, 6], "upcard": 6}, "are for blackjack"),
     ],
 )

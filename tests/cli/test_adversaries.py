@@ -103,13 +103,14 @@ def test_exploit_finds_nothing_against_an_equilibrium(cli):
 
 @pytest.mark.slow
 def test_exploit_takes_a_game_without_a_solver_and_one_with_one_seat(cli):
-    keys = "task=exploit", "games=1.5e4", "responder.deals=1e4"
+    keys = "task=exploit", "games=1.6e4", "responder.deals=2e3"
     for more in (
-        ("game=holdem", "game.players=2", "policy=call", "responder=gradient"),
+        ("game.players=5", "policy=random"),
         ("game=blackjack", "policy=random"),
     ):
         found = cli.evaluate(*keys, *more)
         assert found["gain"] > 4 * found["stderr"]
+        assert len(found["tried"]) == 1 + (found["game"] != "blackjack-v1")
 
 
 @pytest.mark.slow

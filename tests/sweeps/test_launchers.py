@@ -1,6 +1,7 @@
 """Jobs side by side, on a cluster's launcher, and one job on several ranks."""
 
 import os
+import shutil
 import socket
 import time
 from pathlib import Path
@@ -137,22 +138,15 @@ def test_a_rank_that_fails_ends_the_others(cli):
 
 
 @pytest.mark.slow
-def test_two_ranks_learn_what_one_process_does_and_resume(cli):
-    def torchrun(*arguments):
-        place = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
-        python = "-m", "torch.distributed.run", "--nproc-per-node=2", *place
-        assert finished(cli.start(*arguments, python=python)) == 0
-        return Checkpoint.load(Path("two"))
-
-    short = "game.players=2", "grades=1", "learner.lr=1e-4"
-    for ranked, alone in (
-        ((*short, "games=12288", "out=two"), (*short, "games=12288", "out=one")),
-        (("resume=two", "games=20480"), ("resume=one", "games=20480")),
-    ):
-        two = torchrun(*ranked)
-        cli.train(*alone)
-        one = Checkpoint.load(Path("one"))
-        assert two.games == one.games and read_result(Path("two"))["ranks"] == 2
-        # Adam's moments are averages of the gradients, so they show that the games were the same.
-        torch.testing.assert_close(two.state, one.state, rtol=1e-3, atol=1e-6)
+def test_two_ranks_resume_a_run_and_learn_what_one_process_does(cli):
+    cli.train("game.players=2", "grades=1", "learner.lr=1e-4", "games=4096", "out=one")
+    shutil.copytree("one", "two")
+    place = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+    torchrun = "-m", "torch.distributed.run", "--nproc-per-node=2", *place
+    assert finished(cli.start("resume=two", "games=20480", python=torchrun)) == 0
+    cli.train("resume=one", "games=20480")
+    one, two = Checkpoint.load(Path("one")), Checkpoint.load(Path("two"))
+    assert two.games == one.games and read_result(Path("two"))["ranks"] == 2
+    # Adam's moments are averages of the gradients, so they show that the games were the same.
+    torch.testing.assert_close(two.state, one.state, rtol=1e-3, atol=1e-6)
     assert sorted(path.name for path in Path().iterdir()) == ["one", "two"]

@@ -116,7 +116,7 @@ def test_the_logits_of_a_mixed_strategy_are_not_shown_as_estimates(cli):
         ("hands=[[10,6]]", "2 to 4 seats"),
         ("hands=[[10,6],[9,9]] seat=2", "a seat counted from 0"),
         ("hands=[[10,6,9],[9,9]]", "cannot be to act"),
-        ("hands=[[A,A,A],[A,A]]", "5 cards of A; there are 4"),
+        ("hands=[[A,A,A],[A,A]]", "5 cards of A, but the shoe has 4"),
         ("hands=[10,6]", "hands must be a list"),
         ("hands=[]", "2 to 4 seats"),
         ("hands=[[10],[9,9]]", "at least the two cards"),

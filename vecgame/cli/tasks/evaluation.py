@@ -1,7 +1,7 @@
 """What the tasks of evaluate.py share: the game, engine and policies that a config names."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -55,7 +55,11 @@ class Evaluation:
     """
 
     def __init__(
-        self, config: EvaluateConfig, folder: Path, usual_game: str | None, typed: list[str]
+        self,
+        config: EvaluateConfig,
+        folder: Path,
+        usual_game: str | None,
+        typed: Sequence[str] = (),
     ) -> None:
         self.typed, self._figures = typed, dict[str, Figure]()
         self.config, self.folder, self._usual_game = config, folder, usual_game

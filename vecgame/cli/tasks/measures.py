@@ -34,8 +34,10 @@ def match(job: Evaluation) -> Report:
         fields["opponents"] = job.opponent_names or [job.name]
         heading += f", against {job.opponents_in_words()}"
     fields |= asdict(result) | spread | {"objective": result.mean}
-    fields |= {"low95": result.mean - result.margin, "high95": result.mean + result.margin}
-    return fields, "\n".join([heading, str(result), *spread_lines])
+    low, high = result.mean - result.margin, result.mean + result.margin
+    interval = [f"95% interval of the mean: {low:+.5f} to {high:+.5f}"] * (result.shoes > 1)
+    lines = [heading, str(result), *interval, *spread_lines]
+    return fields | {"low95": low, "high95": high}, "\n".join(lines)
 
 
 def _spread(payoffs: Counter[int], scale: int) -> tuple[dict[str, Any], list[str]]:

@@ -37,7 +37,7 @@ RAMP = [1, 2, 4, 8, 12]
 
 @pytest.mark.slow
 def test_hilo_with_the_illustrious_18_matches_the_reference_at_every_count():
-    result = count(GAME, Counter(indices="i18", ramp=RAMP), games=40_000_000, device="cpu")
+    result = count(GAME, Counter(indices="i18", ramp=RAMP, hours=0), games=40_000_000, device="cpu")
     reference = table("hilo_i18.csv")
     all_rounds = sum(int(row["rounds"]) for row in reference)
     for row in reference:
@@ -107,7 +107,9 @@ def test_the_kernel_counts_the_rounds_of_the_tensors(make):
 def test_threads_change_nothing():
     def result(number):
         with threads(number):
-            return count(GAME, Counter(ramp=RAMP), games=7_000_000, seed=3, device="cpu").by_count
+            return count(
+                GAME, Counter(ramp=RAMP, hours=0), games=7_000_000, seed=3, device="cpu"
+            ).by_count
 
     np.testing.assert_array_equal(result(1), result(3))
 
@@ -148,7 +150,7 @@ def test_other_players_take_the_cards_that_they_would_at_a_table(others):
 
 @pytest.mark.slow
 def test_intervals_are_as_wide_as_the_spread_between_seeds():
-    counter = Counter(ramp=RAMP, wong=-1)
+    counter = Counter(ramp=RAMP, wong=-1, hours=0)
     results = [count(GAME, counter, games=100_000, seed=seed, device="cpu") for seed in range(100)]
     for name in "mean", "sd", "flat_mean":
         figures = [getattr(result, name) for result in results]
@@ -212,7 +214,7 @@ def test_a_short_derivation_finds_that_insurance_pays_at_high_counts():
 @pytest.mark.slow
 def test_derived_indices_are_near_the_illustrious_18():
     with pytest.warns(UserWarning, match="many indices are noise"):
-        derived = derive_indices(GAME, Counter(ramp=RAMP), games=3_000_000)
+        derived = derive_indices(GAME, Counter(ramp=RAMP, hours=0), games=3_000_000)
     assert {play.hand for play in derived[:2]} == {"insurance", "hard 16"}
     assert derived[0].gain > derived[5].gain > 0
     found = {(play.hand, play.upcard): play for play in reversed(derived)}
@@ -278,8 +280,13 @@ def test_doubtful_settings_warn(rules, settings, doubt):
 
 def test_the_fab_4_keep_surrender_and_change_nothing_without_it():
     with warnings.catch_warnings(action="error"):
-        count(BlackjackShoe(late_surrender=True), Counter(indices="i18_fab4", ramp=RAMP), games=1)
+        count(
+            BlackjackShoe(late_surrender=True),
+            Counter(indices="i18_fab4", ramp=RAMP, hours=0),
+            games=1,
+        )
     means = {
-        count(GAME, Counter(indices=n, ramp=RAMP), games=500_000).mean for n in ("i18", "i18_fab4")
+        count(GAME, Counter(indices=n, ramp=RAMP, hours=0), games=500_000).mean
+        for n in ("i18", "i18_fab4")
     }
     assert len(means) == 1
