@@ -65,26 +65,19 @@ def train_responder(job: Evaluation, responder: ResponderConfig, folder: Path) -
         settings.append(f"{key}={json.dumps(getattr(config, key))}")
     if responder.run:
         _require_own(job, responder, folder)
-        has_budget = config.games or "responder.games" in job.typed
-        train(
-            *settings, *[f"games={responder.games}"] * bool(has_budget), f"resume={quoted(folder)}"
-        )
+        if config.games or "responder.games" in job.typed:
+            settings.append(f"games={responder.games}")
+        train(*settings, f"resume={quoted(folder)}")
         return
     settings += [f"out={quoted(folder)}", f"games={responder.games}", f"seed={config.seed}"]
+    settings += ["grades=8", "keep=4"]  # the last two generations show whether it still improves
     if job.game.seats > 1:
         settings.append(f"opponents=[{quoted(job.name)}]")
     model = responder.model
     if responder.warm_start and (start := _start(job)):
         settings.append(f"init_from={quoted(start)}")
         model = load_trusted(start, config.trust).config["model"]
-    train(
-        *settings,
-        "grades=8",
-        "keep=4",
-        game=job.game_config,
-        model=model,
-        learner=responder.learner,
-    )
+    train(*settings, game=job.game_config, model=model, learner=responder.learner)
 
 
 def _start(job: Evaluation) -> Path | None:
@@ -99,8 +92,8 @@ def _require_own(job: Evaluation, responder: ResponderConfig, folder: Path) -> N
     """Refuse a run that is no responder to this policy, or whose settings are not those typed."""
     saved = load_trusted(folder, job.config.trust).config
     opponents = policy_names("opponents", saved.get("opponents"))
-    is_responder = opponents or Path(str(saved["out"])).name.startswith(RESPONDER)
-    if not is_responder:
+    is_named_so = Path(str(saved["out"])).name.startswith(RESPONDER)
+    if not (opponents or (job.game.seats == 1 and is_named_so)):
         raise VecgameError(f"responder.run={folder} is an ordinary run, and not a responder")
     if (game := build_game(saved["game"])) != job.game:
         raise VecgameError(

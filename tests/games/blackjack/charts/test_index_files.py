@@ -111,6 +111,8 @@ SAME = {
     "hand,dealer,max_tc,play\nA8,6,0,S": "soft 19,6,<1,S",
     '"Count well\n|Hand|Index|Play|\n|12 v 2|3|S|': "hard 12,2,>=3,S",
     "Hand,Index,Play,Hand,Index,Play\n12v2,3,S,14v10,3,R": "hard 12,2,>=3,S",
+    f"Soft totals\n# from a book\n{HEADER}18,A,1,S": "soft 18,A,>=1,S",
+    "## Fab 4 surrenders\nHand,Dealer,Index\n14,10,3": "hard 14,10,>=3,Rh",
     "index,play,hand,upcard\n5,P,10,10,5": "pair 10,5,>=5,P",
 }
 

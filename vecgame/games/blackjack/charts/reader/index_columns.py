@@ -51,23 +51,24 @@ def is_header(line: Line) -> bool:
     return len(short) > 1 and is_named and not (line.is_comment or _has_index(line))
 
 
+def _usual_columns(lines: list[Line]) -> dict[str, int]:
+    """Where each part of a play stands in a table without a header."""
+    start = min(line.cells.index(line.filled[0]) for line in lines)
+    has_versus = any(VERSUS.search(line.cell(start)) for line in filter(_has_index, lines))
+    names = ["hand", "when", "play"] if has_versus else ["hand", "upcard", "when", "play"]
+    return {name: at for at, name in enumerate(names, start)}
+
+
 class Table:
     """The `lines` that are plays below one header, which may be empty, and where each part is."""
 
     def __init__(self, header: Line, lines: list[Line], assumed: list[str]) -> None:
         lines = [line for line in lines if len(line.filled) > 1 and not line.is_comment]
         self.header, self._at = header, dict[str, int]()
-        for name in _COLUMNS if header.cells else ():
-            self._find_column(name, lines, assumed)
-        if not header.cells and lines:
-            start = min(line.cells.index(line.filled[0]) for line in lines)
-            has_versus = any(VERSUS.search(line.cell(start)) for line in filter(_has_index, lines))
-            names = ["hand", "when", "play"] if has_versus else ["hand", "upcard", "when", "play"]
-            self._at = {name: at for at, name in enumerate(names, start)}
-        has_plays = any(_has_index(line) and any(map(code_of, line.cells)) for line in lines)
-        for name in ("hand", "when") if has_plays else ():
-            if name not in self._at:
-                raise refusal(f"{header.place}: no heading names the column {name}", Example.INDEX)
+        if header.cells:
+            self._find_columns(lines, assumed)
+        elif lines:
+            self._at = _usual_columns(lines)
         self.lines = [*filter(self._is_play, lines)]
         self.kinds = self._find_other_columns()
         hands = (VERSUS.split(self.cell(line, "hand"))[0] for line in self.lines)
@@ -77,6 +78,14 @@ class Table:
 
     def cell(self, line: Line, name: str) -> str:
         return line.cell(self._at.get(name, -1))
+
+    def _find_columns(self, lines: list[Line], assumed: list[str]) -> None:
+        for name in _COLUMNS:
+            self._find_column(name, lines, assumed)
+        missing = [name for name in ("hand", "when") if name not in self._at]
+        if missing and any(_has_index(line) and any(map(code_of, line.cells)) for line in lines):
+            cause = f"{self.header.place}: no heading names the column {missing[0]}"
+            raise refusal(cause, Example.INDEX)
 
     def _find_column(self, name: str, lines: list[Line], assumed: list[str]) -> None:
         """Of the columns whose headings fit, take the one with the most cells that do."""
@@ -137,7 +146,7 @@ class Table:
         return kinds
 
     def _fill_merged_cells(self, assumed: list[str]) -> None:
-        """A merged cell has its text only on top. So it is with a kind that is never repeated."""
+        """A merged cell has its text only on top. Kinds count as merged if none is repeated."""
         for at in (self._at["hand"], *(at for at, asked in self.kinds.items() if not asked)):
             given = [*filter(None, (line.cell(at) for line in self.lines))]
             if at in self.kinds and len(set(given)) < len(given):

@@ -40,9 +40,12 @@ def read_index_plays(path: Path, is_true_count: bool) -> tuple[IndexPlay, ...]:
 
 
 def _plays_of(sheet: Sheet, assumed: list[str]) -> Iterator[IndexPlay]:
-    """A title such as "Soft totals" holds up to the next title, or the end of its table."""
+    """A title such as "Soft totals" holds up to the next title, or the end of its table.
+
+    A line that starts with # is such a next title only if the present one `is_marked` so too.
+    """
     starts = [at for at, line in enumerate(sheet.lines) if is_header(line)]
-    title, has_plays = sheet.heading, False
+    title, has_plays, is_marked = sheet.heading, False, False
     for start, stop in zip([-1, *starts], [*starts, None], strict=True):
         lines = sheet.lines[start + 1 : stop]
         table = Table(sheet.lines[start] if start >= 0 else Line("", []), lines, assumed)
@@ -60,8 +63,9 @@ def _plays_of(sheet: Sheet, assumed: list[str]) -> Iterator[IndexPlay]:
                     raise refusal(f"{line.place}: {error}", Example.INDEX) from None
                 has_plays = True
             elif kind := _titled_kind(" ".join(line.filled)):
-                title, has_plays, line.taken = kind, False, {*line.unused}
-            elif line.is_comment or (has_plays and len(line.filled) <= 2):
+                title, has_plays, is_marked = kind, False, line.is_comment
+                line.taken |= line.unused.keys()
+            elif is_marked if line.is_comment else has_plays and len(line.filled) <= 2:
                 title = sheet.heading
     if sheet.source and any(line.taken for line in sheet.lines):
         assumed.append(f"{sheet.source}like every sheet with plays, is read as part of one list")
@@ -70,7 +74,9 @@ def _plays_of(sheet: Sheet, assumed: list[str]) -> Iterator[IndexPlay]:
 def _titled_kind(text: str) -> str:
     """What a short title such as "Soft doubles" is about. "Soft 17" is a rule."""
     words = " ".join(labels.words(text)).replace("soft 17", "").split()
-    kinds = {"hard", "soft", "pair"} & {*words} or {"surrender"} & {*words * ("fab" in words)}
+    kinds = {"hard", "soft", "pair"} & {*words}
+    if {"fab", "surrender"} <= {*words}:  # any other title may mention surrender as a rule
+        return "surrender"
     return labels.heading(text) or (kinds.pop() if len(kinds) == 1 and len(words) <= 5 else "")
 
 
