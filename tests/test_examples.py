@@ -118,7 +118,7 @@ def test_the_quickstart_notebook_shows_progress_and_draws_its_run(cli):
             return super().process_message(message, *arguments)
 
     for cell in notebook.cells:
-        cell.source = cell.source.replace('"games=2e6"', '"games=6e5", "grades=2"')
+        cell.source = cell.source.replace('"games=2e6"', '"games=2e6", "grades=2"')
     Client(notebook).execute()
     trained, plot, graded, played, asked = (c.outputs for c in notebook.cells if "outputs" in c)
     assert any("<progress" in page and "nash_conv" in page for page in shown)
