@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from vecgame.display import Z95
 from vecgame.games.blackjack.counting.ramps import ROUNDS, SQUARES, Sums, mean_and_sd
 
-# Big bets come in runs, which makes a diffusion wrong by up to 0.15 for an hour's trip, and by
-# about 0.005 for forty hours. So trips of up to this many rounds are played.
+# Big bets come in runs, which makes a diffusion wrong by as much as 0.16 for an hour's trip, and
+# by 0.01 for forty hours. So trips of up to this many rounds are played.
 LONGEST_PLAYED = 10_000
 _MOST_TRIPS = 1 << 15  # which give a standard error of at most 0.003
 _OVERSHOOT = 0.5826  # of a random walk over a barrier, in SDs of a step (Siegmund, 1979)
