@@ -174,6 +174,7 @@ def test_a_name_with_an_underscore_is_used_only_in_its_own_file():
 @pytest.mark.slow
 def test_importing_vecgame_leaves_out_the_heavy_libraries():
     heavy = {"hydra", "tensorboard", "matplotlib", "rich", "torch._dynamo"}
+    heavy |= {"markdown_it", "openpyxl"}
     code = f"import sys, vecgame; print({heavy} & set(sys.modules))"
     said = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert said.stdout == "set()\n", said.stderr

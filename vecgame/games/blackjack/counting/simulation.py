@@ -119,12 +119,11 @@ class Simulation:
         """How far each of at least `trips` trips of so many rounds falls below its start."""
         unit, shoes = ramp.smallest / _PARTS_OF_A_BET, _TRIPS_AT_ONCE * rounds
         bets = torch.from_numpy(ramp.by_place() / unit).round().long()
-        losses = [
-            self._launch(seed, _FIRST_TRIP_SHOE + at * shoes, shoes, _TRIPS_AT_ONCE, bets, rounds)[
-                1
-            ]
-            for at in range(math.ceil(trips / _TRIPS_AT_ONCE))
-        ]
+        losses = []
+        for launch_number in range(math.ceil(trips / _TRIPS_AT_ONCE)):
+            first = _FIRST_TRIP_SHOE + launch_number * shoes
+            _, deepest = self._launch(seed, first, shoes, _TRIPS_AT_ONCE, bets, rounds)
+            losses.append(deepest)
         return (torch.cat(losses).cpu().double() * unit / self._game.scale).numpy()
 
     def run(

@@ -90,6 +90,8 @@ def _blocks(sheets: list[Sheet], assumed: list[str]) -> list[Block]:
 
 def _is_skipped(line: Line) -> bool:
     """A comment is skipped, unless it is a heading, a legend, or a header as NumPy writes it."""
+    if not line.is_comment:
+        return False
     is_header = sum(map(labels.is_name, line.cells)) >= 10
     is_heading = labels.heading(" ".join(line.filled))
-    return line.is_comment and not (is_header or is_heading or legends.definitions(line.filled))
+    return not (is_header or is_heading or legends.definitions(line.filled))

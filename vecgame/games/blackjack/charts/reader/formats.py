@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
-from markdown_it import MarkdownIt
-
 from vecgame.checks import VecgameError, first_line
 
 Rows: TypeAlias = Iterator[tuple[str, list[str]]]
@@ -20,7 +18,6 @@ Rows: TypeAlias = Iterator[tuple[str, list[str]]]
 MOST_SHEETS, MOST_COLUMNS = 20, 200
 _MOST_UNPACKED_BYTES, _EXCELS_ROWS, _DEEPEST_JSON = 4 << 20, 1 << 20, 8
 _TOO_DEEP = f"JSON may be nested at most {_DEEPEST_JSON} levels deep"
-_MARKDOWN = MarkdownIt()
 
 
 def delimited(text: str, delimiter: str) -> Rows:
@@ -32,10 +29,17 @@ def delimited(text: str, delimiter: str) -> Rows:
         yield f"line {reader.line_num}", cells
 
 
-def without_markup(cell: str) -> str:
-    """The text that Markdown shows for a cell."""
-    parts = _MARKDOWN.parseInline(cell)[0].children or []
-    return "".join(part.content for part in parts if part.type in ("text", "code_inline"))
+def without_markup(rows: Rows) -> Rows:
+    """The rows with the text that Markdown shows for each cell."""
+    from markdown_it import MarkdownIt  # which is slow to import
+
+    markdown = MarkdownIt()
+
+    def shown(cell: str) -> str:
+        parts = markdown.parseInline(cell)[0].children or []
+        return "".join(part.content for part in parts if part.type in ("text", "code_inline"))
+
+    return ((place, [*map(shown, cells)]) for place, cells in rows)
 
 
 def workbook(data: bytes) -> list[tuple[str, Rows]]:

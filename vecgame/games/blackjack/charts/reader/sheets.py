@@ -97,9 +97,7 @@ def _delimited(text: str, name: str, spaces: bool) -> Sheet:
     if spaces and words(" ") > 2 * words(delimiter) + 4:
         return _sheet(formats.delimited(text.replace("\t", " "), " "), name, " ")
     rows = formats.delimited(text, delimiter)
-    if delimiter == "|":
-        rows = ((place, [*map(formats.without_markup, cells)]) for place, cells in rows)
-    return _sheet(rows, name)
+    return _sheet(formats.without_markup(rows) if delimiter == "|" else rows, name)
 
 
 def _sheet(rows: formats.Rows, name: str, glue: str = ",") -> Sheet:
