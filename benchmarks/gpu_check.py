@@ -24,7 +24,7 @@ from vecgame.engines.devices import find_device, free_memory
 
 _TARGET_CARDS = "H100", "H200"
 _MEMORY_FOR_TARGETS = 40e9  # bytes; a MIG slice of those cards has less
-_LIBRARIES = "vecgame", "torch", "numba", "numba-cuda", "numpy"
+_LIBRARIES = "vecgame", "triton", "numba", "numba-cuda", "numpy"
 _JOBS: dict[str, Callable[[Plan], Iterable[Measurement]]] = {
     "start": gpu_jobs.starts,
     "default": gpu_jobs.default_run,
@@ -58,7 +58,7 @@ def machine(device: torch.device) -> list[str]:
     installed = ((name, [*metadata.distributions(name=name)]) for name in _LIBRARIES)
     versions = ", ".join(f"{name} {found[0].version}" for name, found in installed if found)
     system = f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    return [card, system, versions]
+    return [card, system, f"torch {torch.__version__}, {versions}"]  # only that names its build
 
 
 def report(plan: Plan, jobs: Iterable[str]) -> tuple[list[str], bool]:
