@@ -3,7 +3,7 @@ defaults:
   - _self_
   - game: twenty_one
   - model: mlp
-  - learner: selfplay
+  - learner: auto
   - experiment: null
   - launcher: null
   - sweeper: null

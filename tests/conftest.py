@@ -24,7 +24,7 @@ if torch.backends.mps.is_available():
     try:
         torch.ones(1, device="mps").item()
     except RuntimeError:
-        torch.backends.mps.is_available = lambda: False
+        torch.backends.mps.is_available = lru_cache(lambda: False)
 
 # The tree of a set of blackjack rules takes up to a second to build, so the tests share them.
 _cached_tree = lru_cache(maxsize=6)(solver.Tree)
@@ -103,7 +103,8 @@ def cli(tmp_path, tmp_path_factory, monkeypatch, capsys):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
+    # PyTorch's compiler, which `torch.optim` imports, expects this one to have a cache.
+    monkeypatch.setattr("torch.backends.mps.is_available", lru_cache(lambda: False))
     # Hydra composes each config twice, the first time only to see whether it sets `hydra.mode`.
     monkeypatch.setattr("hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None)
     # A run's pictures take longer than a small run does. test_painter.py paints real ones.

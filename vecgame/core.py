@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from vecgame.checks import VecgameError, checked_arguments, suggestion
-from vecgame.subclasses import overridden_since, owner_of
+from vecgame.subclasses import outgrows_listing, overridden_since, owner_of
 
 __all__ = ["COUNTER", "CUT", "LEGAL", "OWN", "SEAT", "Game", "Row", "State", "jitable"]
 
@@ -65,13 +65,20 @@ class Game(ABC):
     kernel: ClassVar[Any] = None  # a module with the same methods for one table, for Numba
     private_cards: ClassVar[bool] = False  # whether seats act on cards that others cannot see
     observes_shoe: ClassVar[bool] = False  # whether the observation shows earlier games' cards
-    baselines: ClassVar[tuple[str, ...]] = ("random",)  # the policies that training is measured by
+    # The policies that training is measured by, the strongest first.
+    baselines: ClassVar[tuple[str, ...]] = ("random",)
     default_policy: ClassVar[str] = "optimal"  # what `evaluate.py` takes without `policy=`
+    # The preset that `train.py` takes without `learner=`. None goes by `private_cards`.
+    default_learner: ClassVar[str | None] = None
     _lost_kernel_to: ClassVar[tuple[str, ...]] = ()  # the overridden rules that cost it a kernel
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """A subclass that overrides a rule does not inherit a kernel, which would ignore that."""
+        """A subclass that overrides a rule inherits no kernel or listing that would ignore it."""
         super().__init_subclass__(**options)
+        if owner_of(cls, "table_size") is not Game and outgrows_listing(cls):
+            cls.table_size = 0  # type: ignore[method-assign, assignment]
+        if "observe" in overridden_since(cls, owner_of(cls, "situation")):
+            cls.situation = Game.situation  # type: ignore[method-assign]
         if "kernel" in vars(cls):
             cls._lost_kernel_to = ()
         elif cls.kernel is not None and (rules := overridden_since(cls, owner_of(cls, "kernel"))):

@@ -8,9 +8,12 @@ from collections.abc import Iterable
 # A subclass may change these and keep its parent's kernel and solver.
 _NOT_RULES = {
     *("name", "version", "fields", "actions", "stake", "private_cards", "observes_shoe"),
-    *("baselines", "default_policy", "variants", "situation", "chance_outcomes", "table_size"),
+    *("baselines", "default_policy", "default_learner"),
+    *("variants", "situation", "chance_outcomes", "table_size"),
     *("kernel", "constants", "make_solver", "make_policies", "make_narrator", "make_shortcut"),
 }
+# These rules change no observation, so a subclass that overrides them keeps its parent's listing.
+_UNOBSERVED = {"payoffs", "score", "scale", "settle", "redraw"}
 
 
 def overridden_since(cls: type, owner: type) -> list[str]:
@@ -30,6 +33,13 @@ def unknown_to_solver(cls: type) -> list[str]:
     """What `cls` has replaced since it inherited its solver. Only lookahead uses `redraw`."""
     rules = overridden_since(cls, owner_of(cls, "make_solver"))
     return [rule for rule in rules if rule != "redraw"]
+
+
+def outgrows_listing(cls: type) -> bool:
+    """Whether `cls` may show observations that the listing which it has inherited lacks."""
+    lists_or_vouches = vars(cls).keys() & {"observations", "table_size"} or vars(cls).get("kernel")
+    owner = min(owner_of(cls, "observations"), owner_of(cls, "table_size"), key=cls.__mro__.index)
+    return not lists_or_vouches and bool({*overridden_since(cls, owner)} - _UNOBSERVED)
 
 
 def overridden_built_in_rules(cls: type) -> list[str]:

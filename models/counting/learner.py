@@ -53,6 +53,7 @@ class Counting(Learner):
         self._plays = Regressions(game.shoe_counts, len(keys_of(game)), CHOICES, ridge)
         self._edge = Regressions(game.shoe_counts, 1, 1, ridge)
         self._by_count = torch.zeros((BINS, 3), dtype=torch.float64)  # as `ramps.Sums`
+        self._wins = torch.zeros(3, dtype=torch.float64)  # the same sums, with the ramps' bets
 
     def update(self) -> Mapping[str, float]:
         player, first = self._flat_player(), int(self._next_shoe)
@@ -64,7 +65,11 @@ class Counting(Learner):
         self._plays.add(found.rows.cpu(), found.unseen.cpu(), found.values.cpu(), decay)
         self._edge.add(torch.zeros_like(rewards).long(), unseen, rewards[:, None], decay)
         terms = torch.stack([torch.ones_like(rewards), rewards, rewards.square()], 1).double()
-        self._by_count.mul_(decay).index_add_(0, player.tally.places(unseen), terms)
+        # The rounds are scored with the earlier ramp, which they have not helped to choose.
+        places, ramp = player.tally.places(unseen), best_ramp(self._by_count.numpy(), HIGHEST_BET)
+        bets = torch.from_numpy(ramp.by_place())[places]
+        self._wins.mul_(decay).add_((terms * bets[:, None] ** torch.arange(3)).sum(0))
+        self._by_count.mul_(decay).index_add_(0, places, terms)
         self._next_shoe += len(shoes)
         self.games += len(rewards)
         return {}
@@ -82,9 +87,9 @@ class Counting(Learner):
         return player
 
     def diagnostics(self) -> Mapping[str, float]:
-        """Estimates from the training rounds, each of which was binned before it was fitted."""
+        """Estimates from the training rounds, each of which was scored before it was fitted."""
         sums = self._by_count.numpy()
-        mean, sd = mean_and_sd(sums, best_ramp(sums, HIGHEST_BET).by_place())
+        mean, sd = mean_and_sd(self._wins.numpy()[None], np.ones(1))
         scores = {self.metric.name: score_of(float(mean / sd)), "score/hilo": self._hilo_score}
         return scores | {"counting/flat_mean": float(mean_and_sd(sums, np.ones(BINS))[0])}
 
@@ -103,8 +108,9 @@ class Counting(Learner):
 
     def state_dict(self) -> dict[str, Tensor]:
         sums = {"plays": self._plays.sums, "edge": self._edge.sums, "by_count": self._by_count}
-        return sums | {"next_shoe": self._next_shoe}
+        return sums | {"wins": self._wins, "next_shoe": self._next_shoe}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        state = {"wins": state["by_count"].sum(0), **state}  # formats 2 and 3 have flat bets only
         for name, tensor in self.state_dict().items():
             tensor.copy_(state[name])

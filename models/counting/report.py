@@ -53,7 +53,7 @@ def final_report(
         lines.append(f"SCORE {result.score:.1f} (95%: {low:.1f} to {high:.1f}) for {name}")
     lines.append(f"on {learned.games:,} fresh rounds, with the best ramps from 1 to 12")
     return {
-        "objective": learned.score,  # the curve's is from the rounds that chose the ramp
+        "objective": learned.score,  # the curve has fewer rounds, and those of earlier players
         "score": learned.score,
         "score_interval": learned.intervals["score"],
         "hilo_score": hilo.score,

@@ -17,6 +17,7 @@ from vecgame.engines import Engine, Graphs, Tables, View, Work
 from vecgame.engines.graphs.replay import SerialGraphs
 from vecgame.engines.listing import Listing, listing, row_at_each_place
 from vecgame.grading.solver import Metric, Sketch
+from vecgame.models.learners.capacity import Growth
 from vecgame.models.learners.distributed import Rank
 from vecgame.models.networks.memory import refusing_huge_models
 from vecgame.models.networks.precision import Precision, training_in
@@ -80,9 +81,9 @@ class Setup:
         return View(observation, legal, game=self.game)
 
     @cached_property
-    def share_of_games_kept(self) -> Tensor:
-        """Of the last batch of a fixed shape, which leaves out the games that do not fit."""
-        return torch.ones((), device=self.device)
+    def growth(self) -> Growth:
+        """Of the batches that have a fixed shape."""
+        return Growth(self.device)
 
     def first_games(self, numbers: Tensor) -> Tables:
         """Deal the training games with these numbers."""
@@ -133,6 +134,8 @@ class Learner(ABC):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda" and torch.cuda.is_initialized():
             torch.cuda.default_generators[device.index].manual_seed(seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(seed)
         with training_in(self.setup.precision):
             before, scalars = self.games, self.update()
         if self.games <= before:
@@ -190,6 +193,10 @@ class Learner(ABC):
 
     def sketches(self) -> dict[str, Sketch]:
         """Pictures of its own for TensorBoard, by their tags."""
+        return {}
+
+    def unused_settings(self) -> dict[str, str]:
+        """The keys, such as `learner.redraws`, that have no effect in this run, and why."""
         return {}
 
     def closing_report(self) -> dict[str, Any]:

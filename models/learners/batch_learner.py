@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from vecgame.engines import View
+from vecgame.models.learners.attributes import holds_state
 from vecgame.models.learners.base import Learner, Setup
 from vecgame.models.learners.collector import Collector
 from vecgame.models.learners.decisions import Decisions
@@ -22,8 +23,8 @@ _KEPT_RATIO = 4  # the network is kept as a generation after updates 1, 4, 16 an
 class GraphedLearner(Learner):
     """Replays `collect` and `learn` from a CUDA graph each.
 
-    Both may change any tensor or module that is an attribute of the learner. A stack runs them on a
-    copy of the learner whose attributes have an axis of members; see `graphed_stack`.
+    Both may change any tensor, module or optimiser that is an attribute of the learner. A stack
+    runs them on a copy of the learner whose attributes have an axis of members.
     """
 
     batch: int  # the games of an update
@@ -65,7 +66,7 @@ class GraphedLearner(Learner):
         setup, recheck = self.setup, not self.is_unmodified()
         collect: Callable[..., Any] = self.collect
         learn: Callable[..., Mapping[str, Tensor]] = self.learn
-        state = [part for part in vars(self).values() if isinstance(part, Tensor | nn.Module)]
+        state = [part for part in vars(self).values() if holds_state(part)]
         if self.collects_on_the_device():
             collect = setup.graphs.wrap(collect, [setup.engine.illegal, *state], recheck)
         if setup.ranks == 1:

@@ -91,6 +91,10 @@ class CFR(GraphedLearner):
     def policy(self) -> Policy:
         return Lookup(self.setup.game, self._normalised(self.strategy_sum))
 
+    def unused_settings(self) -> dict[str, str]:
+        keys = "model", "model.hidden", "model.activation", "precision"
+        return dict.fromkeys(keys, "CFR has no network")
+
     def memory_needed(self) -> float:
         collector = self._collector(self.setup, Random(), self.regret_games, self._random)
         return collector.memory_needed() + _WORKING_COPIES * self.regrets.nbytes

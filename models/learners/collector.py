@@ -41,7 +41,7 @@ class Collector:
 
     Without `opponents` it takes those of the setup. Only the decisions of `policy` are kept. The
     policy is asked afresh in each batch, so it may follow a network that learns. A batch of fixed
-    shape has room for games that are `headroom` times as long as those of random play.
+    shape starts with room for games that are `headroom` times as long as those of random play.
     """
 
     def __init__(
@@ -123,7 +123,8 @@ class Collector:
         if rows and not is_fixed:  # a graph that learns from the batch would freeze this bound
             longest = rows
         layout = Layout(played.lengths.view(self._members, -1), ended.view(self._members, -1), rows)
-        setup.share_of_games_kept.copy_(layout.is_kept.float().mean(1).view(setup.members))
+        if rows:
+            setup.growth.note(layout.lacks_rows, lacks_turns=~ended.all())
         notes, values = played.notes_in(layout), None
         if rollouts is not None:
             is_acting = isinstance(acting, Lookups) and rollouts == self._policy
@@ -138,10 +139,9 @@ class Collector:
         """The shapes that `collect` works with."""
         game, opponents = self._setup.game, self._opponents
         games = math.ceil(self._batch / self._setup.ranks)
-        if not opponents:
-            return Capacity(game, games, self._headroom, lengths_of_random_games(game), 1)
-        turns = 1 if opponents.play_in_kernel else game.seats
-        return Capacity(game, games, self._headroom, opponents.decisions_of_random_play, turns)
+        lengths = opponents.decisions_of_random_play if opponents else lengths_of_random_games(game)
+        turns = game.seats if opponents and not opponents.play_in_kernel else 1
+        return Capacity(game, games, self._headroom, self._setup.growth, lengths, turns)
 
     def _deal(self, games: Tensor) -> tuple[Tables, Tensor]:
         """Each member's tables for these games, and their lineups, in which the policy is 0.
@@ -236,4 +236,5 @@ class Collector:
         first = setup.engine.numbers(0, actions).where(notes.legal, notes.action[:, None])
         turns.take(first.flatten())
         turns.play(self.capacity.turns_of_a_game)
+        setup.growth.note(lacks_rows=False, lacks_turns=~turns.ended.all())
         return turns.payoffs.gather(1, seat).view_as(notes.legal) * notes.legal / setup.game.scale

@@ -19,6 +19,7 @@ from vecgame.engines import Graphs, Tables
 from vecgame.engines.threads import parallel_map
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.batch_learner import GraphedLearner
+from vecgame.models.learners.capacity import Growth
 from vecgame.models.learners.cfr import CFR
 from vecgame.models.learners.dqn import DQN
 from vecgame.models.learners.mirror import Mirror
@@ -47,8 +48,8 @@ class _StackedSetup(Setup):
         return self.own_setups[0].graphs
 
     @cached_property
-    def share_of_games_kept(self) -> Tensor:
-        return stack_tensors([each.share_of_games_kept for each in self.own_setups])
+    def growth(self) -> Growth:
+        return self.own_setups[0].growth
 
     def first_games(self, numbers: Tensor) -> Tables:
         cards, actions = (self._origins[:2] + numbers * STRIDE).flatten(1)

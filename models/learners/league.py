@@ -16,7 +16,7 @@ from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
 from vecgame.models.learners.lineage import Lineage, Ranking, draw
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import Schedule
-from vecgame.models.learners.rollouts import Batch
+from vecgame.models.learners.rollouts import Batch, unused_by_rollouts
 from vecgame.models.learners.scoreboard import Scoreboard
 from vecgame.models.learners.value_trainer import (
     Betas,
@@ -216,6 +216,9 @@ class League(NetworkLearner):
     def closing_report(self) -> dict[str, Any]:
         champion = int(self._members[self._champion])
         return {"champion": f"member_{champion}", "lineage": self._lineage.as_json()}
+
+    def unused_settings(self) -> dict[str, str]:
+        return unused_by_rollouts(self.setup.game)
 
     def memory_needed(self) -> float:
         generations = math.ceil(self.budget / self._batch_games).bit_length()

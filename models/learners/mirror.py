@@ -128,6 +128,13 @@ class Mirror(BatchLearner):
         self.critic_optimiser.step(error)
         return error.detach()
 
+    def unused_settings(self) -> dict[str, str]:
+        unused = {} if self.magnet_weight else {"learner.magnet_rate": "learner.magnet is 0"}
+        if self.collector.has_few_observations:
+            reason = "this game has so few observations that Mirror needs no critic"
+            unused |= dict.fromkeys(["learner.gae_lambda", "learner.minibatch"], reason)
+        return unused
+
     def rows_at_once(self) -> int:
         return self.batch if self.collector.has_few_observations else 2 * self.minibatch
 

@@ -8,18 +8,28 @@ from torch import Tensor, nn
 
 from vecgame.checks import VecgameError
 from vecgame.engines.selftest.device_check import check_network
+from vecgame.models.learners import attributes
 from vecgame.models.learners.base import Learner, Setup
 from vecgame.models.networks.memory import bytes_of_a_row, weight_bytes
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.policy import Policy
 
+_ATTRIBUTES = "attributes"  # their name in a checkpoint
+
 
 class NetworkLearner(Learner):
-    """A learner whose whole state is the `modules` that it names: networks and optimisers."""
+    """A learner whose state is the `modules` that it names: networks and optimisers.
+
+    A user's subclass also has its other tensors, modules and optimisers saved.
+    """
 
     def __init__(self, setup: Setup, default_games: int, **modules: nn.Module) -> None:
         super().__init__(setup, default_games)
         self._kept = nn.ModuleDict()
+        for name in [name for name, part in modules.items() if not isinstance(part, nn.Module)]:
+            vars(self)[f"_named_{name}"] = modules.pop(
+                name
+            )  # such as an optimiser of `torch.optim`
         self.modules = nn.ModuleDict({**modules, "kept": self._kept})
         check_network(self.best_network(), setup.game, setup.device)
 
@@ -75,7 +85,11 @@ class NetworkLearner(Learner):
         self.take_weights(policy.network)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return self.modules.state_dict()
+        is_ours = type(self).__module__.startswith("vecgame.")
+        others = {} if is_ours else attributes.unnamed_attributes(self, self.modules)
+        return self.modules.state_dict() | (
+            {_ATTRIBUTES: attributes.pack(others)} if others else {}
+        )
 
     def policy_state(self) -> dict[str, Tensor]:
         return self.best_network().state_dict() if self._needs_one_network() else self.state_dict()
@@ -88,9 +102,12 @@ class NetworkLearner(Learner):
         return type(policy) is NetworkPolicy and policy.network is self.best_network()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._kept.clear()
         for number in sorted({int(key.split(".")[1]) for key in state if key.startswith("kept.")}):
             self._kept[str(number)] = copy.deepcopy(self.best_network())
-        self.modules.load_state_dict(state)
+        self.modules.load_state_dict({key: t for key, t in state.items() if key != _ATTRIBUTES})
+        if _ATTRIBUTES in state:
+            attributes.unpack(state[_ATTRIBUTES], self, self.setup.device)
 
 
 def _shapes(network: nn.Module) -> dict[str, tuple[int, ...]]:

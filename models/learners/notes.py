@@ -28,7 +28,7 @@ class Layout:
     """Puts each member's decisions game by game into so many `rows`, or into as many as they need.
 
     `lengths[member, game]` counts them. A game is left out whole if it has not `ended`, or does
-    not fit. A fixed number of rows takes no read from the device.
+    not fit, and the update is then made again. A fixed number of rows needs no host read.
     """
 
     def __init__(self, lengths: Tensor, ended: Tensor, rows: int | None) -> None:
@@ -36,6 +36,7 @@ class Layout:
         ends = lengths.cumsum(1)
         rows = rows or max(int(ends.max()), 1)
         self.is_kept = ended & (ends <= rows)  # [member, game]
+        self.lacks_rows = (ends[:, -1] > rows).any()
         self.starts = flat_rows(ends - lengths, rows)  # [game]: the row of its first decision
         self.size = len(lengths) * rows
 

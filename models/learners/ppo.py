@@ -99,6 +99,9 @@ class PPO(BatchLearner):
         curves = {"loss/value": value_loss, "policy/entropy": entropy}
         return {name: mean(rows.detach(), weight) for name, rows in curves.items()}
 
+    def unused_settings(self) -> dict[str, str]:
+        return {} if self.has_magnet else {"learner.magnet_rate": "learner.magnet is 0"}
+
     def rows_at_once(self) -> int:
         return 4 * self.minibatch
 

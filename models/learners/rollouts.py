@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vecgame.chance import STRIDE, Stream, origin
+from vecgame.core import Game
 from vecgame.engines import Redraws, Tables, Team
 from vecgame.models.learners.base import Setup
 from vecgame.models.learners.greedy_team import EpsilonGreedyTeam, GreedyTeam
@@ -49,6 +50,11 @@ class Batch(NamedTuple):
     def dealt_to(self, members: int) -> "Batch":
         """The batch of a stack, each of whose members gets an equal part of the rows."""
         return Batch(*(column.unflatten(0, (members, -1)) for column in self))
+
+
+def unused_by_rollouts(game: Game) -> dict[str, str]:
+    """The settings of a `RolloutSampler` that have no effect in this game, with the reasons."""
+    return {"learner.redraws": "private cards are never redrawn"} if game.private_cards else {}
 
 
 class RolloutSampler:

@@ -13,6 +13,7 @@ from vecgame.models.learners.actor import GAMES_AT_ONCE, Actor, StackedActor
 from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
 from vecgame.models.learners.network_learner import NetworkLearner
 from vecgame.models.learners.optimiser import Schedule
+from vecgame.models.learners.rollouts import unused_by_rollouts
 from vecgame.models.learners.stack import Stack
 from vecgame.models.learners.value_trainer import (
     Betas,
@@ -94,6 +95,9 @@ class SelfPlay(NetworkLearner):
 
     def diagnostics(self) -> Mapping[str, Tensor]:
         return self._value_trainer.diagnostics()
+
+    def unused_settings(self) -> dict[str, str]:
+        return unused_by_rollouts(self.setup.game)
 
     def memory_needed(self) -> float:
         generations = 1 + int(math.log(self._total_updates, _KEPT_RATIO))

@@ -17,22 +17,26 @@ from vecgame.engines.devices import CPU
 class _Player(nn.Module):
     """A network with named outputs, including the action that a `NetworkPolicy` would choose."""
 
-    def __init__(self, network: nn.Module, temperature: float) -> None:
+    def __init__(self, network: nn.Module, temperature: float, estimates_wins: bool) -> None:
         super().__init__()
         self.network, self.temperature = network, temperature
+        self.names = ["action", "values"]
+        self.names += ["win"] * estimates_wins + ["probabilities"] * bool(temperature)
 
     def forward(self, observation: Tensor, legal: Tensor) -> tuple[Tensor, ...]:
         out = self.network(observation, legal)
         values = out[:, :-1].masked_fill(~legal, -torch.inf)
-        parts = values.argmax(1), values, out[:, -1].sigmoid()
-        return (*parts, (values / self.temperature).softmax(1)) if self.temperature else parts
+        parts = {"action": values.argmax(1), "values": values, "win": out[:, -1].sigmoid()}
+        if self.temperature:
+            parts["probabilities"] = (values / self.temperature).softmax(1)
+        return tuple(parts[name] for name in self.names)
 
 
-def as_onnx(network: nn.Module, game: Game, temperature: float = 0) -> bytes:
+def as_onnx(network: nn.Module, game: Game, temperature: float, estimates_wins: bool) -> bytes:
     """An ONNX model from `observation` and `legal`; docs/python.md lists its outputs."""
     if not find_spec("onnxscript"):
         raise VecgameError("exporting needs ONNX: pip install onnx onnxscript")
-    player = _Player(copy.deepcopy(network).cpu(), temperature).eval()
+    player = _Player(copy.deepcopy(network).cpu(), temperature, estimates_wins).eval()
     _, state = TensorEngine(game, CPU).start(torch.arange(3))
     tables = {0: torch.export.Dim("tables")}
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)
@@ -42,7 +46,7 @@ def as_onnx(network: nn.Module, game: Game, temperature: float = 0) -> bytes:
                 player,
                 (state.observation.long(), state.legal),  # runtimes lack many operators for int16
                 input_names=["observation", "legal"],
-                output_names=["action", "values", "win", *["probabilities"] * bool(temperature)],
+                output_names=player.names,
                 dynamic_shapes=(tables, tables),
                 dynamo=True,
                 verbose=False,

@@ -1,5 +1,6 @@
 """Estimates how much memory a network needs, before it is allocated."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -40,6 +41,7 @@ def weight_bytes(network: nn.Module) -> int:
 @torch.no_grad()
 def bytes_of_a_row(network: nn.Module, game: Game, device: torch.device) -> int:
     """The memory of one row of a training batch: every layer's output, and two gradients."""
+    network = copy.deepcopy(network).eval()  # a call may change it, as with batch normalisation
     sizes, rows = [0], 2
 
     def note(layer: nn.Module, inputs: object, output: object) -> None:

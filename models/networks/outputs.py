@@ -86,7 +86,8 @@ def in_chunks(ask: Callable[[View], Tensor], network: nn.Module, view: View) -> 
         rows = max(_STACKED_ROWS // len(view.legal), 1)
         parts = zip(view.observation.split(rows, 1), view.legal.split(rows, 1), strict=True)
         return torch.cat([mapped(View(*part)) for part in parts], 1)
-    if not is_plain_mlp(network) or not view.legal.is_cpu:  # others may not be thread-safe
+    # Neither a user's network nor MPS need be thread-safe. `ask` may move the views to the network.
+    if not (is_plain_mlp(network) and network.sizes.is_cpu and view.legal.is_cpu):
         return in_batches(mapped, view)
     starts = range(0, len(view.legal), _ROWS_PER_THREAD)
     return torch.cat(parallel_map(mapped, [view[i : i + _ROWS_PER_THREAD] for i in starts]))

@@ -175,7 +175,7 @@ def play(kernel: Any, decide: Decide) -> Body:
 
     def body(worker: int, i: int, stop: int, stride: int, s: Row, r: Any, arguments: Any) -> None:
         parameters, lineups, cards, actions, sums = arguments
-        totals = (0, 0, 0, 0, 0, 0)
+        totals, scored = (0, 0, 0, 0, 0, 0), not_negative(lineups[0, 0])
         while i < stop:
             shoe_games = shoe_payoff = shoe_wins = 0
             for seat in range(len(lineups) if kernel.SEATS > 1 else 1):
@@ -185,7 +185,9 @@ def play(kernel: Any, decide: Decide) -> Body:
                 while games == 0 or s[COUNTER] < s[CUT]:
                     kernel.deal(r, s)
                     while s[LEGAL]:
-                        player = not_negative(lineups[seat, s[SEAT]]) if kernel.SEATS > 1 else 0
+                        player = scored
+                        if kernel.SEATS > 1:
+                            player = not_negative(lineups[seat, s[SEAT]])
                         kernel.step(r, s, decide(r, s, parameters, player, counter))
                         counter += 1
                     kernel.settle(r, s)

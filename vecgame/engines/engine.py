@@ -357,8 +357,8 @@ class Engine(ABC):
                     count_payoffs(payoffs, playing, payoff)
         return shoe_sums(*torch.cat([totals.sum(0, keepdim=True), totals]).unbind(1)).flatten()
 
-    def shortcut(self, team: Team, is_worth_it: bool) -> Shortcut | None:
-        """The game's shortcut for this team, if it has one and the team is one greedy lookup."""
+    def shortcut(self, team: Team, lineups: Tensor, is_worth_it: bool) -> Shortcut | None:
+        """The game's shortcut for the scored player, if it has one and that is a greedy lookup."""
         if not (is_worth_it and isinstance(self.game, HasShortcut)):
             return None
         try:
@@ -367,7 +367,7 @@ class Engine(ABC):
             return None
         if program is None or program.decider is not greedy:
             return None
-        return self.game.make_shortcut(program.parameters[0])
+        return self.game.make_shortcut(program.parameters[int(lineups[0, 0])])
 
     def action_values(
         self, tables: Tables, team: Team, lineups: Tensor, redraws: Redraws

@@ -163,7 +163,8 @@ class KernelEngine(Engine):
             return None
         self.before_work(Work.MATCHES)
         general = partial(self._play_shoes, program, lineups, False)
-        if shortcut := self.shortcut(team, games_in_all >= WORTH_A_SHORTCUT[self.device.type]):
+        is_long = games_in_all >= WORTH_A_SHORTCUT[self.device.type]
+        if shortcut := self.shortcut(team, lineups, is_long):
             kind, faster = "shortcut", partial(self._by_shortcut, shortcut)
         elif games_in_all >= LONG_MATCH[self.device.type]:
             kind, faster = "fixed rules", partial(self._play_shoes, program, lineups, True)

@@ -65,7 +65,7 @@ class TensorEngine(Engine):
     def fast_path(
         self, team: Team, lineups: Tensor, games_in_all: int, payoffs: Counter[int] | None
     ) -> PlayShoes | None:
-        if shortcut := self.shortcut(team, games_in_all >= _WORTH_A_SHORTCUT):
+        if shortcut := self.shortcut(team, lineups, games_in_all >= _WORTH_A_SHORTCUT):
             # The only seat's own sums repeat those over all seats.
             return lambda seed, shoes: shortcut.play_on_tensors(seed, shoes, payoffs).repeat(2)
         return None

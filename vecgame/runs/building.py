@@ -80,15 +80,16 @@ def build_learner(
     )
     learner: Learner = _constructor("learner", config["learner"], 1)(setup)
     if saved:
+        setup.growth.factors = saved.batch_growth
         _restore(learner, saved, learner.load_state_dict)
     return learner
 
 
-def build_saved_policy(config: Mapping[str, Any], engine: Engine, saved: SavedPolicy) -> Policy:
-    """A policy that the run with this config has kept."""
+def build_earlier_learner(config: Mapping[str, Any], engine: Engine, saved: SavedPolicy) -> Learner:
+    """A learner whose `policy` is one that the run with this config has kept."""
     learner = build_learner(config, engine, None)
     _restore(learner, saved, learner.load_policy_state)
-    return learner.policy()
+    return learner
 
 
 def _restore(

@@ -17,7 +17,7 @@ from vecgame.aliases import with_added_keys
 from vecgame.checks import VecgameError
 from vecgame.runs.folder import CHECKPOINT, write_whole
 
-FORMAT = 3
+FORMAT = 4
 BEST = "best"  # the name of the saved policy with the best grade
 
 
@@ -45,6 +45,7 @@ class Checkpoint:
     policies: dict[str, SavedPolicy] = field(default_factory=dict)
     earlier_budgets: list[int] = field(default_factory=list)  # if a resume has changed `games`
     place_in_stack: tuple[int, int] | None = None  # in a group: its row, and how many there are
+    batch_growth: tuple[float, float] = (1, 1)  # `Growth.factors`
 
     def budgets_before(self, budget: int | None) -> list[int]:
         """The `earlier_budgets` of the run once it goes on with this one."""
@@ -98,8 +99,7 @@ class Checkpoint:
         if found <= 2:
             config = with_added_keys(record["config"])
             record |= {"config": config, "is_graded_on_its_deck": False, "policies": {}}
-        if place := record.get("place_in_stack"):
-            record["place_in_stack"] = tuple(place)
+        record |= {k: tuple(record[k]) for k in ("place_in_stack", "batch_growth") if record.get(k)}
         for name, policy in record["policies"].items():
             keys = [key for key in state if key.startswith(_prefix(name))]
             own = {key.removeprefix(_prefix(name)): state.pop(key) for key in keys}

@@ -3,7 +3,7 @@
 import inspect
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -18,7 +18,7 @@ from vecgame.models import NetworkPolicy
 from vecgame.models.networks.export import as_onnx
 from vecgame.models.policies.network import explained
 from vecgame.policy import Policy, View
-from vecgame.runs.building import build_game, build_learner, build_saved_policy
+from vecgame.runs.building import build_earlier_learner, build_game, build_learner
 from vecgame.runs.checkpoint import BEST
 from vecgame.runs.curves import Point, curve, main_metric, read_metrics, with_final_grade
 from vecgame.runs.folder import read_result, run_and_generation, user_path, write_whole
@@ -47,11 +47,11 @@ class Run:
         learner = build_learner(checkpoint.config, engine, checkpoint)
         self.policy, self.generations = learner.policy(), learner.generations()
         self.members = learner.league_members()
-        self._build = partial(build_saved_policy, checkpoint.config, engine)
+        self._build = partial(build_earlier_learner, checkpoint.config, engine)
         saved = dict(checkpoint.policies)
         self._best = saved.pop(BEST, None)
         if checkpoint.config.get("keep") is not None:
-            self.generations = {name: self._build(each) for name, each in saved.items()}
+            self.generations = {name: self._build(each).policy() for name, each in saved.items()}
         for policy in (self.policy, *self.generations.values(), *self.members.values()):
             if isinstance(policy, NetworkPolicy):
                 policy.made_for = self.game
@@ -78,7 +78,8 @@ class Run:
 
     def export_onnx(self, path: str | PathLike[str]) -> None:
         """Write the network as an ONNX file. docs/python.md lists its inputs and outputs."""
-        model = as_onnx(self.network, self.game, getattr(self.policy, "temperature", 0))
+        network, policy = self.network, cast(NetworkPolicy, self.policy)
+        model = as_onnx(network, self.game, policy.temperature, policy.gives_estimates)
         try:
             write_whole(user_path(path), model)
         except OSError as error:
@@ -117,7 +118,7 @@ class Run:
         if name in policies:
             return policies[name]
         if name == BEST and self._best:
-            return self._build(self._best)
+            return self._build(self._best).policy()
         if name == BEST:
             raise VecgameError(
                 f"{self._path} has no best policy: it was saved before its first grade, or by a "

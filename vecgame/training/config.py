@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from vecgame.checks import Count, Range, Seed, Weight, checked, checked_arguments
+from vecgame.checks import Count, Range, Seed, VecgameError, Weight, checked, checked_arguments
 from vecgame.engines import Backend
 from vecgame.models.networks.precision import Precision
 
@@ -24,6 +25,7 @@ class Job:
     default_folder: Path  # for a job without `out`
     has_own_config: bool = False  # whether the user has replaced it all, with --config-name
     is_in_sweep: bool = False
+    has_auto_learner: bool = False  # whether it has left the choice of a learner to the game
 
     def typed_settings(self, group: str) -> dict[str, Any]:
         """What the user gave as `game.KEY=`, `model.KEY=` or `learner.KEY=`."""
@@ -41,7 +43,8 @@ def job_from_hydra(config: DictConfig, hydra: Any, folder: Path, own_config: boo
     typed = [override.lstrip("+~").partition("=")[0] for override in hydra.overrides.task]
     ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
-    return Job(values, typed, folder, own_config, is_sweep(hydra))
+    has_auto_learner = hydra.runtime.choices.get("learner") == "auto"
+    return Job(values, typed, folder, own_config, is_sweep(hydra), has_auto_learner)
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,16 @@ class TrainConfig(Common):
     keep: Annotated[int, Range(0, 1000)] | None = None
     together: Literal["auto", True, False] = "auto"
     precision: Precision = "fp32"
+
+
+def preset(group: str, name: str) -> dict[str, Any]:
+    """The settings of one of our presets, such as conf/learner/mirror_kuhn.yaml."""
+    file = resources.files("vecgame.conf") / group / f"{name}.yaml"
+    if not file.is_file():
+        raise VecgameError(f"vecgame has no {group} called '{name}'")
+    own: Any = OmegaConf.to_container(OmegaConf.create(file.read_text()))
+    parent = own.pop("defaults", [None])[0]
+    return (preset(group, parent) if parent else {}) | dict(own)
 
 
 def policy_names(key: str, value: Any) -> list[str]:

@@ -12,12 +12,13 @@ from vecgame.runs.curves import against
 from vecgame.training.clock import Stopwatch, has_passed_a_mark
 from vecgame.training.evaluator import Evaluator
 from vecgame.training.logs import Logs
-from vecgame.training.sample_games import is_large
+from vecgame.training.sample_games import is_large, strongest_first
 
 _PICTURES = 4
 _SMALL_GROUP = 16  # a larger one gets fewer grades, which would take as long as its training
 _RANKING_SHARE = 50  # for so many games of training, one more is played to rank the run
 _SPACING = 0.4  # grades are evenly spaced in this power of the games, as most changes come early
+_EARLIEST_SHARE = 1 / 256  # of the default budget: where a longer run has its first grade
 _GRADED = "win_rate/seat_0"  # a curve that every grade adds to
 
 
@@ -26,9 +27,8 @@ def ranking_metrics(
 ) -> list[Metric]:
     """The learner's choice, opponents, the exact grade, baselines. The first with a curve ranks."""
     opponents, exact = against("opponents") if has_opponents else None, solver and solver.metric
-    return [
-        each for each in (learner.metric, opponents, exact, *map(against, game.baselines)) if each
-    ]
+    baselines = map(against, strongest_first(game.baselines))
+    return [each for each in (learner.metric, opponents, exact, *baselines) if each]
 
 
 class Grader:
@@ -56,10 +56,18 @@ class Grader:
         self.graded_at = logs.last_step_with(_GRADED)  # in games
         self.seconds = 0.0  # spent on exact grades
 
+    def is_due(self) -> bool:
+        """A large budget has its first marks late, so it is also graded as its games double."""
+        learner = self._learner
+        is_long = self._may_wait and learner.budget > learner.default_games
+        doubled = max(2 * self.graded_at, _EARLIEST_SHARE * learner.default_games)
+        has_doubled = is_long and learner.games >= doubled
+        return has_doubled or has_passed_a_mark(learner, self._grades, self.graded_at, _SPACING)
+
     def policy_if_due(self) -> Policy | None:
         """The policy, if a grade is due. Unless `grades` is set, that waits for a fresh lookup."""
         learner = self._learner
-        if not has_passed_a_mark(learner, self._grades, self.graded_at, _SPACING):
+        if not self.is_due():
             return None
         if learner.keeps_lookup and learner.games < learner.budget:
             lookup = learner.fresh_lookup()
@@ -85,9 +93,19 @@ class Grader:
             self.draw()
         self.graded_at = learner.games
         # A last, sampled result that ranks the run deserves more games than a point on a curve.
-        is_sampled = not learner.metric and (learner.setup.opponents or not self.solver)
-        ranking_games = learner.games // _RANKING_SHARE if is_sampled and is_last else 0
+        ranking_games = learner.games // _RANKING_SHARE if self.is_sampled and is_last else 0
         return self._evaluator.sample_games.scores(policy, ranking_games) | exact | members
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether sample games rank the run."""
+        learner = self._learner
+        return not learner.metric and bool(learner.setup.opponents or not self.solver)
+
+    def on_fresh_deals(self, policy: Policy) -> float:
+        """The sampled metric of a policy, on other deals than those of the curves."""
+        policy, games = self._evaluator.tabulated(policy), self._learner.games // _RANKING_SHARE
+        return self._evaluator.sample_games.fresh_score(policy, games)
 
     def _require_finite(self, policy: Policy) -> None:
         """No loss follows the last update to show that it diverged, and greedy play hides NaN."""

@@ -16,6 +16,7 @@ from vecgame import progress
 from vecgame.engines.devices import sync_is_slow
 from vecgame.engines.threads import threads
 from vecgame.models import Learner
+from vecgame.models.learners.overflow import OverflowGuard
 from vecgame.models.learners.stack import Stack
 from vecgame.runs.building import build_learner
 from vecgame.runs.folder import read_result
@@ -101,7 +102,8 @@ class _Group:
     def _train_open_runs(self) -> None:
         self._signals.deferred, self._signals.before_abort = True, self._record_interruption
         # These were killed between their last checkpoint and their result.
-        self._each([run for run in self._runs if run.has_spent_budget], OpenRun.finish)
+        resumed = [run for run in self._open_runs() if run.learner.games]
+        self._each([run for run in resumed if run.should_end()], OpenRun.finish)
         if not (runs := self._open_runs()):
             return
         runs[0].report.started()
@@ -121,14 +123,17 @@ class _Group:
         behind = {_place(run): run for run in runs if run.learner.updates == now}
         first = next(iter(behind.values()))
         rows = [behind[n].learner if n in behind else _copy_of_learner(first) for n in range(size)]
+        rows[0].setup.growth.factors = first.learner.setup.growth.factors
         stack = STACKS[type(first.learner)](rows)
+        overflows = OverflowGuard(rows, stack.next_update)
         with ExitStack() as clocks:
             for run in behind.values():
                 clocks.enter_context(run.clock.running())
             while rows[0].updates < caught_up and _is_worth_keeping(size, self._open_runs()):
                 if not (active := [run for run in behind.values() if run.is_open]):
                     return
-                self._step(stack, active)
+                self._step(stack, overflows, active)
+            overflows.check()
 
     def _assign_places(self, runs: list[OpenRun]) -> int:
         """Leave the runs in their places if those still fit. Returns the size of the stack."""
@@ -142,9 +147,11 @@ class _Group:
         self._each(runs, lambda run: run.writer.save())
         return len(runs)
 
-    def _step(self, stack: Stack[Any], runs: list[OpenRun]) -> None:
+    def _step(self, stack: Stack[Any], overflows: OverflowGuard[Any], runs: list[OpenRun]) -> None:
         """What `Trainer.step` does for one run."""
         curves = stack.next_update()
+        if overflows.has_unchecked_updates and any(run.is_anything_due() for run in runs):
+            curves = overflows.check() or curves
         by_place = cache(lambda: _on_host({**curves, **stack.diagnostics()}))
         on_gpu = sync_is_slow(runs[0].learner.setup.device)
         at_once, are_graded = _GRADED_TOGETHER if on_gpu else 1, []
@@ -156,11 +163,13 @@ class _Group:
             are_graded += [entry.policy is not None for entry in entries.values()]
         if are_graded:
             self._show_progress(runs, is_graded=any(are_graded))
-        ending = [run for run in runs if run.has_spent_budget or run.should_stop_early()]
+        ending = [run for run in runs if run.should_end()]
         if ending or runs[0].writer.is_save_due():
+            overflows.check()
             self._each([run for run in runs if run not in ending], lambda run: run.writer.save())
         self._each(ending, OpenRun.finish)
         if self._signals.number:  # Ctrl-C has waited for the update to end
+            overflows.check()
             saved = self._each(self._runs, OpenRun.interrupt)
             progress.say(f"saved {len(saved)} runs at {runs[0].learner.games:,} games")
             raise exception_for(self._signals.number)
@@ -175,7 +184,10 @@ class _Group:
         policies = {run: entry.policy for run, entry in entries.items() if entry.policy}
         if not (lookups := self._each(policies, lambda run: evaluator.tabulated(policies[run]))):
             return entries
-        scores, solved = evaluator.exact_scores_together([*lookups.values()]), dict(entries)
+        try:
+            scores, solved = evaluator.exact_scores_together([*lookups.values()]), dict(entries)
+        except Exception:  # each is now solved alone, so that a fault ends only its own run
+            return entries
         for (run, lookup), exact in zip(lookups.items(), scores, strict=True):
             solved[run] = Entry(entries[run].row, lookup, exact)
             run.grader.seconds += bool(exact) * (time.perf_counter() - began) / len(lookups)

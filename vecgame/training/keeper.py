@@ -20,9 +20,13 @@ class Keeper:
             size = sum(tensor.nbytes for tensor in learner.policy_state().values())
             require_memory(CPU, _COPIES * keep * size, f"keep={keep}")
 
+    def is_due(self) -> bool:
+        """Whether the policy is to be kept as a generation after the last update."""
+        return has_passed_a_mark(self._learner, self._keep, self._games)
+
     def after_update(self) -> None:
         """Keep the policy as a generation, if one is due."""
-        if has_passed_a_mark(self._learner, self._keep, self._games):
+        if self.is_due():
             self.policies[str(self._learner.updates)] = self._present_policy(None)
         self._games = self._learner.games
 

@@ -4,7 +4,6 @@ import json
 import math
 import re
 import time
-import warnings
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -27,7 +26,6 @@ from vecgame.training.files import FileQueue
 from vecgame.training.painter import Painter, Png
 
 _POINTS = 200  # on a curve of losses
-_MOST_GAMES = 0.98  # a batch that keeps this share of its games gets no warning
 _NOT_HYPERPARAMETERS = (
     "out",
     "resume",
@@ -52,7 +50,7 @@ class Logs:
         files: FileQueue,
         painter: Painter,
     ) -> None:
-        self._files, self._painter, self._has_warned = files, painter, False
+        self._files, self._painter = files, painter
         self._pictures: deque[tuple[str, int, Future[Png]]] = deque()  # with their tags and games
         self._learner, self._clock, self._metrics = learner, clock, folder / METRICS
         self._events = EventFile(folder / f"events.out.tfevents.{time.time():.6f}.vecgame")
@@ -71,6 +69,10 @@ class Logs:
     def last_step_with(self, curve: str) -> int:
         """Where a curve had got to when the run was resumed, or 0."""
         return max((row["step"] for row in self._earlier_rows if curve in row), default=0)
+
+    def earlier_value(self, curve: str, games: int) -> float | None:
+        """A point that the curve had when the run was resumed."""
+        return next((row.get(curve) for row in self._earlier_rows if row["step"] == games), None)
 
     def is_due(self) -> bool:
         """Whether the losses are to be logged after the last update."""
@@ -92,25 +94,11 @@ class Logs:
                     "The last good checkpoint is kept."
                 )
         learner.setup.engine.check()
-        self._warn_of_games_left_out()
         seconds = self._clock.seconds
         speed = (games - self._last_games) / max(seconds - self._last_seconds, 1e-9)
         position = {"step": games, "games": games, "seconds": round(seconds, 3)}
         curves = {name: value for name, value in values.items() if name not in _POSITION}
         return {**position, **curves, "speed/games_per_second": speed}
-
-    def _warn_of_games_left_out(self) -> None:
-        if (
-            self._has_warned
-            or (kept := float(self._learner.setup.share_of_games_kept)) > _MOST_GAMES
-        ):
-            return
-        self._has_warned = True
-        warnings.warn(
-            f"the games have grown long, so the last batch had room for only {kept:.0%} of them, "
-            "and the others were not learned from. Train with a higher learner.headroom.",
-            stacklevel=2,
-        )
 
     def append(self, row: Mapping[str, float]) -> None:
         """Add a point to each curve of the row."""

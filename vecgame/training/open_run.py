@@ -1,6 +1,7 @@
 """A run while it trains: its folder, its learner, and all that grades, logs and saves it."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing, contextmanager
@@ -11,8 +12,10 @@ from torch import Tensor
 
 from vecgame import progress
 from vecgame.engines.threads import threads
+from vecgame.models import Learner
 from vecgame.policy import Policy
-from vecgame.runs.checkpoint import BEST, Checkpoint
+from vecgame.runs.building import build_earlier_learner
+from vecgame.runs.checkpoint import BEST, Checkpoint, SavedPolicy
 from vecgame.runs.folder import claim, failures_recorded
 from vecgame.training.clock import Stopwatch
 from vecgame.training.config import Job
@@ -45,6 +48,12 @@ class Entry(NamedTuple):
     row: dict[str, float]
     policy: Policy | None
     exact_scores: dict[str, float] | None = None  # of that policy, if they are known already
+
+
+def _warn_of_unused_settings(learner: Learner, typed: list[str]) -> None:
+    for key, reason in learner.unused_settings().items():
+        if key in typed:
+            warnings.warn(f"{key} has no effect here, because {reason}", stacklevel=1)
 
 
 class OpenRun:
@@ -83,6 +92,7 @@ class OpenRun:
             if ending:
                 print(ending)
             elif ranks.is_first:
+                _warn_of_unused_settings(self.learner, job.typed)
                 self._start_reporting(saved, shared, began)
             self.folder, self.done = ranks.from_first((self.folder, bool(ending)))
         if self.done:
@@ -113,6 +123,28 @@ class OpenRun:
         seconds = time.perf_counter() - began
         self.report = Report(self.name, learner, self.grader, clock, seconds, self._together)
         self._resources.enter_context(failures_recorded(folder, self.report.fields))
+        if saved and saved.games:
+            self._resume_grades(saved)
+
+    def _resume_grades(self, saved: Checkpoint) -> None:
+        """Find out whether the run has met `stop_at` already."""
+        policies, metric = self.writer.keeper.policies, self.grader.metric
+        if metric and (best := policies.get(BEST)):  # format 3 may have ranked by another baseline
+            grade = self._logs.earlier_value(metric.name, best.games)
+            policies[BEST] = best if grade is None else best._replace(grade=grade)
+        if self.config.stop_at is None or self.has_spent_budget:
+            return
+        if self.grader.graded_at == saved.games:
+            self._note_whether_goal_is_met()
+        elif self.config.stop_at != saved.config.get("stop_at"):
+            graded_at = self.grader.graded_at
+            self._grade_off_the_curves()
+            if not self.stopped_by:  # the later grades fall where they would have
+                self.grader.graded_at = graded_at
+
+    def is_anything_due(self) -> bool:
+        """Whether the last update is to be logged, graded or kept."""
+        return self._logs.is_due() or self.grader.is_due() or self.writer.keeper.is_due()
 
     def after_update(self, losses: Callable[[], Mapping[str, Tensor | float]]) -> Entry | None:
         """Keep the policy, and begin a row of metrics, as far as each is due."""
@@ -134,11 +166,19 @@ class OpenRun:
 
     def _after_grade(self) -> None:
         """Keep the policy if it is the best so far, and end the run if it is good enough."""
-        metric, grade, goal = self.grader.metric, self.grader.objective, self.config.stop_at
-        if metric and grade is not None:
+        if (metric := self.grader.metric) and (grade := self.grader.objective) is not None:
             self.writer.keeper.after_grade(metric, grade)
-            if goal is not None and metric.is_as_good(grade, goal):
-                self.stopped_by = self.stopped_by or "stop_at"
+        self._note_whether_goal_is_met()
+
+    def _note_whether_goal_is_met(self) -> None:
+        metric, grade, goal = self.grader.metric, self.grader.objective, self.config.stop_at
+        if metric and grade is not None and goal is not None and metric.is_as_good(grade, goal):
+            self.stopped_by = self.stopped_by or "stop_at"
+
+    def _grade_off_the_curves(self) -> None:
+        """Grade between two points of the curves, which stay unbroken if the run trains on."""
+        self._logs.latest |= self.grader.grade(self.learner.policy(), is_last=True)
+        self._after_grade()
 
     def should_stop_early(self) -> bool:
         """Whether something has asked the run to end within its budget."""
@@ -146,6 +186,9 @@ class OpenRun:
         if self.ranks.is_first and limit is not None and self.clock.seconds >= limit:
             self.stopped_by = self.stopped_by or "max_seconds"
         return bool(self.stopped_by)
+
+    def should_end(self) -> bool:
+        return self.has_spent_budget or self.should_stop_early()
 
     @property
     def has_spent_budget(self) -> bool:
@@ -156,17 +199,31 @@ class OpenRun:
         if self.ranks.is_first:
             is_early = not self.has_spent_budget
             if is_early and self.grader.graded_at < self.learner.games:
-                # This grade stays off the curves, so that they are unbroken if the run trains on.
-                self._logs.latest |= self.grader.grade(self.learner.policy(), is_last=True)
-                self._after_grade()
+                self._grade_off_the_curves()
             elif is_early:
                 self.grader.draw()
             self._final_save()
-            best = self.writer.keeper.policies.get(BEST)
-            self.report.finished(self.stopped_by if is_early else None, best)
+            closing_report = dict(self.learner.closing_report())
+            best = self._best_policy(closing_report.get("objective"))
+            self.report.finished(self.stopped_by if is_early else None, best, closing_report)
         self.ranks.highest(0)  # a barrier, after which the other ranks can open the run
         self.done = True
         self._release()
+
+    def _best_policy(self, own_objective: float | None) -> SavedPolicy | None:
+        """The best of many sampled grades is partly luck, so that policy is measured again.
+
+        A learner that has reported its `own_objective` does that by its closing report.
+        """
+        best = self.writer.keeper.policies.get(BEST)
+        if not best or (own_objective is None and not self.grader.is_sampled):
+            return best
+        if best.games == self.learner.games:
+            return best if own_objective is None else best._replace(grade=own_objective)
+        earlier = build_earlier_learner(self.writer.config, self.learner.setup.engine, best)
+        if own_objective is None:
+            return best._replace(grade=self.grader.on_fresh_deals(earlier.policy()))
+        return best._replace(grade=earlier.closing_report()["objective"])
 
     def interrupt(self) -> None:
         """End the run so that it can be resumed."""

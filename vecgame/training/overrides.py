@@ -59,6 +59,8 @@ def as_overrides(
     open_groups = {"game", "responder", *own_groups}
     if "resume" in given_values(settings):
         open_groups |= {"model", "learner"}
+    if given_values(settings).get("learner", "auto") == "auto":  # the game will choose it
+        open_groups.add("learner")
     if "init_from" in given_values(settings):
         open_groups.add("model")
     for group in ("model", "learner"):  # Hydra would look for the key in the default one, too

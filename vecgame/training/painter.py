@@ -6,6 +6,7 @@ Matplotlib takes about as long for a run's pictures as a large GPU takes for its
 import gc
 import multiprocessing
 import signal
+import sys
 import warnings
 from collections import deque
 from concurrent.futures import Future
@@ -60,7 +61,7 @@ class Painter:
         self._waiting: deque[_Order] = deque()
         self._helpers: dict[Connection, BaseProcess] = {}
         self._busy: dict[Connection, _Order] = {}
-        if helpers and "fork" in multiprocessing.get_all_start_methods():
+        if helpers and sys.platform == "linux":  # macOS can fork, but its libraries may then crash
             gc.collect()  # the graphs of a sweep's earlier jobs
             with suppress(OSError, AssertionError):  # no memory, or a launcher's daemon process
                 for _ in range(helpers):

@@ -84,10 +84,11 @@ class Report:
         """Record that the run can be resumed."""
         write_result(self._folder, "interrupted", self.fields())
 
-    def finished(self, stopped_by: str | None, best: SavedPolicy | None) -> None:
+    def finished(
+        self, stopped_by: str | None, best: SavedPolicy | None, closing_report: dict[str, Any]
+    ) -> None:
         """Record and print the final result. `stopped_by` is what ended it within its budget."""
         learner, grader = self._learner, self._grader
-        closing_report = dict(learner.closing_report())
         # A learner's curve may be an estimate, which it replaces by a better one at the end.
         result, objective = self.fields(), closing_report.pop("objective", grader.objective)
         grade = brief = f"{grader.metric.name} {objective:.6f}" if grader.metric else ""

@@ -12,7 +12,7 @@ from vecgame.runs.folder import CHECKPOINT, read_result, run_and_generation, use
 from vecgame.runs.names import anchored, implied_game
 from vecgame.runs.targets import named_class
 from vecgame.runs.trust import load_trusted
-from vecgame.training.config import Job, TrainConfig, parse, policy_names
+from vecgame.training.config import Job, TrainConfig, parse, policy_names, preset
 
 # What may change when a run resumes, and the keys that only say where and how to start it.
 FREE_KEYS = (
@@ -68,15 +68,32 @@ def resolve_config(job: Job, path: Path, saved: Checkpoint | None) -> TrainConfi
     if saved:
         load_trusted(path, config.trust, asdict(config))
         return _resumed(config, job.typed, saved)
-    if job.has_own_config or "experiment" in job.typed:
+    if not (job.has_own_config or "experiment" in job.typed):
+        config = _with_what_runs_bring(config, job, names)
+    is_left_to_game = job.has_auto_learner and "learner._target_" not in job.typed
+    return _with_games_learner(config, job) if is_left_to_game and not names else config
+
+
+def _with_games_learner(config: TrainConfig, job: Job) -> TrainConfig:
+    """Where cards are private, a greedy player gives them away, so it takes a mixed strategy."""
+    game = named_class("game", config.game)
+    if not (name := game.default_learner or ("mirror" if game.private_cards else "")):
         return config
+    usual = preset("learner", "auto")
+    changed = {key: x for key, x in config.learner.items() if key not in usual or x != usual[key]}
+    return replace(
+        config, learner=preset("learner", name) | changed | job.typed_settings("learner")
+    )
+
+
+def _with_what_runs_bring(config: TrainConfig, job: Job, opponents: list[str]) -> TrainConfig:
     brought: dict[str, Any] = {}
     if config.init_from:
         start = load_trusted(
             run_and_generation(config.init_from)[0], config.trust, asdict(config)
         ).config
         brought = {group: start[group] for group in ("game", "model") if not _is_chosen(group, job)}
-    elif not _is_chosen("game", job) and (game := implied_game(names, config.trust)):
+    elif not _is_chosen("game", job) and (game := implied_game(opponents, config.trust)):
         brought = {"game": game}
     return replace(config, **{key: each | job.typed_settings(key) for key, each in brought.items()})
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self, TypeAlias
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -12,6 +13,7 @@ from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.engines.threads import threads
 from vecgame.models import Learner
+from vecgame.models.learners.overflow import OverflowGuard
 from vecgame.runs.folder import plain, read_result
 from vecgame.runs.run import Run
 from vecgame.training.compose import compose
@@ -36,7 +38,7 @@ def train(
     """Train as `train.py` does with these settings, such as `train("game=kuhn", "out=runs/a")`.
 
     `game` is a game of your own, and `model` and `learner` are your own classes. Each callback is
-    called with each row of the run's metrics, and ends the run by returning true.
+    called with each row of the run's metrics, and ends the run by returning `True`.
     """
     return Trainer(*settings, game=game, model=model, learner=learner, callbacks=callbacks).fit()
 
@@ -59,9 +61,12 @@ class Trainer:
         self.learner = run.learner
         if run.ranks.is_first and not run.done:
             run.report.started()
-        if run.has_spent_budget and not run.done:
-            with self._training():  # it was killed between its last checkpoint and its result
-                run.finish()
+        if not run.done:
+            with self._training():
+                self._overflows = OverflowGuard([self.learner], self.learner.next_update)
+                # It may have been killed between its last checkpoint and its result.
+                if self.learner.games and run.ranks.highest(run.should_end())[0]:
+                    run.finish()
 
     @property
     def done(self) -> bool:
@@ -73,17 +78,23 @@ class Trainer:
         run = self._run
         with self._training():
             losses = self.learner.next_update()
+            saves = run.ranks.is_first and run.writer.is_save_due()
+            if self._overflows.has_unchecked_updates:
+                reads = saves or (run.ranks.is_first and run.is_anything_due())
+                if run.ranks.highest(reads)[0]:
+                    losses = self._overflows.check() or losses
 
             if run.ranks.is_first:  # under torchrun, the other ranks only update
                 if entry := run.after_update(lambda: losses):
                     row = run.log(entry)
                     run.report.logged(is_graded=entry.policy is not None)
                     self._run_callbacks(row)
-                if run.writer.is_save_due():
+                if saves:
                     run.writer.save()
 
             signal, stops_early = self._agree_on_stop()
             if stops_early or run.has_spent_budget:
+                self._overflows.check()
                 run.finish()
             if signal:  # Ctrl-C has waited for the update to end
                 self.close()
@@ -110,6 +121,7 @@ class Trainer:
         """Save a run that is not done, so that `resume=` can continue it, and free its folder."""
         if self._run.is_open:
             with self._training():
+                self._overflows.check()
                 self._run.interrupt()
 
     def __enter__(self) -> Self:
@@ -121,7 +133,7 @@ class Trainer:
     def _run_callbacks(self, row: Mapping[str, float]) -> None:
         try:
             for callback in self._callbacks:
-                if callback(plain(row)):
+                if _is_true(callback(plain(row))):
                     self._run.stopped_by = self._run.stopped_by or "callback"
         except BaseException as error:  # the update is whole, so nothing need be lost
             self._run.writer.save()
@@ -154,11 +166,12 @@ class Trainer:
             yield
             return
         device = self.learner.setup.device
+        gpus, kind = ([], "cuda") if device.type == "cpu" else ([device], device.type)
         with (
             caught_signals() as self._signals,
             run.guarded(),
             threads(run.config.threads),
-            torch.random.fork_rng([device] if device.type == "cuda" else []),
+            torch.random.fork_rng(gpus, device_type=kind),
             torch.enable_grad(),
             run.clock.running(),
         ):
@@ -169,6 +182,12 @@ class Trainer:
                 yield
             finally:
                 self._signals = None
+
+
+def _is_true(answer: object) -> bool:
+    """Only a boolean counts, since a callback may pass on what `file.write` or the like returns."""
+    is_scalar = isinstance(answer, np.bool_ | torch.Tensor) and answer.ndim == 0
+    return (answer.item() if is_scalar else answer) is True  # type: ignore[attr-defined]
 
 
 def _checked_callbacks(callbacks: Iterable[Callback]) -> list[Callback]:

@@ -82,6 +82,7 @@ class RunWriter:
             policies=dict(self.keeper.policies),
             earlier_budgets=self._earlier_budgets,
             place_in_stack=self.place_in_stack,
+            batch_growth=learner.setup.growth.factors,
         )
         if self._files.is_in_background:
             self._files.flush()  # so that a slow disk never lets checkpoints pile up

@@ -213,7 +213,7 @@ def test_the_check_runs_the_network():
     with warnings.catch_warnings(action="error"):
         check(lambda out: out * 1.001)
         check(lambda out: out.index_fill(1, torch.tensor(4), -torch.inf))  # surrender is illegal
-    with pytest.warns(UserWarning, match="Moody gives other results"):
+    with pytest.raises(VecgameError, match="Moody gives other results"):
         check(lambda out: out + (out - out.detach()))  # only its gradient is wrong
     with pytest.raises(VecgameError, match=r"no such operator\. Try device=cpu"):
         check(_lacking)

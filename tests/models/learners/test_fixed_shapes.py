@@ -76,7 +76,7 @@ def test_every_way_of_collecting_gives_the_decisions_of_play(name, backend):
     for most_tables in (None, games // 3):
         with as_on_a_gpu(most_tables):
             batch = Collector(setup, Random(), games).collect(torch.tensor(1000), rollouts)
-        assert len(batch) == len(on_cpu) and setup.share_of_games_kept == 1
+        assert len(batch) == len(on_cpu) and not setup.growth.overflow.any()
         assert_same_decisions(batch, played)
 
 
@@ -95,31 +95,6 @@ def test_finished_tables_take_the_waiting_games():
         idle.append(1 - batch.mask.sum() / sum(asked))
         asked.clear()
     assert idle[0] > 0.6 and idle[1] < 0.25
-
-
-@pytest.mark.parametrize("game", [TWO, Kuhn()], ids=["turns", "lookups"])
-@pytest.mark.parametrize("most_tables", [None, 64])
-def test_games_that_do_not_fit_are_left_out_whole(game, most_tables):
-    def longest_games(view):  # hits until it is bust; or checks, and then calls a bet
-        bets = view.legal[:, -1] & (view.observation[:, 0] == 1) | (game is TWO)
-        return torch.eye(len(game.actions))[torch.where(bets, len(game.actions) - 1, 1)]
-
-    setup = setup_for(game)
-    whole = Collector(setup, longest_games, 400).collect(0, trim=True)
-    with as_on_a_gpu(most_tables):
-        batch = Collector(setup, longest_games, 400, headroom=1).collect(0)
-    kept = batch._games[batch.mask].unique()
-    assert 100 < len(kept) < 390 and setup.share_of_games_kept == len(kept) / 400
-    for name in COLUMNS:
-        expected = getattr(whole, name)[torch.isin(whole._games, kept)]
-        assert torch.equal(getattr(batch, name)[batch.mask], expected)
-
-
-def test_a_run_says_when_games_are_left_out(cli):
-    keys = "game.players=2", "learner=ppo", "learner.batch=256", "games=2e4", "grades=1"
-    with as_on_a_gpu():
-        cli.train(*keys, "learner.headroom=1", "learner.lr=0.01", "learner.minibatch=128")
-    assert cli.printed.count("higher learner.headroom") == 1
 
 
 @pytest.mark.parametrize(("games", "size"), [(1, 4), (30, 7), (300, 64), (300, 5000)])

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, replace
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from vecgame.runs.building import build_game, check_settings, dotted_keys
 from vecgame.runs.folder import RESPONDER
 from vecgame.runs.names import anchored, find_run
 from vecgame.runs.trust import load_trusted
-from vecgame.training.config import policy_names
+from vecgame.training.config import policy_names, preset
 from vecgame.training.overrides import quoted
 from vecgame.training.trainer import train
 
@@ -46,8 +45,7 @@ def responders(job: Evaluation) -> list[ResponderConfig]:
 
 
 def _preset(name: str, changes: dict[str, Any]) -> ResponderConfig:
-    preset = (resources.files("vecgame.conf") / "responder" / f"{name}.yaml").read_text()
-    return _checked(OmegaConf.to_container(OmegaConf.merge(OmegaConf.create(preset), changes)))
+    return _checked(OmegaConf.to_container(OmegaConf.merge(preset("responder", name), changes)))
 
 
 def _checked(values: Any) -> ResponderConfig:

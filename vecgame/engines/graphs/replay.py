@@ -37,6 +37,11 @@ class Graphs:
     def __init__(self, device: str | torch.device, enabled: bool = True) -> None:
         self.device = find_device(device) if isinstance(device, str) else device
         self.enabled = enabled and capture.has_graphs(self.device)
+        self.epoch = 0  # only the graphs that were captured in the present one are replayed
+
+    def forget(self) -> None:
+        """Have every step captured anew, since a Python value that they froze has changed."""
+        self.epoch += 1
 
     def wrap(
         self, step: Callable[..., Result], changes: Iterable[Any] = (), recheck: bool = True
@@ -91,11 +96,13 @@ class GraphedStep(Generic[Result]):
         self._graphs, self._function, self._holders = graphs, function, holders
         self._calls: Counter[_Shapes] = Counter()
         self._captured: dict[_Shapes, CapturedGraph[Result]] = {}
-        self._recheck = recheck
+        self._recheck, self._epoch = recheck, graphs.epoch
 
     def __call__(self, *arguments: Any) -> Result:
         if not self._may_use_graphs():
             return self._function(*arguments)
+        if self._epoch != self._graphs.epoch:
+            self._calls, self._captured, self._epoch = Counter(), {}, self._graphs.epoch
         shapes = _shapes_and_types(arguments)
         self._calls[shapes] = call = self._calls[shapes] + 1
         if call < _WATCHED_CALL:

@@ -13,7 +13,6 @@ import platform
 import subprocess
 import sys
 import threading
-import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -91,7 +90,7 @@ def variants_to_check(game: Game) -> tuple[Game, ...]:
 
 
 def check_network(network: nn.Module, game: Game, device: torch.device) -> None:
-    """Raise if `device` lacks an operation of `network`, and warn if it gives other results."""
+    """Raise if `device` lacks an operation of `network`, or gives other results than the CPU."""
     if device.type in ("cpu", "meta"):
         return
     _, state = TensorEngine(game, CPU).start(torch.arange(_TABLES))
@@ -110,9 +109,9 @@ def check_network(network: nn.Module, game: Game, device: torch.device) -> None:
         is_random = not torch.equal(ours, repeated)  # as with dropout
         if not (is_random or (ours - theirs).norm() <= _TOLERANCE * ours.norm()):
             name = type(network).__name__
-            message = f"{name} gives other results on {device} than on the CPU; try device=cpu"
-            warnings.warn(message, stacklevel=2)
-            return
+            raise VecgameError(
+                f"{name} gives other results on {device} than on the CPU. Try device=cpu."
+            )
 
 
 @torch.inference_mode(False)

@@ -12,6 +12,7 @@ class Holdem(HoldemRules):
     """No-limit Texas hold'em. Rewards are in big blinds; docs/holdem.md has the rules."""
 
     baselines = ("tight", "random")
+    default_learner = "mirror_holdem"
 
     def variants(self) -> tuple[Game, ...]:
         return Holdem(6, 1000), Holdem(2, 5000, shows_betting=True), Holdem(3, 20)

@@ -28,8 +28,8 @@ class SmallPoker(SmallPokerRules):
         (observation, legal), row = self.observations(), known.index(wanted)
         return observation[row, None], legal[row, None]
 
-    def make_solver(self) -> SmallPokerSolver:
-        return SmallPokerSolver(self)
+    def make_solver(self) -> SmallPokerSolver | None:
+        return SmallPokerSolver(self) if self.table_size else None
 
     def make_narrator(self) -> SmallPokerNarrator:
         return SmallPokerNarrator(self)
@@ -40,6 +40,7 @@ class Kuhn(SmallPoker):
     """A jack, a queen and a king, and one round with at most one bet (Kuhn, 1950)."""
 
     name = "kuhn"
+    default_learner = "mirror_kuhn"
     constants = Constants(deck=3, rounds=1, first_raise=1, most_raises=1)
 
 
@@ -48,4 +49,5 @@ class Leduc(SmallPoker):
     """Two of each card, two rounds, and a card on the board between them (Southey et al., 2005)."""
 
     name = "leduc"
+    default_learner = "mirror_leduc"
     constants = Constants(deck=6, rounds=2, first_raise=2, most_raises=2)

@@ -35,7 +35,7 @@ RULES = {
 
 
 def assert_same_sums(engine, team):
-    quicker = engine.shortcut(team, is_worth_it=True)
+    quicker = engine.shortcut(team, torch.tensor([[0]]), is_worth_it=True)
     expected = engine.play_shoes(team, ONE_SEAT, 5, SHOES, 0)[:6].tolist()
     assert quicker.play_in_kernel(engine.device, 5, SHOES).tolist() == expected
     assert quicker.play_on_tensors(5, SHOES, None).tolist() == expected
@@ -89,7 +89,8 @@ def test_what_does_not_fit_is_left_to_the_general_kernel(monkeypatch):
 
     def shortcut_of(game, name):
         engine = open_engine(game, "cpu")
-        return engine.shortcut(Policies(engine, [load_policy(name, game)]), is_worth_it=True)
+        team = Policies(engine, [load_policy(name, game)])
+        return engine.shortcut(team, torch.tensor([[0]]), is_worth_it=True)
 
     assert shortcut_of(Blackjack(), "random") is None
     assert shortcut_of(Mine(), "threshold:17") is None

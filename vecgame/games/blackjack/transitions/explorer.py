@@ -26,6 +26,8 @@ _CARDS = torch.tensor(cards.VALUES)
 class _StackedDeck(BlackjackRules):
     """Blackjack whose cards are fixed in advance. COUNTER counts the cards drawn."""
 
+    kernel = None
+
     def draw(self, s: Tensor, where: Tensor | int = 1) -> Tensor:
         card = k.newest_card(s[_NEXT_CARDS]).clamp(min=1)  # when they are used up, any card will do
         s[_NEXT_CARDS] >>= CARD_BITS * where
