@@ -6,4 +6,4 @@ steps: 4 # gradient steps an update
 buffer_size: 200000 # transitions in the replay buffer
 epsilon: 0.2 # the share of random actions in training
 tau: 0.05 # how far the target network follows in a step
-headroom: 2 # a GPU's batch has room for games so many times as long as those of random play
+headroom: 2 # a GPU's batch starts with room for games so many times as long as random ones

@@ -7,4 +7,4 @@ magnet: 2 # the weight of the policy's divergence from the magnet, in stakes
 magnet_rate: 0.03 # how far the magnet follows the policy in a step
 barrier: 0.03 # about what each bad action may cost at a decision, in stakes
 final_barrier: 0.004 # it falls to this over the budget
-headroom: 2 # a GPU's batch has room for games so many times as long as those of random play
+headroom: 2 # a GPU's batch starts with room for games so many times as long as random ones

@@ -8,4 +8,4 @@ gae_lambda: 0.6 # the lambda of generalised advantage estimation
 entropy: 0.006 # the weight of the policy's entropy, in stakes
 magnet: 0 # the weight of its divergence from the magnet, in stakes
 magnet_rate: 0.01 # how far the magnet follows the policy in an update; 0 holds it still
-headroom: 2 # a GPU's batch has room for games so many times as long as those of random play
+headroom: 2 # a GPU's batch starts with room for games so many times as long as random ones
