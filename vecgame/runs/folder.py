@@ -1,10 +1,13 @@
 """Output folders: one writer at a time, nothing overwritten, and files that appear whole."""
 
+import errno
+import hashlib
 import json
 import math
 import os
+import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ RESULT = "result.json"
 _RESULT_FORMAT = 1
 RESPONDER = "responder"  # the run that task=exploit trains, inside its own folder
 _LOCK = ".vecgame.lock"
+_NO_FLOCK = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP
 
 
 def user_path(given: Any) -> Path:
@@ -95,18 +99,38 @@ def require_unused(folder: Path, writes: Iterable[str] = ()) -> None:
         raise VecgameError(f"{folder} already holds {found.name}; choose another `out`")
 
 
+def try_lock(file: Path) -> ExitStack | None:
+    """A lock that ends with the process, however that ends, or None if another holds it.
+
+    Without `flock`, a file that marked the lock would outlive a killed job. So the lock is then
+    a name among Linux's abstract sockets, which keeps out the processes of this machine.
+    """
+    lock = ExitStack()
+    try:
+        lock.enter_context(FileLock(file, fallback_to_soft=False).acquire(blocking=False))
+    except Timeout:
+        return None
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise
+        name = b"\0vecgame" + hashlib.sha256(bytes(file.resolve())).digest()
+        try:
+            lock.enter_context(socket.socket(socket.AF_UNIX)).bind(name)
+        except OSError as refusal:
+            lock.close()
+            if refusal.errno == errno.EADDRINUSE:
+                return None
+    return lock
+
+
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
-    """Make `folder` and be its only writer. The lock ends with the process, however that ends."""
+    """Make `folder` and be its only writer."""
     if folder.exists() and not folder.is_dir():
         raise VecgameError(f"{folder} is a file, not a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise VecgameError(
-            f"{folder} is in use by another process, or by an open Trainer"
-        ) from None
+    if not (lock := try_lock(folder / _LOCK)):
+        raise VecgameError(f"{folder} is in use by another process, or by an open Trainer")
     with lock:
         yield
 

@@ -5,20 +5,18 @@
 
 import math
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import BaseFileLock, FileLock, Timeout
 from omegaconf import OmegaConf
 
 from vecgame.checks import VecgameError
 from vecgame.engines.jit import cuda
-from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, user_path
+from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, try_lock, user_path
 from vecgame.runs.targets import named_class
 from vecgame.training.config import is_sweep
 
@@ -98,13 +96,11 @@ def _uses_a_gpu(device: str, backend: str, learner: str) -> bool:
 
 
 @cache
-def _place_in_sweep(sweep: Path, process: int) -> tuple[int, BaseFileLock]:
+def _place_in_sweep(sweep: Path, process: int) -> tuple[int, ExitStack]:
     """The lowest number that no other process of the sweep holds, and the lock that keeps it."""
-    for number in count():
-        with suppress(Timeout):
-            lock = FileLock(sweep / f".vecgame.place{number}.lock")
-            lock.acquire(blocking=False)
-            break
+    number = 0
+    while not (lock := try_lock(sweep / f".vecgame.place{number}.lock")):
+        number += 1
     return number, lock
 
 

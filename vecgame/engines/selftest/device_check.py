@@ -142,7 +142,9 @@ def _cached_fault(check: _Check) -> str:
         if file:
             with suppress(OSError, ValueError, NotImplementedError):
                 file.parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(file.with_suffix(".lock"), timeout=_TIMEOUT))
+                # A soft lock would outlive a killed job, and hold up the next.
+                lock = FileLock(file.with_suffix(".lock"), _TIMEOUT, fallback_to_soft=False)
+                stack.enter_context(lock)
             with suppress(OSError, ValueError):
                 fault = file.read_text("utf-8")
                 if fault.endswith("\n"):  # otherwise the writer was interrupted
