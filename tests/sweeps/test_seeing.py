@@ -11,11 +11,13 @@ import pytest
 from scipy import stats
 from sweep_files import write_run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+from tensorboard.util.tensor_util import make_ndarray
 
 import vecgame
 from vecgame.grading.solver import NASH_CONV
-from vecgame.runs.curves import against
+from vecgame.runs.curves import against, read_metrics
 from vecgame.sweeps.board import Board
 from vecgame.sweeps.jobs import SweepJob, read_job
 
@@ -34,6 +36,25 @@ def scalars(folder, tag):
     return {
         point.step: point.value for point in EventAccumulator(str(folder)).Reload().Scalars(tag)
     }
+
+
+def drawn(loader, logdir, run, tag):
+    """The steps and values that `tensorboard --load_fast=false` draws after its next reload."""
+    points = loader.AddRunsFromDirectory(str(logdir)).Reload().Tensors(run, tag)
+    return [
+        (point.step, pytest.approx(make_ndarray(point.tensor_proto).item())) for point in points
+    ]
+
+
+@pytest.fixture
+def loader():
+    return EventMultiplexer(tensor_size_guidance={"scalars": 0})
+
+
+def hparams(folder):
+    content = EventAccumulator(str(folder)).Reload().PluginTagToContent("hparams")
+    cells = parse_session_start_info_plugin_data(content["_hparams_/session_start_info"]).hparams
+    return {key: getattr(cells[key], cells[key].WhichOneof("kind")) for key in cells}
 
 
 def test_positive_grades_are_ranked_by_their_geometric_mean(tmp_path):
@@ -117,12 +138,7 @@ def test_the_board_names_runs_by_their_settings_and_has_their_mean(cli):
     for tag, of in ("mean", geometric_mean), ("seeds/lowest", min), ("seeds/highest", max):
         expected = {games: of([seed[games] for seed in seeds]) for games in seeds[0]}
         assert scalars(setting / "mean", f"{tag}/nash_conv") == pytest.approx(expected)
-    content = EventAccumulator(str(setting / "seed=1")).Reload().PluginTagToContent("hparams")
-    session = parse_session_start_info_plugin_data(content["_hparams_/session_start_info"])
-    assert {key: session.hparams[key].number_value for key in session.hparams} == {
-        "learner.lr": 0.01,
-        "seed": 1,
-    }
+    assert hparams(setting / "seed=1") == {"learner.lr": 0.01, "seed": 1}
     assert scalars(setting / "seed=1", "Final/nash_conv") == {2000: seeds[1][2000]}
     sweep = vecgame.Sweep("sweep")
     assert len(sweep.runs) == 4
@@ -139,7 +155,7 @@ def test_the_boards_mean_counts_a_seed_that_was_graded_at_other_points(tmp_path)
     assert scalars(tmp_path / "board/mean", "mean/nash_conv") == pytest.approx(expected)
 
 
-def test_the_boards_mean_takes_in_a_later_seed_and_its_names_stay_inside_it(tmp_path):
+def test_the_boards_mean_takes_in_a_later_seed_and_its_names_stay_inside_it(tmp_path, loader):
     board, odd = Board(tmp_path, ["learner.name"]), {"name": "../" * 150}
     write_run(tmp_path / "0", {100: 4, 200: 2}, learner=odd)
     first = read_job(tmp_path / "0", "0")
@@ -149,3 +165,52 @@ def test_the_boards_mean_takes_in_a_later_seed_and_its_names_stay_inside_it(tmp_
     write_run(tmp_path / "1", {100: 1}, seed=1, learner=odd)
     board.close()
     assert scalars(mean, "mean/nash_conv") == pytest.approx({100: 2, 200: 2})
+    assert drawn(loader, mean, ".", "mean/nash_conv") == [(100, 2), (200, 2)]
+
+
+def test_a_resumed_sweep_shows_each_step_once_also_in_a_tensorboard_left_open(cli, loader):
+    line = "-m", "game=kuhn", "learner.batch=500", "grades=2", "if_exists=resume", "out=sweep"
+    cli.train(*line, "seed=0,1", "games=1000")
+    assert drawn(loader, "sweep", "board/mean", "mean/nash_conv")[-1][0] == 1000
+    early = Path("sweep/0/checkpoint.safetensors").read_bytes()
+    cli.train(*line, "seed=0,1", "games=2000")
+    Path("sweep/0/checkpoint.safetensors").write_bytes(early)  # as if killed before it saved again
+    Path("sweep/0/result.json").unlink()
+    cli.train(*line, "seed=0,1", "games=2000")
+    rows = [row for row in read_metrics(Path("sweep/0")) if "nash_conv" in row]
+    grades = [(row["step"], row["nash_conv"]) for row in rows]
+    assert grades[-1][0] == 2000
+    for each in loader, EventMultiplexer(tensor_size_guidance={"scalars": 0}):
+        for run in "0", "board/seed=0":
+            assert drawn(each, "sweep", run, "nash_conv") == grades
+        mean = drawn(each, "sweep", "board/mean", "mean/nash_conv")
+        assert [step for step, _ in mean] == [step for step, _ in grades]
+
+
+def test_a_column_of_numbers_and_null_is_all_text(cli):
+    keys = "game=kuhn", "learner=selfplay", "games=500", "learner.batch=500", "grades=1"
+    cli.train("-m", *keys, "learner.max_grad_norm=null,1", "out=sweep")
+    rows = map(hparams, sorted(Path("sweep/board").glob("*/seed=0")))
+    assert [row["learner.max_grad_norm"] for row in rows] == ["1", "None"]
+
+
+@pytest.mark.parametrize(
+    ("values", "cells"),
+    [([1, 0.5], [1, 0.5]), ([True, "auto"], ["True", "auto"]), ([2, [2, 3]], ["2", "[2, 3]"])],
+)
+def test_a_later_trial_can_turn_a_column_to_text(tmp_path, values, cells):
+    board = Board(tmp_path, ["key"])
+    for number, value in enumerate(values):
+        board.add([SweepJob(str(number), settings={"key": value})])
+    board.close()
+    folders = (next(board.folder.glob(f"*/job={number}")) for number in range(2))
+    assert [hparams(folder)["key"] for folder in folders] == cells
+
+
+def test_a_repeated_seed_counts_once(tmp_path):
+    for name, (seed, grade) in enumerate([(0, 0.1), (1, 0.3), (0, 0.1)]):
+        write_run(tmp_path / str(name), {100: grade}, seed=seed)
+    sweep = vecgame.Sweep(tmp_path)
+    (row,) = sweep.ranking
+    assert (row["runs"], row["mean"], row["high95"]) == pytest.approx((2, 0.2, 1.4706), abs=1e-4)
+    assert "job 2 repeats its seed and is left out" in repr(sweep)

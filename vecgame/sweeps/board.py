@@ -13,6 +13,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from vecgame.checks import describe
 from vecgame.progress import say
 from vecgame.runs.curves import curve, is_number, read_metrics
 from vecgame.runs.folder import METRICS, RESULT, read_result
-from vecgame.sweeps.jobs import SweepJob, label, varying_keys
+from vecgame.sweeps.jobs import SweepJob, label, setting_text, varying_keys
 from vecgame.training.events import Band, EventFile
 
 _POLL_SECONDS = 3
@@ -51,6 +52,7 @@ class _Setting:
             self._folder.mkdir(parents=True)
             title = f"{self.metric}: the mean, and the band from the lowest seed to the highest"
             self._events.add_layout({"Over seeds": {title: self._band}})
+            self._events.restart_from(1)  # TensorBoard's Python loader ignores a run's first
         if same < len(self._written):
             self._events.restart_from(points[same - 1][0] + 1 if same else 1)
         for games, *values in points[same:]:
@@ -77,10 +79,11 @@ class Board:
     def __init__(self, root: Path, swept: Iterable[str]) -> None:
         self.folder, self._root, self._swept = root.absolute() / "board", root.absolute(), [*swept]
         self._jobs: dict[str, SweepJob] = {}
-        self._keys: list[str] | None = None
+        self._columns: dict[str, bool] | None = None  # of HParams, and whether each is text
         self._settings: dict[tuple[str, str], _Setting] = {}
         self._places: dict[str, tuple[Path, _Setting]] = {}  # each job's folder on the board
         self._changed_at: dict[str, int] = {}  # its files, when they were last read
+        self._deleted: list[Path] = []  # the event files of the board that this one replaces
         self._lock, self._is_over = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._has_failed = False
@@ -110,6 +113,9 @@ class Board:
                     changed = [job for job in self._jobs.values() if self._read(job)]
                     for setting in {self._places[job.name][1] for job in changed}:
                         setting.write_mean()
+                while self._deleted:  # TensorBoard's Python loader never gets past a missing file
+                    with suppress(FileNotFoundError):
+                        self._deleted.pop().touch()
             except OSError as error:  # the runs themselves are what matters
                 self._has_failed = True
                 say(f"warning: the sweep goes on without its board: {describe(error)}")
@@ -122,23 +128,25 @@ class Board:
             for job in jobs:
                 job.settings["graded_on"] = "infinite" if job.lacks_real_deck else "own deck"
         swept = [key for key in self._swept if any(key in job.settings for job in jobs)]
-        if (keys := [*dict.fromkeys(swept + varying_keys(jobs))]) != self._keys:
-            self._keys = keys
+        columns = {key: _is_text(jobs, key) for key in swept + varying_keys(jobs)}
+        if columns != self._columns:
+            self._columns = columns
             self._start_afresh()
-        named_by = [key for key in keys if key != "seed"]
+        named_by = [key for key in columns if key != "seed"]
         for job in jobs:
             if job.name not in self._places:
-                self._place(job, label(job, named_by), keys)
+                self._place(job, label(job, named_by), columns)
 
     def _start_afresh(self) -> None:
         """Every name changes with the keys."""
         if (self.folder / _MARK).exists():
+            self._deleted = [*self.folder.rglob("events.*.board")]
             shutil.rmtree(self.folder)
         self.folder.mkdir(parents=True)
         (self.folder / _MARK).touch()
         self._settings, self._places, self._changed_at = {}, {}, {}
 
-    def _place(self, job: SweepJob, settings: str, keys: list[str]) -> None:
+    def _place(self, job: SweepJob, settings: str, columns: dict[str, bool]) -> None:
         parent, metric = self.folder / _folder_name(settings), job.metric.name if job.metric else ""
         metric = metric.partition("=")[0]  # a ranking adds the opponents to the curve's name
         setting = self._settings.setdefault((settings, metric), _Setting(parent, metric))
@@ -147,10 +155,9 @@ class Board:
             folder = folder.with_name(f"{folder.name} job={job.name}")
         folder.mkdir(parents=True)
         # TensorBoard takes a run's hyperparameters from the first file that has any.
-        columns = {key: job.settings.get(key) for key in keys}
-        EventFile(folder / "events.out.tfevents.0.board").add_hparams(
-            columns, self._root / job.name
-        )
+        row = {key: job.settings.get(key) for key in columns}
+        row |= {key: setting_text(row[key]) for key, is_text in columns.items() if is_text}
+        EventFile(folder / "events.out.tfevents.0.board").add_hparams(row, self._root / job.name)
         self._places[job.name] = folder, setting
 
     def _read(self, job: SweepJob) -> bool:
@@ -171,6 +178,12 @@ class Board:
             final = {f"Final/{setting.metric}": result["objective"]}
             _new_event_file(folder).add_scalars(result["games"], final)
         return True
+
+
+def _is_text(jobs: list[SweepJob], key: str) -> bool:
+    """HParams can filter a column only if all its values have one type."""
+    types = {type(job.settings.get(key)) for job in jobs}
+    return not (types <= {int, float} or types == {bool})
 
 
 def _new_event_file(folder: Path) -> EventFile:

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,10 +64,7 @@ def comparisons(groups: Sequence[Group]) -> list[dict[str, Any]]:
 
 
 def _scores_by_seed(group: Group) -> dict[str, float]:
-    repeats = defaultdict(list)
-    for job in group.jobs:
-        repeats[label(job, ["seed"])].append(group.score(job))
-    return {seed: statistics.fmean(scores) for seed, scores in repeats.items()}
+    return {label(job, ["seed"]): group.score(job) for job in group.jobs}
 
 
 def _paired_p(differences: Sequence[float]) -> float:

@@ -54,7 +54,7 @@ class SweepJob:
     grade: float | None = None
     seconds: float | None = None
     curve: list[Point] = field(default_factory=list)  # empty unless it is whole
-    warnings: list[str] = field(default_factory=list)  # about damage that spares the grade
+    warnings: list[str] = field(default_factory=list)  # about what leaves the grade sound
     lacks_real_deck: bool = False  # it played twenty-one from real decks, but was solved without
 
 

@@ -47,26 +47,25 @@ class Group(NamedTuple):
 
     def warnings(self) -> Iterator[dict[str, str]]:
         """What a reader of this group's figures should know."""
-        first_with_seed: dict[str, SweepJob] = {}
         for job in self.jobs:
             yield from ({"job": job.name, "warning": warning} for warning in job.warnings)
-            first = first_with_seed.setdefault(label(job, ["seed"]), job)
-            if first is not job:
-                text = f"it repeats the seed of job {first.name}, so their interval is too narrow"
-                yield {"job": job.name, "warning": text}
 
 
 def ranked_groups(jobs: list[SweepJob], keys: list[str]) -> list[Group]:
     """The jobs grouped by their values of `keys`: metric by metric, and the best group first."""
-    found: dict[tuple[str, Metric], list[SweepJob]] = defaultdict(list)
+    found: dict[tuple[str, Metric], dict[str, SweepJob]] = defaultdict(dict)  # and then by seed
     for job in jobs:
         if job.metric:
-            found[label(job, keys) or "all", job.metric].append(job)
+            by_seed = found[label(job, keys) or "all", job.metric]
+            if (first := by_seed.setdefault(label(job, ["seed"]), job)) is not job:
+                first.warnings.append(f"job {job.name} repeats its seed and is left out")
 
     def place(group: Group) -> tuple[str, float]:
         mean = fmean(map(group.score, group.jobs))
         return group.metric.name, mean if group.metric.lower_is_better else -mean
 
     reaching_zero = {job.metric for job in jobs if (job.grade or 0) <= 0}
-    groups = (Group(*key, members, key[1] not in reaching_zero) for key, members in found.items())
+    groups = (
+        Group(*key, [*own.values()], key[1] not in reaching_zero) for key, own in found.items()
+    )
     return sorted(groups, key=place)
