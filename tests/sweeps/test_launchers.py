@@ -10,6 +10,7 @@ import pytest
 import torch
 import yaml
 
+import vecgame
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import read_result
 
@@ -103,6 +104,21 @@ def test_optuna_follows_the_metric_stores_its_study_and_trains_a_round_together(
     assert loaded.best_value == max(result["objective"] for result in results)
     said = cli.refusal("train", *study, "seed=0,1", "hydra.sweeper.direction=minimize", "out=bad")
     assert "must be maximize" in said and "picks a lucky one" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [[], ["hydra.sweeper.study_name=s"]])
+def test_a_stored_study_goes_on_with_new_trials_in_new_folders(cli, name):
+    optuna = pytest.importorskip("optuna")
+    study = "-m", "sweeper=optuna", "game=kuhn", "games=500", "grades=1", "hydra.sweeper.n_trials=2"
+    keys = "hydra.sweeper.storage=sqlite:///s.db", "learner.lr=interval(1e-4,1e-2)", *name
+    for _ in range(2):
+        cli.train(*study, *keys, "out=study", "if_exists=resume")
+    (stored,) = optuna.get_all_study_summaries("sqlite:///s.db")
+    trials = optuna.load_study(stored.study_name, "sqlite:///s.db").trials
+    rates = [trial.params["learner.lr"] for trial in trials]
+    assert len(set(rates)) == 4
+    assert [run["learner.lr"] for run in vecgame.Sweep("study").runs] == rates
 
 
 @pytest.mark.slow

@@ -49,7 +49,11 @@ def run(name: str, work: Work, path_keys: Collection[str], hooks: SweepHooks) ->
     gc.freeze()  # or start-up spends its time searching PyTorch's modules for garbage
     typed = sys.argv.copy()
     try:
-        with as_vecgame_errors(), _ending_sweep(hooks, typed if name == "train" else None):
+        with (
+            caught_signals(may_end_process=True),
+            as_vecgame_errors(),
+            _ending_sweep(hooks, typed if name == "train" else None),
+        ):
             sys.argv[1:] = for_hydra(sys.argv[1:], path_keys)
             with hooks.installed():
                 hydra.main("pkg://vecgame.conf", name, version_base="1.3")(task)()

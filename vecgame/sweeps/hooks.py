@@ -56,7 +56,14 @@ class SweepHooks:
             composer = Composer(hydra_context.config_loader, config, self._config_name)
             _require_small_enough(config, composer)
             if "Optuna" in config.hydra.sweeper._target_:
+                _move_the_samplers_seed(config.hydra.sweeper)
                 self._aim_optuna(config, composer)
+            if "Joblib" in config.hydra.launcher._target_:
+                from joblib import register_parallel_backend
+
+                from vecgame.sweeps.joblib_backend import SavingBackend
+
+                register_parallel_backend("loky", SavingBackend)  # Hydra takes no other name
             self.folder = Path(config.hydra.sweep.dir)
             launcher = self.launcher(
                 lambda task: make_launcher(hydra_context, task, config),
@@ -110,6 +117,17 @@ class SweepHooks:
                 )
             )
             hydra.sweeper.n_jobs = max(workers.count, _TRIALS_ON_A_GPU if stacks else 1)
+
+
+def _move_the_samplers_seed(sweeper: DictConfig) -> None:
+    """A study is stored without its sampler, which would draw the first trials again."""
+    if sweeper.storage and sweeper.sampler.get("seed") is not None:
+        from optuna import get_all_study_summaries
+
+        trials = {
+            each.study_name: each.n_trials for each in get_all_study_summaries(sweeper.storage)
+        }
+        sweeper.sampler.seed += trials.get(sweeper.study_name, 0)
 
 
 def _require_small_enough(config: DictConfig, composer: Composer) -> None:

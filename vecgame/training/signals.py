@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
-_SIGNALS = signal.SIGINT, signal.SIGTERM
+SIGNALS = signal.SIGINT, signal.SIGTERM
 _GRACE = 0.5  # seconds for Python to stop by itself after a second signal
 _SHOW_CURSOR = "\x1b[?25h"  # which the progress bar has hidden
 
@@ -34,15 +34,16 @@ class Signals:
         self.before_abort: Callable[[], None] = lambda: None
 
     def note(self, number: int, _: Any) -> None:
-        if not self.deferred or _is_repeat(self._first):
-            raise exception_for(number)
+        is_first = not self.number
         self.number, self._first = number, min(self._first, time.monotonic())
+        if (is_first and not self.deferred) or _is_repeat(self._first):
+            raise exception_for(number)
 
     def watch(self, arrivals: socket.socket, is_over: threading.Event) -> None:
         """End the process at a second signal. `note` cannot run during a kernel or a compile."""
         first = math.inf
         while data := arrivals.recv(1):
-            if data[0] not in _SIGNALS:
+            if data[0] not in SIGNALS:
                 continue
             if _is_repeat(first) and not is_over.wait(_GRACE):
                 with suppress(OSError):
@@ -77,20 +78,22 @@ def caught_signals(may_end_process: bool = False) -> Iterator[Signals]:
     With `may_end_process`, a second signal works even in a kernel. That would not do in a notebook.
     """
     if isinstance(outer := getattr(signal.getsignal(signal.SIGINT), "__self__", None), Signals):
-        outer_state = outer.deferred, outer.before_abort  # a command has caught them already
+        was_deferred, before_abort = outer.deferred, outer.before_abort  # a command has caught them
         try:
             yield outer
+            if outer.number and outer.deferred and not was_deferred:  # it came as the run ended
+                raise exception_for(outer.number)
         finally:
-            outer.deferred, outer.before_abort = outer_state
+            outer.deferred, outer.before_abort = was_deferred, before_abort
         return
     signals, before = Signals(), {}
     if threading.current_thread() is threading.main_thread():
         unclaimed = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
-        for number in _SIGNALS:
+        for number in SIGNALS:
             if signal.getsignal(number) in unclaimed:
                 before[number] = signal.signal(number, signals.note)
     try:
-        is_watched = may_end_process and len(before) == len(_SIGNALS)
+        is_watched = may_end_process and len(before) == len(SIGNALS)
         with _watched(signals) if is_watched else nullcontext():
             yield signals
     finally:
