@@ -66,8 +66,9 @@ def test_an_exported_network_plays_as_the_run_does(name, tmp_path):
     for tables in (1, 500):
         state = Env(run.game, tables, device="cpu").reset()
         inputs = {"observation": state.observation.long().numpy(), "legal": state.legal.numpy()}
-        action, *found = session.run(["action", "values", "win"], inputs)
+        action, *found = session.run(None, inputs)  # only a trained chance of winning is there
         expected = run.policy.values(View(state.observation, state.legal))
+        expected = expected if run.policy.gives_estimates else expected[:1]
         torch.testing.assert_close([*map(torch.from_numpy, found)], [*expected])
         assert np.array_equal(action, found[0].argmax(1))
 

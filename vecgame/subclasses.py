@@ -37,7 +37,8 @@ def unknown_to_solver(cls: type) -> list[str]:
 
 def outgrows_listing(cls: type) -> bool:
     """Whether `cls` may show observations that the listing which it has inherited lacks."""
-    lists_or_vouches = vars(cls).keys() & {"observations", "table_size"} or vars(cls).get("kernel")
+    own = vars(cls)
+    lists_or_vouches = own.keys() & {"observations", "index", "table_size"} or own.get("kernel")
     owner = min(owner_of(cls, "observations"), owner_of(cls, "table_size"), key=cls.__mro__.index)
     return not lists_or_vouches and bool({*overridden_since(cls, owner)} - _UNOBSERVED)
 

@@ -9,6 +9,7 @@ from hydra.errors import HydraException
 from vecgame.aliases import ADDED_KEYS, NEW_NAMES
 from vecgame.checks import VecgameError
 from vecgame.runs.folder import user_path
+from vecgame.training.config import preset
 
 TRAINING_PATH_KEYS = "out", "resume", "init_from", "opponents"
 _GROUPS = "game", "model", "learner", "experiment", "launcher", "sweeper", "responder"
@@ -59,13 +60,14 @@ def as_overrides(
     open_groups = {"game", "responder", *own_groups}
     if "resume" in given_values(settings):
         open_groups |= {"model", "learner"}
-    if given_values(settings).get("learner", "auto") == "auto":  # the game will choose it
-        open_groups.add("learner")
     if "init_from" in given_values(settings):
         open_groups.add("model")
     for group in ("model", "learner"):  # Hydra would look for the key in the default one, too
         if "," in given_values(settings).get(group, ""):
             open_groups.add(group)
+    # If the game is to choose the learner, that may have other keys than Hydra's default has.
+    is_auto = given_values(settings).get("learner", "auto") == "auto"
+    default_keys = {f"learner.{key}" for key in preset("learner", "auto")} if is_auto else set()
     overrides = []
     for setting in settings:
         key, equals, text = setting.partition("=")
@@ -77,5 +79,6 @@ def as_overrides(
         if equals and name in path_keys and (path := single_path(name, text)):
             setting = f"{key}={quoted(path)}"
         is_open = (dot and group in open_groups) or key in _RENAMED_KEYS | _APPENDED_KEYS
+        is_open |= is_auto and bool(dot) and group == "learner" and key not in default_keys
         overrides.append(f"++{setting.lstrip('+')}" if is_open else setting)
     return overrides
