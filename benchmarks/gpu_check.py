@@ -27,6 +27,7 @@ _MEMORY_FOR_TARGETS = 40e9  # bytes; a MIG slice of those cards has less
 _LIBRARIES = "vecgame", "triton", "numba", "numba-cuda", "numpy"
 _JOBS: dict[str, Callable[[Plan], Iterable[Measurement]]] = {
     "start": gpu_jobs.starts,
+    "parity": gpu_jobs.parity,
     "default": gpu_jobs.default_run,
     "precise": gpu_jobs.precise_run,
     "leduc": gpu_jobs.leduc,

@@ -14,8 +14,10 @@ from unittest.mock import patch
 import torch
 
 from benchmarks.commands import python, seconds_to_first_game
+from benchmarks.parity import differences
 from benchmarks.simulator import CASINO
 from vecgame import Blackjack, Env, Run, load_policy, match
+from vecgame.core import title_of
 from vecgame.engines import open_engine
 from vecgame.engines.devices import CPU, synchronize
 from vecgame.models import Collector, Setup
@@ -81,6 +83,14 @@ class Plan:
 
 def _grades(run: Path) -> int:
     return sum("nash_conv" in row for row in read_metrics(run))
+
+
+def parity(plan: Plan) -> Iterator[Measurement]:
+    """Every kernel of every game beside the CPU. A difference fails the job at any size."""
+    found = list(differences(plan.device))
+    if faults := [f"{title_of(game)} differs in {name}" for game, name in found if name]:
+        raise SystemExit("\n".join(faults))
+    yield Measurement("comparisons with the CPU, all equal", len(found))
 
 
 def starts(plan: Plan) -> Iterator[Measurement]:

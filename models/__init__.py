@@ -5,22 +5,23 @@ from vecgame.models.classic.tiny_backprop import TinyBackprop, TinyNetwork
 from vecgame.models.counting.learner import Counting
 from vecgame.models.evolution.genome import Genome
 from vecgame.models.evolution.learner import Evolution
-from vecgame.models.learners.base import Learner, Setup
-from vecgame.models.learners.batch_learner import BatchLearner
 from vecgame.models.learners.cfr import CFR
-from vecgame.models.learners.collector import Collector
-from vecgame.models.learners.decisions import Decisions
 from vecgame.models.learners.dqn import DQN
 from vecgame.models.learners.league import League
 from vecgame.models.learners.mirror import Mirror
-from vecgame.models.learners.network_learner import NetworkLearner
-from vecgame.models.learners.optimiser import Optimiser
 from vecgame.models.learners.ppo import PPO
 from vecgame.models.learners.selfplay import SelfPlay
 from vecgame.models.networks.mlp import MLP
 from vecgame.models.policies.baselines import Random, Threshold
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.models.policies.planners import DrawCount, Rollout
+from vecgame.models.rl.batch_learner import BatchLearner
+from vecgame.models.rl.collector import Collector
+from vecgame.models.rl.decisions import Decisions
+from vecgame.models.rl.learner import Learner, Setup
+from vecgame.models.rl.network_learner import NetworkLearner
+from vecgame.models.rl.optimiser import Optimiser
+from vecgame.models.rl.settings import PerRun
 
 __all__ = [
     "CFR",
@@ -42,6 +43,7 @@ __all__ = [
     "Optimiser",
     "OriginalLeague",
     "OriginalNetwork",
+    "PerRun",
     "Random",
     "Rollout",
     "SelfPlay",

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -16,6 +17,9 @@ from vecgame.training import painter
 # The tests run side by side, so each takes one core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 torch.set_num_threads(1)
+
+# Compiling and composing configs make many objects, and each full collection walks all of PyTorch.
+gc.set_threshold(50_000)
 
 ROOT = Path(__file__).parents[1]
 

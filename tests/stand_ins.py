@@ -14,14 +14,15 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import vecgame
+from benchmarks.parity import run_every_driver
 from vecgame.engines import KernelEngine, TensorEngine
 from vecgame.engines.jit import cuda as cuda_engine
 from vecgame.engines.jit import launch
-from vecgame.engines.selftest.parity import first_difference, run_every_driver
+from vecgame.engines.selftest.parity import first_difference
 from vecgame.games.blackjack.counting.players import LinearPlayer, keys_of
 from vecgame.games.blackjack.counting.simulation import Simulation
 from vecgame.models import MLP, Evolution, SelfPlay, Setup
-from vecgame.models.learners import network_learner
+from vecgame.models.rl import network_learner
 from vecgame.teams import Policies
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
@@ -236,7 +237,7 @@ def simulate():
     for name, game in LEARNED.items():
         simulated = _learned(KernelEngine(game, HOST_AS_CUDA))
         print(name, first_difference(_learned(TensorEngine(game, CPU)), simulated))
-    warnings.filterwarnings("error", "counting goes wrong")
+    warnings.filterwarnings("error", "counting fails")
     is_same = (counted("indices", HOST_AS_CUDA) == counted("indices", CPU)).all()
     print("counting", None if is_same else "differs")
     is_same = all(by_table(HOST_AS_CUDA, **each) == by_table(CPU, **each) for each in SHOE_KINDS)

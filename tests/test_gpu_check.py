@@ -1,10 +1,15 @@
 """`make gpu-check` holds only the cards of its targets to them, and reports a job that fails."""
 
+from dataclasses import fields
+from typing import get_args, get_type_hints
+
 import pytest
 import torch
 
-from benchmarks import gpu_check
+from benchmarks import gpu_check, parity
 from benchmarks.gpu_jobs import Measurement, Plan
+from vecgame import Blackjack, Holdem, Kuhn, Leduc, TwentyOne
+from vecgame.engines import KernelEngine
 
 CPU = torch.device("cpu")
 
@@ -33,3 +38,25 @@ def test_a_miss_counts_only_at_full_size_and_a_failure_always(monkeypatch, is_fu
     assert f"torch {torch.__version__}" in "".join(lines)
     lines, is_well = gpu_check.report(Plan(CPU, is_full), jobs)
     assert not is_well and lines[-1] == "error: out of memory" and "seconds" in "".join(lines)
+
+
+@pytest.mark.parametrize("game", [Blackjack, TwentyOne, Holdem])
+def test_the_variants_of_a_game_take_every_choice_of_its_rules(game):
+    kinds = get_type_hints(game)
+    for rule in (field.name for field in fields(game)):
+        seen = {getattr(variant, rule) for variant in parity.VARIANTS if type(variant) is game}
+        choices = {each for each in get_args(kinds[rule]) if isinstance(each, str)}
+        assert len(seen) > 1 and seen >= choices, rule
+
+
+def test_a_kernel_that_differs_fails_the_report_at_any_size(monkeypatch):
+    def drifted(game, device):
+        return KernelEngine(Leduc(), device)
+
+    monkeypatch.setattr(parity, "VARIANTS", [Leduc(), Kuhn()])
+    monkeypatch.setattr(parity, "LONG_MATCHES", [])
+    monkeypatch.setattr(parity, "counting_difference", lambda *_: None)
+    monkeypatch.setattr(parity, "KernelEngine", drifted)
+    lines, is_well = gpu_check.report(Plan(CPU, is_full=False), ["parity"])
+    assert lines[-2:] == ["parity FAILED:", "kuhn-v1 differs in the words after the first deal"]
+    assert not is_well

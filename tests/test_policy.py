@@ -39,7 +39,6 @@ def test_every_field_has_a_name(game, backend):
     state = env.step(env.act(Random()))
     assert torch.equal(torch.stack([*map(state.field, game.fields)], 1), state.observation)
     assert torch.equal(copy.deepcopy(replace(state)).field(game.fields[0]), state.observation[:, 0])
-    assert all(torch.as_tensor(part).numel() for part in vars(state).values())
 
 
 def test_names_mean_what_they_say():

@@ -46,7 +46,6 @@ SIGNATURES = {
     "vecgame:Game.payoffs": "self, s",
     "vecgame:Game.observe": "self, s",
     "vecgame:Game.redraw": "self, s",
-    "vecgame:Game.variants": "self",
     "vecgame:Game.observations": "self",
     "vecgame:Game.index": "self, observation, legal",
     "vecgame:Env": "game, tables=None, *, seed=0, device='auto', backend='auto', autoreset=False, "

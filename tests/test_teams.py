@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from vecgame import Blackjack, Holdem, Kuhn, Policy, TwentyOne, VecgameError, load_policy, match
+from benchmarks.parity import BLACKJACK_VARIANTS
+from vecgame import Holdem, Kuhn, Policy, TwentyOne, VecgameError, load_policy, match
 from vecgame.arena import Arena, seated
 from vecgame.engines import devices, open_engine
 from vecgame.engines.stepwise import DECISIONS_PER_SYNC
@@ -54,7 +55,7 @@ def scores(game, policies, backend, games=3000):
         (SIX, ["threshold:17", "random", "chaser", "threshold:14", "random", "chaser"]),
         (TwentyOne(players=3), ["threshold:16", "chaser", "random"]),
         (HOLDEM, ["random", "tight", "random"]),
-        *((game, ["optimal"]) for game in Blackjack().variants()),
+        *((game, ["optimal"]) for game in BLACKJACK_VARIANTS),
     ],
 )
 def test_players_of_all_kinds_share_a_kernel(game, names):

@@ -12,7 +12,7 @@ import torch
 from vecgame.checks import Count, Seed, checked
 from vecgame.core import Game
 from vecgame.display import as_html, margin95, new_figure, short
-from vecgame.engines import Engine, Team, Work, open_engine
+from vecgame.engines import Engine, Team, open_engine
 from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, N, X
 from vecgame.engines.kernels import shoes_in_a_launch
 from vecgame.policy import Policy
@@ -85,7 +85,7 @@ def match(
     """
     if device == "auto" and not getattr(policy, "suits_gpu", True):
         device = "cpu"
-    engine = open_engine(game, device, backend, Work.MATCHES)
+    engine = open_engine(game, device, backend)
     return Arena(engine, *seated(engine, policy, opponents), tables).play(games, seed)
 
 

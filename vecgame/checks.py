@@ -14,6 +14,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 import numpy as np
 
+FROM_A_CALLBACK = "A callback raised this. The run is saved, and resume= continues it."
+
 
 class VecgameError(ValueError):
     """An error that the caller can put right. The commands print it without a traceback."""
@@ -100,18 +102,34 @@ def _number(name: str, value: Any, kind: type[int] | type[float]) -> float:
     return kind(value)
 
 
+@cache
+def parameters_of(cls: type, supplied: int = 0) -> dict[str, inspect.Parameter] | None:
+    """The keywords that `cls` takes after its first `supplied` parameters; None if it takes any.
+
+    The `**settings` of a class that names a dataclass as its `Settings` are the fields of that.
+    """
+    constructor: Callable[..., None] = cls.__init__  # type: ignore[misc]
+    every = list(inspect.signature(constructor).parameters.values())[1 + supplied :]
+    named = {p.name: p for p in every if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    if not any(p.kind is p.VAR_KEYWORD for p in every):
+        return named
+    settings = getattr(cls, "Settings", None)
+    if not settings:
+        return None
+    parent = cls.__bases__[0]
+    inherited = parameters_of(parent, supplied) if getattr(parent, "Settings", None) else {}
+    return (inherited or {}) | (parameters_of(settings) or {}) | named
+
+
 def checked_arguments(
     cls: type, given: Mapping[str, Any], prefix: str = "", supplied: int = 0
 ) -> dict[str, Any]:
     """Check `given` against the constructor of `cls`, skipping its first `supplied` parameters."""
-    constructor: Callable[..., None] = cls.__init__  # type: ignore[misc]
-    parameters = list(inspect.signature(constructor).parameters.values())[1 + supplied :]
-    names = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        require_known(given, names, prefix)
-    for p in parameters:
-        if p.name in names and p.default is p.empty and p.name not in given:
-            raise VecgameError(f"{cls.__name__} needs a value for {prefix}{p.name}")
+    if (parameters := parameters_of(cls, supplied)) is not None:
+        require_known(given, [*parameters], prefix)
+        for name, parameter in parameters.items():
+            if parameter.default is parameter.empty and name not in given:
+                raise VecgameError(f"{cls.__name__} needs a value for {prefix}{name}")
     return {key: checked(prefix + key, value, _hint(cls, key)) for key, value in given.items()}
 
 
@@ -125,7 +143,8 @@ def require_known(keys: Iterable[str], known: list[str], prefix: str) -> None:
 @cache
 def _hint(cls: type, key: str) -> Any:
     """The annotation of a constructor's parameter. One of `**kwargs` is looked up in the bases."""
-    for constructor in (vars(base).get("__init__") for base in cls.__mro__):
+    settings = getattr(cls, "Settings", None) or object
+    for constructor in (vars(base).get("__init__") for base in (cls, settings, *cls.__mro__)):
         if inspect.isfunction(constructor) and key in inspect.signature(constructor).parameters:
             with suppress(NameError):  # annotations that only a type checker can resolve
                 return get_type_hints(constructor, include_extras=True).get(key)
@@ -151,6 +170,18 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+@contextmanager
+def as_vecgame_errors() -> Iterator[None]:
+    """Raise the faults that a user can put right as `VecgameError`. Any other is a bug."""
+    try:
+        yield
+    except Exception as error:
+        is_from_callback = FROM_A_CALLBACK in getattr(error, "__notes__", ())
+        if not is_from_callback and (isinstance(error, OSError) or is_out_of_memory(error)):
+            raise VecgameError(describe(error)) from error
+        raise
 
 
 def describe(error: BaseException) -> str:

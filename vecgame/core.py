@@ -8,7 +8,7 @@ named here and names the rest itself. The words hold which cards remain, never t
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import InitVar, asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -139,14 +139,6 @@ class Game(ABC):
         """The rules as the kernel reads them: a named tuple of integers."""
         return ()
 
-    def variants(self) -> tuple["Game", ...]:
-        """The rule sets that the start-up check plays on a GPU in the place of these rules.
-
-        If all rules return the same few, which together take every branch of the game's code, a
-        machine is checked only once. A subclass may add branches, so it does not inherit them.
-        """
-        return (self,)
-
     def shuffle(self, s: Tensor) -> None:  # noqa: B027
         """Fill a new shoe. All words but COUNTER start at 0."""
 
@@ -204,15 +196,8 @@ class Game(ABC):
         return None
 
 
-class _WithNames:
-    """Keeps the field names in a slot, so that `vars(state)` holds only tensors and numbers."""
-
-    __slots__ = ("names",)
-    names: tuple[str, ...]
-
-
 @dataclass(frozen=True)
-class State(_WithNames):
+class State:
     """A batch of tables after a reset or a step. Finished tables keep their last state."""
 
     seat: Tensor  # int64 [table]: who acts next
@@ -222,13 +207,7 @@ class State(_WithNames):
     payoff: Tensor  # int32 [table, seat]: the reward times `scale`; 0 until the game ends
     scale: int
     final_observation: Tensor  # like `observation`, but from before any automatic reset
-    names: InitVar[tuple[str, ...]] = ()  # of the observation's fields
-
-    def __post_init__(self, names: tuple[str, ...]) -> None:
-        object.__setattr__(self, "names", names)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*vars(self).values(), self.names)
+    names: tuple[str, ...] = ()  # of the observation's fields
 
     def field(self, name: str) -> Tensor:
         """One field `[table]` of the observation, such as "total"."""
@@ -238,9 +217,6 @@ class State(_WithNames):
     def reward(self) -> Tensor:
         """float32 `[table, seat]`."""
         return self.payoff / self.scale
-
-
-del State.names  # the default, which would hide the slot from `dataclasses.replace`
 
 
 def require_game(game: Any) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from vecgame.chance import STRIDE, Stream
 from vecgame.checks import Seed, VecgameError, checked
 from vecgame.core import SEAT, Game, State
-from vecgame.engines import Engine, Graphs, Tables, Work, open_engine
+from vecgame.engines import Engine, Graphs, Tables, open_engine
 from vecgame.engines.devices import marked_rows
 from vecgame.engines.processes import CopiedBetweenProcesses
 from vecgame.policy import Policy, probabilities, require_fit
@@ -46,7 +46,7 @@ class Env(CopiedBetweenProcesses):
         autoreset: bool = False,
         graphs: bool = True,
     ) -> None:
-        self._engine = engine = open_engine(game, device, backend, Work.STEPS)
+        self._engine = engine = open_engine(game, device, backend)
         self.game, self.device, self.backend = game, engine.device, engine.backend
         self.tables = engine.tables(tables)
         # These are only ever edited in place, because a CUDA graph keeps their addresses.

@@ -42,6 +42,39 @@ class _Status(event.Listener):  # type: ignore[misc]
 _status = _Status()
 
 
+class Stopwatch:
+    """Adds up the seconds of its `running` blocks. Compiling kernels in them is timed apart."""
+
+    def __init__(self) -> None:
+        self._earlier, self._compiling = 0.0, event.TimingListener()
+        self._made_at, self._started_at = time.perf_counter(), math.inf
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._started_at = time.perf_counter()
+        try:
+            with event.install_listener("numba:compiler_lock", self._compiling):
+                yield
+        finally:
+            self._earlier += time.perf_counter() - self._started_at
+            self._started_at = math.inf
+
+    @property
+    def age(self) -> float:
+        """The seconds since it was made."""
+        return time.perf_counter() - self._made_at
+
+    @property
+    def seconds(self) -> float:
+        running = max(time.perf_counter() - self._started_at, 0)
+        return self._earlier + running - self.compile_seconds
+
+    @property
+    def compile_seconds(self) -> float:
+        """Spent on compiling kernels or loading them from the cache."""
+        return float(self._compiling.duration) if self._compiling.done else 0.0
+
+
 def say(text: str) -> None:
     """Print a line about the job's progress."""
     _status.spoke_at = time.monotonic()

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 _NOT_RULES = {
     *("name", "version", "fields", "actions", "stake", "private_cards", "observes_shoe"),
     *("baselines", "default_policy", "default_learner"),
-    *("variants", "situation", "chance_outcomes", "table_size"),
+    *("situation", "chance_outcomes", "table_size"),
     *("kernel", "constants", "make_solver", "make_policies", "make_narrator", "make_shortcut"),
 }
 # These rules change no observation, so a subclass that overrides them keeps its parent's listing.

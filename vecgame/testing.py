@@ -299,7 +299,7 @@ def _check_illegal_actions(engine: Engine, s: Tensor, legal: Tensor) -> None:
     actions = legal.shape[1]
     for action in range(-1, actions + 1):
         refuses = legal.any(1) & ~legal[:, action] if 0 <= action < actions else legal.any(1)
-        before = s[:, refuses][:, :256].contiguous()
+        before = engine.select(s, refuses.nonzero()[:256, 0])
         if not before.shape[1]:
             continue
         after = before.clone()

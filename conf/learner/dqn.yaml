@@ -1,5 +1,7 @@
 _target_: vecgame.models.DQN
 lr: 3e-3 # falls to 0 over the budget
+optimizer: adam # or a class of torch.optim such as RMSprop, or the import path of your own
+optimizer_kwargs: null # for that class, such as {momentum: 0.9}
 batch: 4096 # games an update
 minibatch: 2048 # stored decisions a gradient step
 steps: 4 # gradient steps an update

@@ -1,5 +1,7 @@
 _target_: vecgame.models.League
 lr: 5e-3 # the learning rate at the start
+optimizer: adam # or a class of torch.optim such as RMSprop, or the import path of your own
+optimizer_kwargs: null # for that class, such as {momentum: 0.9}
 size: 4 # members, 2 to 32
 survivors: null # how many stay after each ranking; null is all but one
 generation: 400000 # the most games in a generation; a budget has at least 12 generations
@@ -12,6 +14,6 @@ betas: [0.9, 0.99] # of Adam
 weight_decay: 0 # decoupled, as in AdamW
 max_grad_norm: null # clips the gradient; null does not
 ema_span: 0.125 # the share of the updates so far that the EMA spans; 0 is no EMA
-advantage_weight: 1 # of loss/action
-value_weight: 0.1 # of loss/level
+advantage_weight: 1 # of loss/advantage
+value_weight: 0.1 # of loss/value
 win_weight: 0.02 # of loss/win

@@ -1,5 +1,7 @@
 _target_: vecgame.models.Mirror
 lr: 0.01 # falls to 0 over the budget
+optimizer: adam # or a class of torch.optim such as RMSprop, or the import path of your own
+optimizer_kwargs: null # for that class, such as {momentum: 0.9}
 batch: 2048 # games an update
 minibatch: 2048 # decisions a gradient step; a game with few observations takes one step an update
 gae_lambda: 0.8 # 1 learns from rewards alone, and 0 from the critic's value of the next decision

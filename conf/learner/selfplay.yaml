@@ -1,5 +1,7 @@
 _target_: vecgame.models.SelfPlay
 lr: 5e-3 # the learning rate at the start
+optimizer: adam # or a class of torch.optim such as RMSprop, or the import path of your own
+optimizer_kwargs: null # for that class, such as {momentum: 0.9}
 batch: 4096 # games an update, over all ranks
 redraws: null # rollouts of each action at a sampled state; null is 32 divided by the seats
 focus: 0.03 # states whose two best values are about this close are sampled most
@@ -9,6 +11,6 @@ betas: [0.9, 0.99] # of Adam
 weight_decay: 0 # decoupled, as in AdamW
 max_grad_norm: null # clips the gradient; null does not
 ema_span: 0.125 # the share of the updates so far that the EMA spans; 0 is no EMA
-advantage_weight: 1 # of loss/action
-value_weight: 0.1 # of loss/level
+advantage_weight: 1 # of loss/advantage
+value_weight: 0.1 # of loss/value
 win_weight: 0.02 # of loss/win

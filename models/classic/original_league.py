@@ -13,11 +13,11 @@ from vecgame.checks import Count, Rate, VecgameError
 from vecgame.core import Game
 from vecgame.games.twenty_one import TwentyOne
 from vecgame.games.twenty_one.kernel import FIRST_HAND_FIELD
-from vecgame.models.learners.base import Setup
-from vecgame.models.learners.network_learner import NetworkLearner
-from vecgame.models.learners.recorder import record
 from vecgame.models.policies.baselines import Random
 from vecgame.models.policies.network import NetworkPolicy
+from vecgame.models.rl.learner import Setup
+from vecgame.models.rl.network_learner import NetworkLearner
+from vecgame.models.rl.recorder import record
 from vecgame.policy import Policy
 from vecgame.teams import Policies
 

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from vecgame.checks import Count, Rate, VecgameError
 from vecgame.core import Game, State
 from vecgame.games.blackjack import Blackjack
-from vecgame.models.learners.base import Setup
-from vecgame.models.learners.network_learner import NetworkLearner
-from vecgame.models.learners.optimiser import ema_update
-from vecgame.models.learners.recorder import Moves, record
 from vecgame.models.policies.network import NetworkPolicy
+from vecgame.models.rl.learner import Setup
+from vecgame.models.rl.network_learner import NetworkLearner
+from vecgame.models.rl.optimiser import ema_update
+from vecgame.models.rl.recorder import Moves, record
 from vecgame.teams import Policies
 
 _SCORES = 19  # 2 to 20

@@ -20,7 +20,7 @@ from vecgame.games.blackjack.shoe.rules import ShoeRules
 from vecgame.grading.solver import Metric
 from vecgame.models.counting.regression import Regressions
 from vecgame.models.counting.report import final_report, hilo_score
-from vecgame.models.learners.base import Learner, Setup
+from vecgame.models.rl.learner import Learner, Setup
 
 EDGE_OF_A_COUNT = 0.0025  # the learned count is the predicted edge in these steps, rounded down
 _WEIGHT_SCALE = 1 << 20  # weights times this are rounded to integers
@@ -111,6 +111,5 @@ class Counting(Learner):
         return sums | {"wins": self._wins, "next_shoe": self._next_shoe}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        state = {"wins": state["by_count"].sum(0), **state}  # formats 2 and 3 have flat bets only
         for name, tensor in self.state_dict().items():
             tensor.copy_(state[name])

@@ -9,7 +9,6 @@ from torch import Generator, Tensor
 from vecgame.arena import Arena, seated
 from vecgame.checks import Range, Share
 from vecgame.display import Z95, aligned
-from vecgame.engines import Work
 from vecgame.models.evolution.breeding import OPTIMIZERS, breed, diversity, genetic
 from vecgame.models.evolution.genome import (
     GENES,
@@ -22,8 +21,8 @@ from vecgame.models.evolution.genome import (
     tight_aggressive,
 )
 from vecgame.models.evolution.poker_rules import RULES
-from vecgame.models.learners.base import Learner, Setup
 from vecgame.models.policies.baselines import Random
+from vecgame.models.rl.learner import Learner, Setup
 from vecgame.policy import Policy
 
 _GENERATIONS = "random_genomes", "I", "II"  # the newest opponents of each stage
@@ -49,8 +48,6 @@ class Evolution(Learner):
     """
 
     charts: ClassVar[Mapping[str, str]] = {"fitness": "fitness/.*"}
-
-    needs = Work.MATCHES | Work.CANDIDATES
 
     def __init__(
         self,

@@ -1,1 +1,1 @@
-"""The learners, and the parts that they are built from."""
+"""The learning algorithms, a file for each. `rl` has the parts that they share."""

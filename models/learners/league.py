@@ -2,30 +2,25 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
 
-from vecgame.checks import Count, Range, Rate, Samples, Share, VecgameError, Weight
+from vecgame.checks import Count, Range, VecgameError
 from vecgame.engines.threads import threads
 from vecgame.grading.solver import Sketch
-from vecgame.models.learners.actor import Actor
-from vecgame.models.learners.base import Setup, warn_if_greedy_play_fails
-from vecgame.models.learners.lineage import Lineage, Ranking, draw
-from vecgame.models.learners.network_learner import NetworkLearner
-from vecgame.models.learners.optimiser import Schedule
-from vecgame.models.learners.rollouts import Batch, unused_by_rollouts
-from vecgame.models.learners.scoreboard import Scoreboard
-from vecgame.models.learners.value_trainer import (
-    Betas,
-    Hyperparameters,
-    StackedValueTrainer,
-    ValueTrainer,
-)
-from vecgame.models.networks.outputs import can_be_stacked
+from vecgame.models.learners.selfplay import RolloutLearner
+from vecgame.models.networks.ensemble import Ensemble, flat_rows
 from vecgame.models.policies.network import NetworkPolicy
+from vecgame.models.rl.actor import Actor
+from vecgame.models.rl.learner import Setup, warn_if_greedy_play_fails
+from vecgame.models.rl.lineage import Lineage, draw
+from vecgame.models.rl.scoreboard import Scoreboard
+from vecgame.models.rl.settings import as_columns
+from vecgame.models.rl.value_trainer import SelfPlaySettings, ValueTrainer
 from vecgame.policy import Lookup, Policy
 
 _FEWEST_GENERATIONS = 12  # in a budget, however small
@@ -33,150 +28,134 @@ _SCORED_SHARE = 1 / 16  # of a generation's updates, this share at its end also 
 # With half the games of self-play, a member can stay sure of a wrong action in a rare state. So
 # states that are far from a tie keep the sampling priority that self-play gives them at first.
 _CLEAR_PRIORITY = 3
+# These tensors have a row for each member or child of each run, where all others have one a run.
+_OF_MEMBERS = "members.", "snapshot.", "optimizer."
 
 
-class League(NetworkLearner):
+@dataclass(frozen=True, kw_only=True)
+class LeagueSettings(SelfPlaySettings):
+    """docs/training.md describes each."""
+
+    batch: Count = 2048
+    generation: Count = 400_000
+    size: Annotated[int, Range(2, 32)] = 4
+    survivors: Count | None = None
+
+
+class League(RolloutLearner):
     """A (mu + lambda) evolution strategy whose mutation is a generation of `SelfPlay`'s training.
 
     All members play each other. The survivors are frozen, as the past players of a league are
     (Vinyals et al., 2019, Nature 575), and their children share all the games to learn from. Then
-    truncation selection ranks everyone, and new children replace the worst. docs/training.md
-    describes the settings.
+    truncation selection ranks everyone, and new children replace the worst.
 
-    The trainers are places in the ranking: the survivors come first, and then the children. A
-    ranking moves the members' states to their new places, so the host need not know its outcome.
+    The members are one ensemble, in the order of the ranking: a run's survivors, and then its
+    children. A ranking moves their rows on the device, so the host need not know its outcome.
     """
 
+    Settings = LeagueSettings
+    settings: LeagueSettings
     charts: ClassVar[Mapping[str, str]] = {
-        **NetworkLearner.charts,
+        **RolloutLearner.charts,
         "league scores": "league/member_.*/score",
         "league grades": "league/member_.*/(nash_conv|regret)",
     }
 
-    def __init__(
-        self,
-        setup: Setup,
-        lr: Rate = 5e-3,
-        generation: Count = 400_000,
-        batch: Count = 2048,
-        redraws: Samples | None = None,
-        focus: Rate = 0.03,
-        *,
-        size: Annotated[int, Range(2, 32)] = 4,
-        survivors: Count | None = None,
-        epsilon: Share | None = None,
-        schedule: Schedule = "linear",
-        betas: Betas = (0.9, 0.99),
-        weight_decay: Weight = 0,
-        max_grad_norm: Rate | None = None,
-        ema_span: Share = 0.125,
-        advantage_weight: Weight = 1,
-        value_weight: Weight = 0.1,
-        win_weight: Weight = 0.02,
-    ) -> None:
-        if setup.game.seats == 1:
-            raise VecgameError(f"a league needs opponents, and {setup.game.name} has one seat")
-        if (survivors := survivors or size - 1) >= size:
+    def __init__(self, setup: Setup, **given: Any) -> None:
+        each_run, game = self.read_settings(setup, given), setup.game
+        settings, size = self.settings, self.settings.size
+        if game.seats == 1:
+            raise VecgameError(f"a league needs opponents, and {game.name} has one seat")
+        if (survivors := settings.survivors or size - 1) >= size:
             raise VecgameError(
                 f"learner.survivors={survivors} must be less than learner.size={size}"
             )
-        settings = Hyperparameters(
-            lr=lr,
-            schedule=schedule,
-            betas=betas,
-            weight_decay=weight_decay,
-            max_grad_norm=max_grad_norm,
-            ema_span=ema_span,
-            advantage_weight=advantage_weight,
-            value_weight=value_weight,
-            win_weight=win_weight,
-        )
-        default_games = 9_000_000 if setup.game.table_size else 2_000_000
-        if redraws is None and setup.game.table_size:
-            redraws = 64 // setup.game.seats  # twice self-play's, for half its batch
-        generation = min(generation, (setup.games or default_games) // _FEWEST_GENERATIONS)
-        children = size - survivors
-        self._batch_games = children * max(min(batch, generation // children), 1)
-        self._trainers = [ValueTrainer(setup, settings, number) for number in range(size)]
-        self._lineage, self._has_bred = Lineage(size, survivors), True
-        self._members = torch.arange(size, device=setup.device)  # who is in each place
-        self._births = (self._members >= survivors).long()  # the generation that trained each place
-        networks = [trainer.ema for trainer in self._trainers]
-        self._learning = self._trainers[survivors:]  # the children, or a stack of them
-        if children > 1 and can_be_stacked(self._learning[0].network):
-            self._learning = [StackedValueTrainer(self._learning)]
-        self._scoreboard = Scoreboard(networks, setup.device)
-        updates = max(generation // self._batch_games, 1)
-        self._actor = Actor(
-            setup, networks, self._batch_games, focus, redraws, epsilon, updates, _CLEAR_PRIORITY
-        )
-        # These names are those of the tensors in a checkpoint.
-        members = nn.ModuleList(trainer.state for trainer in self._trainers)
+        default_games, children = 9_000_000 if game.table_size else 2_000_000, size - survivors
+        generation = min(settings.generation, (setup.games or default_games) // _FEWEST_GENERATIONS)
+        self._batch = children * max(min(settings.batch, generation // children), 1)
+        self._lineage, self._has_bred = Lineage(size, survivors, setup.shape, setup.device), True
+
+        def trainer(numbers: range, settings: LeagueSettings) -> ValueTrainer:
+            return ValueTrainer(setup, setup.networks(numbers), settings, self.loss_of_each_run)
+
+        of_each_child = [own for own in each_run for _ in range(children)]
+        columns = as_columns(of_each_child, setup.device) if setup.shape else settings
+        self._children = trainer(range(survivors, size), columns)
+        self._members = trainer(range(size), replace(each_run[0], optimizer="adam"))  # never steps
+        ema = cast(Ensemble, self._members.ema)
+        self._places = [ema.select(slice(n, None, size) if setup.shape else n) for n in range(size)]
+        self._scoreboard = Scoreboard(ema, setup.shape, setup.device)
+
+        if settings.redraws is None and game.table_size:  # twice self-play's, for half its batch
+            each_run = [replace(own, redraws=64 // game.seats) for own in each_run]
+        updates = max(generation // self._batch, 1)
+        self._actor = Actor(setup, ema, self._batch, each_run, updates, _CLEAR_PRIORITY)
+        parts = dict(self._children.optimiser.named_children()) | self._actor.state
         super().__init__(
-            setup, default_games, members=members, scoreboard=self._scoreboard, **self._actor.state
+            setup, default_games, members=self._members.state, scoreboard=self._scoreboard, **parts
         )
-        self.keeps_lookup = bool(setup.game.table_size) and self.plays_best_network()
+        pairs = zip(_rows_of(self._members), _rows_of(self._children), strict=True)
+        # For each tensor of a network in training: all members' rows, and the children's own copy.
+        self._rows = [[rows.unflatten(0, (setup.runs, -1)) for rows in pair] for pair in pairs]
 
     def update(self) -> Mapping[str, Tensor]:
         if self.updates == 0:
             warn_if_greedy_play_fails(self)
         if not self._has_bred:
             self._breed()
-        batch = self._actor.collect(self._batches)
+        batch, lineage = self._actor.collect(self._batches), self._lineage
         start, end = self._generation_span()
         with threads(self._actor.learner_threads):
             if end - self._batches <= max(_SCORED_SHARE * (end - start), 1):
                 self._scoreboard.add(batch)  # before anyone has learned from it
-            curves = self._teach_children(batch)
-        self.games += self._batch_games
+            shares = batch.dealt_to((self.setup.runs * (lineage.size - lineage.survivors),))
+            curves = self._children.learn(shares, self.progress)
+        for members, children in self._rows:
+            members[:, lineage.survivors :] = children
+        self.games += self._batch
         if self._batches >= end:
             self._rank()
-        return curves
+        return self._of_first_child(curves)
 
-    def _teach_children(self, batch: Batch) -> Mapping[str, Tensor]:
-        """Each child takes a step on its share of the batch. Returns the first one's curves."""
-        children = self._lineage.size - self._lineage.survivors
-        is_stack = isinstance(self._learning[0], StackedValueTrainer)
-        shares = [batch.dealt_to(children)] if is_stack else batch.split(children)
-        curves = [
-            trainer.step(trainer.backward(share), self.progress)
-            for trainer, share in zip(self._learning, shares, strict=True)
-        ]
-        return _of_first_child(curves[0])
+    def _of_first_child(self, curves: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: x.reshape(*self.setup.shape, -1)[..., 0] for name, x in curves.items()}
 
     def _generation_span(self) -> tuple[int, int]:
         """Its first batch, and the one after its last. It ends at the actor's next sync."""
-        left = math.ceil((self.budget - self.games) / self._batch_games)
+        left = math.ceil((self.budget - self.games) / self._batch)
         return self._actor.synced_at, min(self._actor.next_sync, self._batches + left)
 
     @property
     def _batches(self) -> int:
         """The actor's count of updates. In formats 1 and 2, `updates` counted generations."""
-        return math.ceil(self.games / self._batch_games)
+        return math.ceil(self.games / self._batch)
 
     def _rank(self) -> None:
         """End the generation, and sort the members. They stay as they are until the next begins."""
-        number, order = self._lineage.generations + 1, self._scoreboard.close(self._births)
-        with torch.no_grad():
-            for places in zip(*(_tensors_of(each) for each in self._trainers), strict=True):
-                for place, new in zip(places, torch.stack(places)[order], strict=True):
-                    place.copy_(new)
-        self._members, self._births = self._members[order], self._births[order]
-        self._lineage.rankings.append(Ranking(number, self.games, self._members))
+        order = self._scoreboard.close(self._lineage.births)
+        rows = flat_rows(order, self._lineage.size)
+        for members in _rows_of(self._members):
+            members.copy_(members.index_select(0, rows))
+        self._lineage.add_ranking(order, self.games)
         self._has_bred = False
-        self.keep_generation(number)
+        self.keep_generation(self._lineage.generations)
         if self.games < self.budget:  # a grade can reuse the champion's lookup
             self._actor.sync(self._batches)
             self._actor.sync_if_due(self._batches)
 
     def _breed(self) -> None:
-        """Replace the worst members by copies of the survivors, optimiser and all."""
+        """Replace the worst members by copies of the survivors, with their state of Adam."""
         lineage = self._lineage
-        for child, parent in lineage.parents(range(lineage.size)).items():
-            self._trainers[child].state.load_state_dict(self._trainers[parent].state.state_dict())
-        self._births[lineage.survivors :].fill_(lineage.generations + 1)
+        for members, _ in self._rows:
+            for child, parent in lineage.parents(range(lineage.size)).items():
+                members[:, child] = members[:, parent]
+        self._fetch_children()
         self._actor.sync(self._batches)
         self._has_bred = True
+
+    def _fetch_children(self) -> None:
+        for members, children in self._rows:
+            children.copy_(members[:, self._lineage.survivors :])
 
     @property
     def _champion(self) -> int:
@@ -184,79 +163,69 @@ class League(NetworkLearner):
         return self._lineage.survivors if self._has_bred and self.games else 0
 
     def best_network(self) -> nn.Module:
-        return self._trainers[self._champion].ema
+        return self._places[self._champion]
 
     def take_weights(self, network: nn.Module) -> None:
-        for trainer in self._trainers:
-            trainer.start_from(network)
+        self._members.start_from(network)
+        self._fetch_children()
         self._actor.sync(self._batches)
 
-    def fresh_lookup(self) -> Lookup | None:
-        return self._actor.fresh_lookup(self._batches, self._champion)
+    def has_fresh_lookup(self) -> bool:
+        return self.keeps_lookup and self._actor.is_fresh(self._batches)
+
+    def fresh_lookup(self, run: int = 0) -> Lookup | None:
+        champion = run * self._lineage.size + self._champion
+        return self._actor.lookup(champion) if self.has_fresh_lookup() else None
 
     def league_members(self) -> dict[str, Policy]:
-        places = enumerate(self._members.argsort().tolist())
-        return {f"member_{n}": NetworkPolicy(self._trainers[place].ema) for n, place in places}
+        places = enumerate(self._lineage.members.argsort().tolist())
+        return {f"member_{n}": NetworkPolicy(self._places[place]) for n, place in places}
 
     def diagnostics(self) -> Mapping[str, Tensor | float]:
-        curves: dict[str, Tensor | float] = {**_of_first_child(self._learning[0].diagnostics())}
-        scores, win_rates = self._scoreboard.latest
-        if self._lineage.rankings and win_rates.any():
-            for place, member in enumerate(self._members.tolist()):
-                own = {"rank": place + 1, "score": scores[place], "win_rate": win_rates[place]}
-                curves |= {f"league/member_{member}/{name}": x for name, x in own.items()}
-            curves["league/best_win_rate"] = win_rates.max()
-            curves["league/worst_win_rate"] = win_rates.min()
-        return curves
+        curves = self._of_first_child(self._children.diagnostics())
+        if not self._scoreboard.latest.any():  # nobody has been ranked yet
+            return curves
+        places = self._lineage.members.argsort(-1)
+        scores, win_rates = (row.gather(-1, places) for row in self._scoreboard.latest.unbind(-2))
+        for name, figures in {"rank": places + 1, "score": scores, "win_rate": win_rates}.items():
+            curves |= {f"league/member_{n}/{name}": x for n, x in enumerate(figures.unbind(-1))}
+        best, worst = win_rates.amax(-1), win_rates.amin(-1)
+        return curves | {"league/best_win_rate": best, "league/worst_win_rate": worst}
 
     def sketches(self) -> dict[str, Sketch]:
         generations = self._lineage.as_json()
         return {"league/lineage": partial(draw, generations)} if generations else {}
 
     def closing_report(self) -> dict[str, Any]:
-        champion = int(self._members[self._champion])
+        champion = int(self._lineage.members[self._champion])
         return {"champion": f"member_{champion}", "lineage": self._lineage.as_json()}
 
-    def unused_settings(self) -> dict[str, str]:
-        return unused_by_rollouts(self.setup.game)
-
     def memory_needed(self) -> float:
-        generations = math.ceil(self.budget / self._batch_games).bit_length()
-        return self.memory_for(self._batch_games, generations)
+        generations = math.ceil(self.budget / self._batch).bit_length()
+        return self.memory_for(self._batch, generations) + self._actor.memory_needed()
 
     def state_dict(self) -> dict[str, Tensor]:
-        rows = [[number, games, *order.tolist()] for number, games, order in self._lineage.rankings]
-        rankings = torch.tensor(rows, dtype=torch.int64).view(-1, 2 + self._lineage.size)
-        return {
-            **super().state_dict(),
-            "rankings": rankings,
-            "has_bred": torch.tensor(self._has_bred),
+        shape, state = self.setup.shape, super().state_dict()
+        state |= {
+            k: t.unflatten(0, (*shape, -1)) for k, t in state.items() if k.startswith(_OF_MEMBERS)
         }
+        has_bred = torch.full(shape, self._has_bred)
+        return state | {"rankings": self._lineage.as_tensor(), "has_bred": has_bred}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        modules = dict(state if "rankings" in state else self._from_format_2(state))
-        rows, self._has_bred = modules.pop("rankings"), bool(modules.pop("has_bred"))
-        lineage, device = self._lineage, self.setup.device
-        lineage.rankings = [Ranking(int(row[0]), int(row[1]), row[2:].clone()) for row in rows]
-        members = lineage.rankings[-1].members if lineage.rankings else torch.arange(lineage.size)
-        self._members = members.to(device)
-        self._births = torch.tensor(lineage.births())[members].to(device)
+        axes = len(self.setup.shape)
+        modules = {
+            k: t.flatten(0, axes) if k.startswith(_OF_MEMBERS) else t for k, t in state.items()
+        }
+        self._lineage.load(modules.pop("rankings"))
+        self._has_bred = bool(modules.pop("has_bred").all())
         super().load_state_dict(modules)
-        self._actor.after_loading()
-
-    def _from_format_2(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Formats 1 and 2 saved only the members, sorted, between two generations."""
-        filled = {**self.state_dict(), **state}
-        if self.updates:
-            row = [self.updates, self.games, *range(self._lineage.size)]
-            filled |= {"rankings": torch.tensor([row]), "has_bred": torch.tensor(False)}
-        return filled
+        self._fetch_children()
 
 
-def _tensors_of(trainer: ValueTrainer) -> list[Tensor]:
-    return [*trainer.state.state_dict().values()]
-
-
-def _of_first_child(curves: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """From the curves of one child, or of a stack."""
-    return {name: values.flatten()[0] for name, values in curves.items()}
+def _rows_of(trainer: ValueTrainer) -> list[Tensor]:
+    """The tensors in which a trainer's members differ, with the weights as flat ones."""
+    optimiser, networks = trainer.optimiser, (trainer.network, trainer.ema)
+    saved = (t for each in networks for t in each.state_dict(keep_vars=True).values())
+    untrained = [tensor.detach() for tensor in saved if not tensor.requires_grad]
+    return [optimiser.weights, trainer.ema_weights, optimiser.moments, optimiser.steps, *untrained]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, TypeGuard, cast
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from vecgame.models.networks.memory import MIN_WEIGHT_COPIES
 from vecgame.models.networks.precision import in_chosen_precision
 
 _MAX_ONE_HOT_SIZE = 64
+_FEW_ROWS = 300  # for which one-hot inputs take less time than preparing embeddings
 _ROWS_IN_CACHE = 4096  # a chunk whose activations stay in a CPU's cache
 
 Activation = Literal["relu", "leaky_relu", "elu", "gelu", "silu", "tanh"]
@@ -71,34 +72,31 @@ class MLP(nn.Module):
 
     @in_chosen_precision
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
-        x = self._inputs(observation[None])[0]
+        x = self._inputs(observation)
         for depth, layer in enumerate(self.layers):
             x = layer(self._activation(x) if depth else x)
         return self._in_rewards(x)
 
     @in_chosen_precision
-    def stacked(self, weights: Tensor, observation: Tensor) -> Tensor:
-        """The outputs `[member, row, output]` of such networks with `weights[member, weight]`.
-
-        `observation` is `[member, row, field]`, or `[1, row, field]` if all members see the same.
-        """
-        x = self._inputs(observation).expand(len(weights), -1, -1)
-        parts = iter(weights.split([each.numel() for each in self.parameters()], 1))
-        for depth, layer in enumerate(cast(Iterable[nn.Linear], self.layers)):
-            matrix, bias = next(parts).unflatten(1, layer.weight.shape), next(parts)
-            x = torch.baddbmm(bias[:, None], self._activation(x) if depth else x, matrix.mT)
+    def compute(self, observation: Tensor) -> Tensor:
+        """What `forward` gives, in the quickest way. It also serves an ensemble's template."""
+        if observation.is_cpu and observation.shape[:-1].numel() > _FEW_ROWS and len(self.small):
+            return self._in_rewards(self._by_lookup(observation))
+        is_shared = observation.dim() > 2 and observation.stride(0) == 0  # all members see the same
+        x = self._inputs(observation[:1] if is_shared else observation)
+        x = x.expand(*observation.shape[:-1], -1)
+        product = torch.addmm if x.dim() == 2 else torch.baddbmm
+        for depth, (weight, bias) in enumerate(self.weights_and_biases()):
+            x = product(bias.unsqueeze(-2), self._activation(x) if depth else x, weight.mT)
         return self._in_rewards(x)
 
+    def weights_and_biases(self) -> list[tuple[Tensor, Tensor]]:
+        return [(layer.weight, layer.bias) for layer in cast(Iterable[nn.Linear], self.layers)]
+
     def _inputs(self, observation: Tensor) -> Tensor:
-        """From `[member, row, field]` to `[member, row, input]`."""
-        numbers = observation.transpose(1, 2).contiguous()
-        small = numbers if self.all_small else numbers.index_select(1, self.small)
-        hot, fields = self.fields.shape[0], self.sizes.shape[0]  # `len` makes a tracer warn
-        shape = numbers.shape[0], hot + fields, numbers.shape[2]
-        inputs = numbers.new_zeros(shape, dtype=torch.float32)
-        inputs.scatter_(1, small + self.starts[:, None], 1)
-        inputs[:, hot:] = _normalised(numbers.float(), self.sizes[:, None])
-        return inputs.transpose(1, 2)
+        """From `[..., field]` to `[..., input]`."""
+        hot = observation.index_select(-1, self.fields) == self.values.to(observation.dtype)
+        return torch.cat([hot.float(), _normalised(observation.float(), self.sizes)], -1)
 
     def uses_relu(self) -> bool:
         return isinstance(self._activation, nn.ReLU)
@@ -106,56 +104,54 @@ class MLP(nn.Module):
     def first_layer_rows(self) -> tuple[Tensor, Tensor]:
         """The first layer as embeddings of the small fields' values, and each field's slope."""
         weight = cast(nn.Linear, self.layers[0]).weight
-        hot, slopes = weight.T.split([len(self.fields), len(self.sizes)])
+        hot, slopes = weight.mT.split([len(self.fields), len(self.sizes)], -2)
         normalised = _normalised(self.values, self.sizes[self.fields])
-        return hot + normalised[:, None] * slopes.index_select(0, self.fields), slopes
+        return hot + normalised[:, None] * slopes.index_select(-2, self.fields), slopes
 
-    @in_chosen_precision
-    def by_lookup(self, observation: Tensor) -> Tensor:
-        """Compute the same as `forward`, with much less work on a CPU.
-
-        The first layer becomes a sum of embeddings, one for the value of each small field.
-        """
-        layers = cast(Iterable[nn.Linear], self.layers)
-        (_, bias), *later = ((layer.weight, layer.bias) for layer in layers)
+    def _by_lookup(self, observation: Tensor) -> Tensor:
+        """The first layer as a sum of embeddings, which is much less work on a CPU."""
+        (_, bias), *later = self.weights_and_biases()
         rows, slopes = self.first_layer_rows()
-        rows, starts = (rows + bias / len(self.small)).contiguous(), self.starts.int()
+        rows = (rows + bias.unsqueeze(-2) / len(self.small)).contiguous()
+        members = torch.arange(rows.shape[:-2].numel()).view(*rows.shape[:-2], 1, 1)
+        starts = (self.starts + rows.shape[-2] * members).int()  # each member has rows of its own
         summed = _EmbeddingSum.apply if rows.requires_grad else _embedding_sum
 
         def first_layer(chunk: Tensor) -> Tensor:
+            small = chunk if self.all_small else chunk.index_select(-1, self.small)
+            chosen = small.int() + starts
+            x: Tensor = summed(chosen, rows)
             if self.all_small:
-                return cast(Tensor, summed(chunk.int() + starts, rows))
-            x: Tensor = summed(chunk.index_select(1, self.small).int() + starts, rows)
-            large = _normalised(chunk.index_select(1, self.large).float(), self.sizes[self.large])
-            return torch.addmm(x, large, slopes.index_select(0, self.large))
+                return x
+            large = _normalised(chunk.index_select(-1, self.large).float(), self.sizes[self.large])
+            return x + large @ slopes.index_select(-2, self.large)
 
         def outputs(chunk: Tensor) -> Tensor:
             x = first_layer(chunk)
             for weight, bias in later[:-1]:
-                x = (self._activation(x) @ weight.T).add_(bias)
+                x = (self._activation(x) @ weight.mT).add_(bias.unsqueeze(-2))
             # With so few outputs, the transposed product is quicker.
             for weight, bias in later[-1:]:
-                x = (weight @ self._activation(x).T).add_(bias[:, None]).T
+                x = (weight @ self._activation(x).mT).add_(bias.unsqueeze(-1)).mT
             return x
 
-        chunks = [observation] if torch.is_grad_enabled() else observation.split(_ROWS_IN_CACHE)
-        return self._in_rewards(torch.cat([outputs(chunk).T for chunk in chunks], 1).T)
+        chunks = [observation] if torch.is_grad_enabled() else observation.split(_ROWS_IN_CACHE, -2)
+        return torch.cat([outputs(chunk).mT for chunk in chunks], -1).mT
 
     def _in_rewards(self, x: Tensor) -> Tensor:
         """Scale the action values, which the last layer gives in stakes, to rewards."""
         return x if self.stake == 1 else torch.cat([x[..., :-1] * self.stake, x[..., -1:]], -1)
 
 
-class StackedMLP(nn.Module):
-    """Networks like `pattern` as one. Its inputs and outputs have an axis of members."""
-
-    def __init__(self, pattern: nn.Module, weights: Tensor) -> None:
-        super().__init__()
-        self._stacked = cast(MLP, pattern).stacked
-        self.weights = nn.Parameter(weights)  # it shares their memory
-
-    def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
-        return self._stacked(self.weights, observation)
+def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
+    """Whether `network` is an unmodified MLP, so that faster equivalent code may replace it."""
+    return (
+        type(network) is MLP
+        and all(type(layer) is nn.Linear and layer.bias is not None for layer in network.layers)
+        and not any(
+            part._forward_hooks or part._forward_pre_hooks for part in (network, *network.layers)
+        )
+    )
 
 
 def _normalised(values: Tensor, sizes: Tensor) -> Tensor:
@@ -164,8 +160,9 @@ def _normalised(values: Tensor, sizes: Tensor) -> Tensor:
 
 
 def _embedding_sum(chosen: Tensor, rows: Tensor) -> Tensor:
-    """For each table, the sum of the `rows` with the numbers `chosen[table, field]`."""
-    return nn.functional.embedding_bag(chosen, rows, mode="sum")
+    """For each table, the sum of the `rows` with the numbers `chosen[..., table, field]`."""
+    sums = nn.functional.embedding_bag(chosen.flatten(0, -2), rows.flatten(0, -2), mode="sum")
+    return sums.resize_(*chosen.shape[:-1], rows.shape[-1])  # a view could not be changed in place
 
 
 class _EmbeddingSum(torch.autograd.Function):
@@ -173,16 +170,17 @@ class _EmbeddingSum(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, chosen: Tensor, rows: Tensor) -> Tensor:
-        context.chosen, context.rows = chosen, len(rows)
+        context.chosen, context.shape = chosen, rows.shape
         return _embedding_sum(chosen, rows.detach())
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
         """A row's gradient sums over the tables that chose it, which is an `embedding_bag` too."""
-        choices = context.chosen.numpy().ravel()
+        choices, rows = context.chosen.numpy().ravel(), context.shape[:-1].numel()
         # NumPy sorts integers this narrow in linear time.
-        narrow = choices.astype(np.min_scalar_type(context.rows))
-        tables = np.argsort(narrow, kind="stable") // context.chosen.shape[1]
-        counts = np.bincount(choices, minlength=context.rows)
-        members, starts = torch.from_numpy(tables), torch.from_numpy(counts.cumsum() - counts)
-        return None, nn.functional.embedding_bag(members, gradient.contiguous(), starts, mode="sum")
+        order = np.argsort(choices.astype(np.min_scalar_type(rows)), kind="stable")
+        tables = torch.from_numpy(order // context.chosen.shape[-1])
+        counts = np.bincount(choices, minlength=rows)
+        starts, by_table = torch.from_numpy(counts.cumsum() - counts), gradient.flatten(0, -2)
+        sums = nn.functional.embedding_bag(tables, by_table.contiguous(), starts, mode="sum")
+        return None, sums.view(context.shape)

@@ -5,41 +5,25 @@ A network is built as `Network(game, **settings)`. It maps `observation[table, f
 """
 
 from collections.abc import Callable
-from typing import TypeGuard, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from vecgame.checks import VecgameError
 from vecgame.engines.threads import parallel_map
-from vecgame.models.networks.mlp import MLP, StackedMLP
+from vecgame.models.networks.ensemble import Ensemble, template_of
+from vecgame.models.networks.mlp import is_plain_mlp
 from vecgame.models.networks.precision import in_chosen_precision
 from vecgame.policy import View, in_batches
 
 _ROWS_PER_THREAD = 1 << 15
-_STACKED_ROWS = 1 << 18  # of all members, in one call
-_FEW_ROWS = 300  # for which one-hot inputs take less time than preparing `MLP.by_lookup`
-
-
-def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
-    """Whether `network` is an unmodified MLP, so that faster equivalent code may replace it."""
-    return (
-        type(network) is MLP
-        and all(type(layer) is nn.Linear and layer.bias is not None for layer in network.layers)
-        and not any(
-            part._forward_hooks or part._forward_pre_hooks for part in (network, *network.layers)
-        )
-    )
+_ENSEMBLE_ROWS = 1 << 19  # of all members, in one call on a GPU
 
 
 def is_built_in(network: nn.Module) -> bool:
     """Whether `network` is known to depend on its weights and inputs alone, and to edit neither."""
-    return is_plain_mlp(network) or isinstance(network, StackedMLP)
-
-
-def can_be_stacked(network: nn.Module) -> TypeGuard[MLP]:
-    """Whether `MLP.stacked` computes what networks like this one do."""
-    return is_plain_mlp(network) and all(each.requires_grad for each in network.parameters())
+    return is_plain_mlp(template_of(network))
 
 
 @in_chosen_precision
@@ -49,18 +33,16 @@ def _call(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
 
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
-    is_large_on_cpu = view.legal.is_cpu and len(view.legal) > _FEW_ROWS
-    if is_large_on_cpu and is_plain_mlp(network) and len(network.small):
-        out = network.by_lookup(view.observation)
-    elif is_built_in(network):
-        out = network(view.observation, view.legal)
+    template = template_of(network)
+    if is_plain_mlp(template):
+        out = template.compute(view.observation)
     else:  # a user's network may edit its inputs, which may be a game's listing
         out = _call(network, view.observation.clone(), view.legal.clone())
     wanted = [*view.legal.shape[:-1], view.legal.shape[-1] + 1]
     if list(out.shape) != wanted:
         raise VecgameError(
-            f"{type(network).__name__} must return a value for each action and a logit of winning, "
-            f"shape {wanted}, not {list(out.shape)}"
+            f"{type(template).__name__} must return a value for each action and a logit of "
+            f"winning, shape {wanted}, not {list(out.shape)}"
         )
     return out[..., :-1], out[..., -1]
 
@@ -82,8 +64,8 @@ def map_values(
 def in_chunks(ask: Callable[[View], Tensor], network: nn.Module, view: View) -> Tensor:
     """Call `ask`, which runs `network`, on a chunk of the views at a time and without gradients."""
     mapped = torch.no_grad()(ask)
-    if isinstance(network, StackedMLP):
-        rows = max(_STACKED_ROWS // len(view.legal), 1)
+    if isinstance(network, Ensemble):
+        rows = max((_ROWS_PER_THREAD if view.legal.is_cpu else _ENSEMBLE_ROWS) // network.size, 1)
         parts = zip(view.observation.split(rows, 1), view.legal.split(rows, 1), strict=True)
         return torch.cat([mapped(View(*part)) for part in parts], 1)
     # Neither a user's network nor MPS need be thread-safe. `ask` may move the views to the network.

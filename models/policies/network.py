@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from vecgame.checks import Range, checked
 from vecgame.core import Game
 from vecgame.models.networks import in_kernel
-from vecgame.models.networks.outputs import in_chunks, is_plain_mlp, outputs
+from vecgame.models.networks.mlp import is_plain_mlp
+from vecgame.models.networks.outputs import in_chunks, outputs
 from vecgame.policy import Policy, Program, View, one_hot, probabilities
 
 

@@ -62,5 +62,5 @@ class DrawCount(Policy):
             state = engine.step(s, torch.where(can_hit, HIT, STAND))
             won[live] = (state.payoff[:, 0] > 0).long()  # a finished round keeps its result
             going = (~state.done).nonzero()[:, 0]
-            live, s, can_hit = live[going], s[:, going].contiguous(), state.legal[going, HIT]
+            live, s, can_hit = live[going], engine.select(s, going), state.legal[going, HIT]
         return torch.stack(wins, 1).argmax(1)

@@ -27,12 +27,14 @@ from stand_ins import (
     mixed_match,
 )
 
-from vecgame import Blackjack, Env, Leduc, TwentyOne, load_policy, match
+from benchmarks import parity
+from vecgame import Blackjack, BlackjackShoe, Env, Leduc, TwentyOne, load_policy, match
 from vecgame.arena import Arena, seated
+from vecgame.core import title_of
 from vecgame.engines import KernelEngine, TensorEngine, drivers
 from vecgame.engines.jit import cuda, launch
 from vecgame.engines.kernels import shoes_in_a_launch
-from vecgame.engines.selftest.parity import random_legal_action, run_every_driver
+from vecgame.engines.selftest.parity import random_legal_action, team
 from vecgame.models import MLP, Collector, Random, SelfPlay, Setup
 
 DRIVERS = {
@@ -108,7 +110,7 @@ def _assert_fit_for_a_gpu(launches):
 def test_every_driver_compiles_to_registers_and_reaches_the_launch(game):
     with driverless() as launches, warnings.catch_warnings():
         warnings.filterwarnings("error", ".*(occupancy|Host array|[Cc]annot cache)")
-        list(run_every_driver(KernelEngine(game, HOST_AS_CUDA), 200))
+        list(parity.run_every_driver(KernelEngine(game, HOST_AS_CUDA), 200))
     assert {each.driver for each in launches} == DRIVERS
     _assert_fit_for_a_gpu(launches)
 
@@ -126,7 +128,7 @@ def test_a_learners_deciders_compile_to_registers_and_reach_the_launch(game):
 @pytest.mark.parametrize("name", ["indices", "weights"])
 def test_counting_compiles_to_registers_and_reaches_the_launch(name):
     with driverless() as launches, warnings.catch_warnings():
-        warnings.filterwarnings("error", "counting goes wrong")
+        warnings.filterwarnings("error", "counting fails")
         counted(name, HOST_AS_CUDA)
     assert {each.driver for each in launches} == {"count_shoes"}
     _assert_fit_for_a_gpu(launches)
@@ -170,6 +172,37 @@ def test_a_small_card_gets_shorter_launches(monkeypatch):
     for threads, shoes in (132 * 2048, 2**26), (14 * 1024, 2**22):  # an H200, and a GTX 1650
         monkeypatch.setattr(cuda, "resident_threads", lambda _, threads=threads: threads)
         assert shoes_in_a_launch(CUDA) == pytest.approx(shoes, rel=0.15)
+
+
+@needs_cuda
+@pytest.mark.parametrize("game", parity.VARIANTS, ids=title_of)
+def test_every_driver_on_cuda_equals_the_cpu(game):
+    assert parity.driver_difference(game, CUDA) is None
+
+
+@needs_cuda
+@pytest.mark.parametrize("game", parity.LONG_MATCHES, ids=title_of)
+def test_the_kernels_of_a_long_match_on_cuda_equal_the_general_one(game):
+    assert parity.long_match_difference(game, CUDA) is None
+
+
+@needs_cuda
+def test_a_long_run_of_a_counter_on_cuda_equals_the_cpu():
+    assert parity.counting_difference(BlackjackShoe(), CUDA) is None
+
+
+@pytest.mark.parametrize("mixes", [True, False], ids=["rules compiled in", "transition table"])
+def test_only_a_long_match_gets_a_faster_kernel(mixes, monkeypatch):
+    def run(game, device, driver, decider, count, arguments, fixed=False):
+        used.append((driver.__name__, fixed))
+
+    monkeypatch.setattr(launch, "run", run)
+    monkeypatch.setattr(cuda, "resident_threads", lambda device: 8)
+    engine, used = KernelEngine(Blackjack(max_split_hands=1), HOST_AS_CUDA), []
+    players, lineups = team(engine, mixes), torch.zeros(1, 1, dtype=torch.int64)
+    for games in (10**6, 10**10):
+        engine.play_shoes(players, lineups, 0, range(5), games)
+    assert used == [("play", False), ("play" if mixes else "one_shoe_at_a_time", True)]
 
 
 @needs_cuda

@@ -36,7 +36,7 @@ def gpus(monkeypatch):
         torch.cuda, "set_device", lambda to: setattr(machine, "current", getattr(to, "index", to))
     )
     monkeypatch.setattr(cuda, "missing", lambda device: machine.fault or None)
-    monkeypatch.setattr(device_check, "_cached_fault", lambda check: "")
+    monkeypatch.setattr(device_check, "_cached_fault", lambda *_: None)
     for module in ("training.prepare", "cli.tasks.evaluation"):
         monkeypatch.setattr(f"vecgame.{module}.open_engine", lambda _, device, *__: str(device))
     return machine

@@ -9,7 +9,7 @@ from torch import Tensor
 from vecgame.chance import STRIDE, Stream, origin
 from vecgame.checks import VecgameError, suggestion
 from vecgame.core import CUT, Game, State
-from vecgame.engines import Work, open_engine
+from vecgame.engines import open_engine
 from vecgame.engines.processes import CopiedBetweenProcesses
 
 
@@ -34,7 +34,7 @@ class SeededTables(CopiedBetweenProcesses):
     def __init__(
         self, game: Game, count: int, device: str | torch.device = "cpu", backend: str = "auto"
     ) -> None:
-        self.engine = engine = open_engine(game, device, backend, Work.STEPS)
+        self.engine = engine = open_engine(game, device, backend)
         self.device, self.count = engine.device, engine.tables(count)
         with torch.inference_mode(False):
             self.words = engine.empty(self.count)  # every deal and step edits them in place

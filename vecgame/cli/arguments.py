@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vecgame.runs.folder import user_path
 from vecgame.sweeps.launcher import require_free_sweep
-from vecgame.training.overrides import as_overrides, given_values, quoted, single_path
+from vecgame.training.compose import as_overrides, given_values, quoted, single_path
 
 _SWEEP_FOLDER = "hydra.sweep.dir"
 _TAKE_TEXT = "-cd", "--config-dir", "-cp", "--config-path", "-cn", "--config-name", "-sc"

@@ -17,11 +17,11 @@ from omegaconf import DictConfig
 from vecgame.checks import VecgameError
 from vecgame.cli.arguments import for_hydra, resuming_command
 from vecgame.progress import say
+from vecgame.signals import caught_signals
 from vecgame.sweeps import launcher
 from vecgame.sweeps.hooks import SweepHooks
-from vecgame.training.config import Job, is_sweep, job_from_hydra
-from vecgame.training.errors import as_vecgame_errors
-from vecgame.training.signals import caught_signals
+from vecgame.training.compose import hydra_errors_reported, is_sweep, job_from_hydra
+from vecgame.training.spec import Job
 
 Work: TypeAlias = Callable[[Job], float | None]
 """Does a job, and returns the number that Hydra's sweepers optimise, if it has one."""
@@ -51,7 +51,7 @@ def run(name: str, work: Work, path_keys: Collection[str], hooks: SweepHooks) ->
     try:
         with (
             caught_signals(may_end_process=True),
-            as_vecgame_errors(),
+            hydra_errors_reported(),
             _ending_sweep(hooks, typed if name == "train" else None),
         ):
             sys.argv[1:] = for_hydra(sys.argv[1:], path_keys)
@@ -88,7 +88,7 @@ def _ending_sweep(hooks: SweepHooks, resumable: list[str] | None) -> Iterator[No
 def as_a_job() -> Iterator[None]:
     """Prepare the process, which may be a launcher's worker, for a job or a group of jobs."""
     _find_the_users_modules()
-    with as_vecgame_errors(), caught_signals(may_end_process=True), warnings.catch_warnings():
+    with hydra_errors_reported(), caught_signals(may_end_process=True), warnings.catch_warnings():
         warnings.showwarning = lambda text, *_: say(f"warning: {text}")
         log = logging.getLogger("vecgame")
         log.handlers, log.propagate = [_Saying()], False

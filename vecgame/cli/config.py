@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from vecgame.checks import Count, Range
-from vecgame.training.config import Common
+from vecgame.training.spec import Common
 
 
 @dataclass(frozen=True)

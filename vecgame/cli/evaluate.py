@@ -14,9 +14,9 @@ from vecgame.engines.threads import threads
 from vecgame.grading.solver import Metric
 from vecgame.progress import heartbeat
 from vecgame.runs import folder
+from vecgame.signals import caught_signals
 from vecgame.sweeps.hooks import SweepHooks
-from vecgame.training.config import Job, parse
-from vecgame.training.signals import caught_signals
+from vecgame.training.spec import Job, parse
 
 _OPTIONAL_KEYS = dict.fromkeys(key for task in TASKS.values() for key in task.reads)
 _PATH_KEYS = {"out", "policy", "opponents", *(key for task in TASKS.values() for key in task.paths)}

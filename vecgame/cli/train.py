@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, as_vecgame_errors
 from vecgame.cli import command
 from vecgame.engines.threads import threads
 from vecgame.progress import heartbeat
+from vecgame.runs.folder import read_result
 from vecgame.sweeps.division import in_parts
-from vecgame.sweeps.group_launcher import TrainingHooks
+from vecgame.sweeps.group_launcher import Outcome, TrainingHooks
 from vecgame.sweeps.launcher import jobs_side_by_side, take_a_gpu
-from vecgame.training.config import Job
-from vecgame.training.errors import as_vecgame_errors
-from vecgame.training.group import Outcome, train_together
-from vecgame.training.overrides import TRAINING_PATH_KEYS
-from vecgame.training.resolve import find_folder, resolve_config
-from vecgame.training.stack_check import most_members
+from vecgame.training.checkpointer import record_refusal
+from vecgame.training.compose import TRAINING_PATH_KEYS
+from vecgame.training.spec import Job, RunSpec, run_spec
+from vecgame.training.stack import largest_stack
 from vecgame.training.trainer import Trainer
 
 
@@ -30,7 +30,13 @@ def main() -> None:
 
 def _train(job: Job) -> float | None:
     take_a_gpu(HydraConfig.get(), job.values)
-    return Trainer(job).train_to_end()
+    try:
+        spec = run_spec(job)
+    except VecgameError as error:
+        record_refusal(job, error)
+        raise
+    Trainer(spec).train_to_end()
+    return read_result(spec.name).get("objective")
 
 
 def _train_group(jobs: Sequence[Job]) -> list[Outcome]:
@@ -38,34 +44,37 @@ def _train_group(jobs: Sequence[Job]) -> list[Outcome]:
     outcomes: list[Outcome] = []
     with command.as_a_job():
         take_a_gpu(HydraConfig.get(), jobs[0].values)
-        most = _most_members(jobs)
-        for part in in_parts(jobs, math.ceil(len(jobs) / most)):
-            found = train_together(part) if most > 1 else [_train_alone(part[0])]
-            for job, outcome in zip(part, found, strict=True):
-                is_refusal = isinstance(outcome, VecgameError)
-                outcomes.append(
-                    command.failed(f"{job.default_folder}: {outcome}") if is_refusal else outcome
-                )
+        specs = [*map(run_spec, jobs)]
+        for part in in_parts(specs, math.ceil(len(specs) / _largest_stack(specs))):
+            outcomes += _train_stack(part)
             command.free_memory()
     return outcomes
 
 
-def _most_members(jobs: Sequence[Job]) -> int:
+def _largest_stack(specs: Sequence[RunSpec]) -> int:
     try:
-        with as_vecgame_errors(), heartbeat("checking the stack"):
-            configs = [resolve_config(job, *find_folder(job)) for job in (jobs[0], jobs[-1])]
-            with threads(configs[0].threads):
-                most = most_members(configs)
-    except Exception:  # in turn, each job can say what is wrong with it
-        print("the check of the stack has failed, so this group runs in turn")
+        with as_vecgame_errors(), heartbeat("starting"), threads(specs[0].config.threads):
+            most, reason = largest_stack(specs)
+    except VecgameError:  # in turn, each job says what is wrong with it
         return 1
-    if 1 < most < len(jobs):
-        print(f"the memory has room for {most} runs at once, so this group of {len(jobs)} is split")
+    if most < len(specs):
+        print(f"these {len(specs)} runs train {'in turn' if most == 1 else 'in parts'}: {reason}")
     return most
 
 
-def _train_alone(job: Job) -> Outcome:
+def _train_stack(specs: Sequence[RunSpec]) -> list[Outcome]:
+    faults: dict[Path, Exception] = {}
     try:
-        return _train(job)
-    except Exception as fault:
-        return fault
+        trainer = Trainer(*specs)
+        faults = trainer.faults
+        trainer.train_to_end()
+    except Exception as error:
+        unfinished = (s.name for s in specs if read_result(s.name).get("status") != "done")
+        faults = dict.fromkeys(unfinished, error) | faults
+
+    def outcome(folder: Path) -> Outcome:
+        if isinstance(fault := faults.get(folder), VecgameError):
+            return command.failed(f"{folder}: {fault}")
+        return fault or read_result(folder).get("objective")
+
+    return [outcome(spec.name) for spec in specs]

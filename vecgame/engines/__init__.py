@@ -1,7 +1,7 @@
 """Runs any game on a device, as tensors or as a kernel. Nothing here knows a game."""
 
 from vecgame.engines.choice import Backend, fastest_device, open_engine
-from vecgame.engines.engine import Engine, Program, Redraws, Tables, Team, View, Work
+from vecgame.engines.engine import Engine, Program, Redraws, Tables, Team, View
 from vecgame.engines.graphs.replay import Graphs
 from vecgame.engines.kernels import KernelEngine
 from vecgame.engines.tensors import TensorEngine
@@ -17,7 +17,6 @@ __all__ = [
     "Team",
     "TensorEngine",
     "View",
-    "Work",
     "fastest_device",
     "open_engine",
 ]

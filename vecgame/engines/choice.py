@@ -1,7 +1,6 @@
 """Chooses the device and the engine for a job."""
 
 import warnings
-from functools import cache, partial
 from typing import Literal
 
 import torch
@@ -9,7 +8,7 @@ import torch
 from vecgame.checks import VecgameError, checked
 from vecgame.core import Game, require_game
 from vecgame.engines.devices import CPU, find_device
-from vecgame.engines.engine import Engine, Work
+from vecgame.engines.engine import Engine
 from vecgame.engines.kernels import KernelEngine
 from vecgame.engines.selftest import device_check
 from vecgame.engines.tensors import TensorEngine
@@ -30,34 +29,23 @@ def _default_device(game: Game, backend: str) -> torch.device:
     return CPU if device.type == "mps" and _wants_kernel(game, backend) else device
 
 
-def _kernel_fault(game: Game, device: torch.device, work: Work) -> str | None:
-    fault = device_check.game_fault(game, device, KernelEngine, work)
+def _kernel_fault(game: Game, device: torch.device) -> str | None:
+    fault = device_check.game_fault(game, device, KernelEngine)
     return fault and f"the {game.name} kernel failed its check on {device}: {fault}"
 
 
-@cache
-def _require_check(game: Game, device: torch.device, work: Work) -> None:
-    """Check work that a job has not announced. By then it is too late to change the engine."""
-    if fault := _kernel_fault(game, device, work):
-        raise VecgameError(f"{fault}. Try device=cpu.")
-
-
-def fastest_device(
-    game: Game, backend: str, suits_gpu: bool, work: Work = Work.ALL
-) -> torch.device:
+def fastest_device(game: Game, backend: str, suits_gpu: bool) -> torch.device:
     """Resolve a command's `device=auto`, which may leave a GPU unused."""
     device = _default_device(game, backend) if suits_gpu else CPU
-    if _wants_kernel(game, backend) and (fault := _kernel_fault(game, device, work)):
+    if _wants_kernel(game, backend) and (fault := _kernel_fault(game, device)):
         remedy = f"Using device=cpu, because a GPU without kernels {_COST_OF_TENSORS}."
         warnings.warn(f"{fault}. {remedy}", stacklevel=2)
         return CPU
     return device
 
 
-def open_engine(
-    game: Game, device: str | torch.device = "auto", backend: str = "auto", work: Work = Work.ALL
-) -> Engine:
-    """Create the engine for `game`. A GPU first has to pass the start-up check for this `work`.
+def open_engine(game: Game, device: str | torch.device = "auto", backend: str = "auto") -> Engine:
+    """Create the engine for `game`. A GPU first has to pass the start-up check.
 
     If a kernel fails it, the device stays the same, since the caller's tensors may be there.
     """
@@ -65,11 +53,8 @@ def open_engine(
     checked("backend", backend, Backend)
     found = _default_device(game, backend) if device == "auto" else find_device(device)
     if _wants_kernel(game, backend) and found.type != "mps":
-        if not (fault := _kernel_fault(game, found, work)):
-            engine = KernelEngine(game, found)
-            if found.type == "cuda":
-                engine.before_work = partial(_require_check, game, found)
-            return engine
+        if not (fault := _kernel_fault(game, found)):
+            return KernelEngine(game, found)
         if backend == "numba":
             raise VecgameError(fault)
         remedy = f"Using backend=torch, which {_COST_OF_TENSORS}"

@@ -14,7 +14,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from enum import Flag, auto
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import torch
@@ -31,16 +30,6 @@ from vecgame.engines.shortcuts import HasShortcut, Shortcut, count_payoffs, shoe
 PlayShoes: TypeAlias = Callable[[int, range], Tensor]  # from a seed and shoes to their sums
 
 _MAX_ROLLOUT_TABLES = 1 << 17  # that step-by-step rollouts hold in memory at once
-
-
-class Work(Flag):
-    """What a job asks of an engine. Each kind has kernels of its own to compile and to check."""
-
-    STEPS = auto()  # `deal`, `step` and `look`, which every job needs
-    MATCHES = auto()  # `play_shoes` and `finish`
-    ROLLOUTS = auto()  # `roll_out_actions`
-    CANDIDATES = auto()  # `try_candidates`
-    ALL = STEPS | MATCHES | ROLLOUTS | CANDIDATES
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """The engine that runs a game's kernel, on CPU threads or CUDA."""
 
-import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -11,9 +9,9 @@ import torch
 from torch import Tensor
 
 from vecgame.chance import Stream, shoe_starts
-from vecgame.core import SEAT, Game, State
+from vecgame.core import SEAT, State
 from vecgame.engines import drivers
-from vecgame.engines.engine import Engine, PlayShoes, Program, Redraws, Tables, Team, Work
+from vecgame.engines.engine import Engine, PlayShoes, Program, Redraws, Tables, Team
 from vecgame.engines.jit import cuda, launch
 from vecgame.engines.shortcuts import Shortcut
 from vecgame.engines.stepwise import TeamWithFastPaths, finish_stepwise
@@ -22,7 +20,6 @@ from vecgame.engines.stepwise import TeamWithFastPaths, finish_stepwise
 LONG_MATCH = {"cpu": 50_000_000, "cuda": 1_000_000_000}
 # A match of this many is worth the fraction of a second that preparing a shortcut takes.
 WORTH_A_SHORTCUT = {"cpu": 10_000_000, "cuda": 1_000_000_000}
-_PARITY_SHOES = range(300)
 _SHOES_A_CUDA_THREAD = 256
 _HUGE_PAGE_BYTES = 1 << 24
 _CACHE_LINE = 16  # in words, rounded up
@@ -46,10 +43,6 @@ def _new_output(s: Tensor, columns: int, dtype: torch.dtype) -> Tensor:
     return s.new_empty(shape, dtype=dtype)
 
 
-def _no_check(work: Work) -> None:
-    """The default of `KernelEngine.before_work`, which `open_engine` replaces on a GPU."""
-
-
 class KernelEngine(Engine):
     """Plays whole games in one launch if the team has a program, and otherwise step by step.
 
@@ -59,11 +52,6 @@ class KernelEngine(Engine):
 
     backend = "numba"
     copies = 3
-
-    def __init__(self, game: Game, device: torch.device) -> None:
-        super().__init__(game, device)
-        self._parity: dict[Hashable, bool] = {}  # the results of `_agrees`
-        self.before_work: Callable[[Work], object] = _no_check
 
     def empty(self, tables: int) -> Tensor:
         if self.device.type == "cpu":
@@ -130,7 +118,6 @@ class KernelEngine(Engine):
         return self.look(tables.words)
 
     def _finish_in_kernel(self, program: Program, tables: Tables, lineups: Tensor) -> State:
-        self.before_work(Work.MATCHES)
         self._launch_on_tables(drivers.finish, program, tables, lineups)
         return self.look(tables.words)
 
@@ -139,7 +126,6 @@ class KernelEngine(Engine):
     ) -> Tensor:
         if (program := team.program) is None:
             return super().roll_out_actions(tables, team, lineups, redraws)
-        self.before_work(Work.ROLLOUTS)
         sums = lineups.new_empty((2, len(lineups), len(self.game.actions)))
         more = redraws.count, redraws.spacing, *sums
         self._launch_on_tables(drivers.roll_out_actions, program, tables, lineups, *more)
@@ -150,7 +136,6 @@ class KernelEngine(Engine):
     ) -> Tensor:
         if (program := team.program) is None:
             return super().try_candidates(tables, team, lineups, seats, candidates)
-        self.before_work(Work.CANDIDATES)
         payoffs = lineups.new_empty((len(lineups), len(candidates)), dtype=torch.int32)
         more = seats, candidates, payoffs
         self._launch_on_tables(drivers.try_candidates, program, tables.copy(), lineups, *more)
@@ -161,16 +146,11 @@ class KernelEngine(Engine):
     ) -> PlayShoes | None:
         if (program := team.program) is None or payoffs is not None:
             return None
-        self.before_work(Work.MATCHES)
-        general = partial(self._play_shoes, program, lineups, False)
         is_long = games_in_all >= WORTH_A_SHORTCUT[self.device.type]
         if shortcut := self.shortcut(team, lineups, is_long):
-            kind, faster = "shortcut", partial(self._by_shortcut, shortcut)
-        elif games_in_all >= LONG_MATCH[self.device.type]:
-            kind, faster = "fixed rules", partial(self._play_shoes, program, lineups, True)
-        else:
-            return general
-        return faster if self._agrees((program.decider, kind), faster, general) else general
+            return partial(self._by_shortcut, shortcut)
+        compiles_rules_in = games_in_all >= LONG_MATCH[self.device.type]
+        return partial(self._play_shoes, program, lineups, compiles_rules_in)
 
     def _by_shortcut(self, shortcut: Shortcut, seed: int, shoes: range) -> Tensor:
         sums = shortcut.play_in_kernel(self.device, seed, shoes)
@@ -190,17 +170,3 @@ class KernelEngine(Engine):
         decider = program.decider
         launch.run(self.game, self.device, drivers.play, decider, len(shoes), arguments, fixed)
         return sums.sum(0)[:width]
-
-    def _agrees(self, key: Hashable, faster: PlayShoes, general: PlayShoes) -> bool:
-        """Parity test of a specialised kernel. The start-up check covers only the general one."""
-        if self.device.type == "cpu":
-            return True
-        if key not in self._parity:
-            self._parity[key] = torch.equal(general(0, _PARITY_SHOES), faster(0, _PARITY_SHOES))
-            if not self._parity[key]:
-                warnings.warn(
-                    f"the kernel that was compiled for {self.game} plays wrongly on {self.device}. "
-                    "Using the general kernel, which is right but slower.",
-                    stacklevel=2,
-                )
-        return self._parity[key]

@@ -3,21 +3,22 @@
 For `game`, `model` and `learner`, the schema of the config is the constructor of its `_target_`.
 """
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from torch import Tensor
 
-from vecgame.aliases import spelled_for
-from vecgame.checks import VecgameError, checked_arguments
+from vecgame.checks import VecgameError, checked_arguments, parameters_of
 from vecgame.core import Game
 from vecgame.engines import Engine
 from vecgame.models import Learner, Setup
+from vecgame.models.rl.ranks import Ranks
 from vecgame.policy import Policy
 from vecgame.runs.checkpoint import Checkpoint, SavedPolicy
 from vecgame.runs.targets import named_class
+
+_ONE_PROCESS = Ranks()
 
 
 def _constructor(group: str, values: Any, supplied: int, prefix: str = "") -> "partial[Any]":
@@ -29,15 +30,14 @@ def _constructor(group: str, values: Any, supplied: int, prefix: str = "") -> "p
 def _class_and_settings(group: str, values: Any) -> tuple[Any, dict[str, Any]]:
     cls = named_class(group, values)
     settings = {key: value for key, value in values.items() if key != "_target_"}
-    return cls, spelled_for(cls, settings) if group == "learner" else settings
+    return cls, settings
 
 
 def unknown_settings(group: str, values: Any) -> list[str]:
     """The keys of `values` that the class which it names does not take."""
     cls, settings = _class_and_settings(group, values)
-    parameters = inspect.signature(cls).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return [] if takes_any else [key for key in settings if key not in parameters]
+    known = parameters_of(cls, 1)
+    return [] if known is None else [key for key in settings if key not in known]
 
 
 def check_settings(config: Mapping[str, Any], prefix: str = "") -> None:
@@ -56,9 +56,7 @@ def build_learner(
     config: Mapping[str, Any],
     engine: Engine,
     saved: Checkpoint | None,
-    *,
-    rank: int = 0,
-    ranks: int = 1,
+    ranks: Ranks = _ONE_PROCESS,
     opponents: Sequence[Policy] = (),
 ) -> Learner:
     """The learner that a training config describes: where `saved` left it, or else untrained.
@@ -71,17 +69,23 @@ def build_learner(
         seed=config["seed"],
         games=config["games"],
         tables=config["tables"],
-        rank=rank,
-        ranks=ranks,
+        rank=ranks.rank,
+        ranks=ranks.count,
         wants_graphs=config.get("graphs", True),
         has_own_deals=saved.has_own_deals if saved else True,
         opponents=opponents,
-        precision=config.get("precision", "fp32"),
+        precision=config["precision"],
     )
-    learner: Learner = _constructor("learner", config["learner"], 1)(setup)
+    learner = learner_for(config, setup)
     if saved:
         setup.growth.factors = saved.batch_growth
         _restore(learner, saved, learner.load_state_dict)
+    return learner
+
+
+def learner_for(config: Mapping[str, Any], setup: Setup) -> Learner:
+    """The untrained learner that a training config describes, with this setup."""
+    learner: Learner = _constructor("learner", config["learner"], 1)(setup)
     return learner
 
 

@@ -13,9 +13,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from vecgame.aliases import with_added_keys
 from vecgame.checks import VecgameError
-from vecgame.runs.folder import CHECKPOINT, write_whole
+from vecgame.runs import migrate
+from vecgame.runs.folder import CHECKPOINT
 
 FORMAT = 4
 BEST = "best"  # the name of the saved policy with the best grade
@@ -44,7 +44,6 @@ class Checkpoint:
     is_graded_on_its_deck: bool = True  # if not, twenty-one is solved on the infinite deck
     policies: dict[str, SavedPolicy] = field(default_factory=dict)
     earlier_budgets: list[int] = field(default_factory=list)  # if a resume has changed `games`
-    place_in_stack: tuple[int, int] | None = None  # in a group: its row, and how many there are
     batch_growth: tuple[float, float] = (1, 1)  # `Growth.factors`
 
     def budgets_before(self, budget: int | None) -> list[int]:
@@ -52,8 +51,8 @@ class Checkpoint:
         is_changed = self.games and self.config["games"] != budget
         return [*self.earlier_budgets, *([self.config["games"]] if is_changed else [])]
 
-    def save(self, folder: Path) -> None:
-        """Replace the folder's checkpoint, unless the state is no longer finite."""
+    def as_bytes(self) -> bytes:
+        """The contents of its file, unless the state is no longer finite."""
         tensors = dict(self.state)
         for name, policy in self.policies.items():
             tensors |= {_prefix(name) + key: tensor for key, tensor in policy.state.items()}
@@ -70,7 +69,7 @@ class Checkpoint:
         }
         record = json.dumps({"format": FORMAT, **fields})
         metadata = {"vecgame": record, "sha256": _checksum(record, state)}
-        write_whole(folder / CHECKPOINT, safetensors.torch.save(state, metadata))
+        return safetensors.torch.save(state, metadata)
 
     @classmethod
     def load(cls, run: Path) -> "Checkpoint":
@@ -94,17 +93,22 @@ class Checkpoint:
         record = json.loads(metadata["vecgame"])
         if (found := record.pop("format")) > FORMAT:
             raise VecgameError(f"{path} has checkpoint format {found}; upgrade vecgame to read it")
-        if found == 1:
-            record["has_own_deals"] = False
-        if found <= 2:
-            config = with_added_keys(record["config"])
-            record |= {"config": config, "is_graded_on_its_deck": False, "policies": {}}
-        record |= {k: tuple(record[k]) for k in ("place_in_stack", "batch_growth") if record.get(k)}
+        if found < FORMAT:
+            record = migrate.current_record(record, found)
+
+        def current(state: dict[str, Tensor], at: dict[str, Any]) -> dict[str, Tensor]:
+            return (
+                migrate.current_state(state, at["games"], at["updates"])
+                if found < FORMAT
+                else state
+            )
+
         for name, policy in record["policies"].items():
             keys = [key for key in state if key.startswith(_prefix(name))]
             own = {key.removeprefix(_prefix(name)): state.pop(key) for key in keys}
-            record["policies"][name] = SavedPolicy(**policy, state=own)
-        return cls(**record, state=state)
+            record["policies"][name] = SavedPolicy(**policy, state=current(own, policy))
+        record["batch_growth"] = tuple(record.get("batch_growth", (1, 1)))
+        return cls(**record, state=current(state, record))
 
 
 def _prefix(policy: str) -> str:

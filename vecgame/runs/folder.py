@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
 
 from vecgame.checks import VecgameError, describe, naming
@@ -40,14 +41,24 @@ def run_and_generation(given: Any) -> tuple[Path, str]:
     return (Path(folder), generation) if has_generation else (path, "")
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Replace `path` in one step, so that a crash or a full disk leaves the old file."""
+def write_aside(path: Path, data: bytes) -> Path:
+    """Write the file that is to replace `path`, and return where it is for now."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with naming(path), partial.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+    return partial
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace `path` in one step, so that a crash or a full disk leaves the old file."""
+    partial = write_aside(path, data)
+    try:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -70,9 +81,8 @@ def write_result(folder: Path, status: str, fields: Mapping[str, Any]) -> None:
 
 def write_config(folder: Path, config: Mapping[str, Any]) -> None:
     """Write config.yaml."""
-    from omegaconf import OmegaConf  # which only the commands need
-
-    write_whole(folder / CONFIG, OmegaConf.to_yaml(dict(config)).encode())
+    text = yaml.safe_dump(plain(config), sort_keys=False, allow_unicode=True)
+    write_whole(folder / CONFIG, text.encode(errors="backslashreplace"))
 
 
 def read_result(folder: Path) -> dict[str, Any]:

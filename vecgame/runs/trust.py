@@ -23,21 +23,30 @@ _GROUPS = "game", "model", "learner"
 
 
 def load_trusted(run: Path, trust: bool, typed: Mapping[str, Any] | None = None) -> Checkpoint:
-    """The checkpoint of `run`, unless it names code that came with it.
+    """The checkpoint of `run`, unless it names code that came with it."""
+    require_trusted(checkpoint := Checkpoint.load(run), run, trust, typed)
+    return checkpoint
 
-    The user's word is `trust`, or the same `_target_` in the config that they have `typed`.
-    """
-    checkpoint, folder = Checkpoint.load(run), run.parent if run.is_file() else run
-    for group in () if trust else _GROUPS:
-        name = str(checkpoint.config[group].get("_target_"))
-        is_typed = typed is not None and typed[group].get("_target_") == name
-        if not is_typed and (place := _arrived_with(folder, name)):
+
+def _named_classes(config: Mapping[str, Any]) -> dict[str, str]:
+    """The import paths in a config, by what they are for."""
+    names = {group: str(config[group].get("_target_")) for group in _GROUPS}
+    optimizer = str(config["learner"].get("optimizer"))
+    return names | ({"optimizer": optimizer} if "." in optimizer else {})
+
+
+def require_trusted(
+    checkpoint: Checkpoint, run: Path, trust: bool, typed: Mapping[str, Any] | None
+) -> None:
+    """The user's word is `trust`, or the same class in the config that they have `typed`."""
+    folder, own = run.parent if run.is_file() else run, _named_classes(typed) if typed else {}
+    for group, name in () if trust else _named_classes(checkpoint.config).items():
+        if own.get(group) != name and (place := _arrived_with(folder, name)):
             raise VecgameError(
                 f"{run} needs {group} {name!r} from {place}, which seems to have come with the "
                 "run. Importing it would run its code. If you have read and trust it, add "
                 "trust=true, or trust=True in Python"
             )
-    return checkpoint
 
 
 def _arrived_with(folder: Path, name: str) -> Path | None:
@@ -58,8 +67,7 @@ def _arrived_with(folder: Path, name: str) -> Path | None:
 
 def remember_as_own(config: Mapping[str, Any]) -> None:
     """Note the modules of a config that is about to be trained, and so has the user's word."""
-    for group in _GROUPS:
-        package = _package_of(str(config[group].get("_target_")))
+    for package in map(_package_of, _named_classes(config).values()):
         for place in () if package == "vecgame" else _places_of(package):
             with suppress(OSError, RuntimeError):  # no home folder, or a read-only one
                 _note_of(place).parent.mkdir(parents=True, exist_ok=True)

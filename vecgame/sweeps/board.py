@@ -21,9 +21,9 @@ import numpy as np
 from vecgame.checks import describe
 from vecgame.progress import say
 from vecgame.runs.curves import curve, is_number, read_metrics
+from vecgame.runs.events import Band, EventFile
 from vecgame.runs.folder import METRICS, RESULT, read_result
 from vecgame.sweeps.jobs import SweepJob, label, setting_text, varying_keys
-from vecgame.training.events import Band, EventFile
 
 _POLL_SECONDS = 3
 _LONGEST_NAME = 200  # bytes; file systems allow 255
@@ -56,7 +56,7 @@ class _Setting:
         if same < len(self._written):
             self._events.restart_from(points[same - 1][0] + 1 if same else 1)
         for games, *values in points[same:]:
-            self._events.add_scalars(games, dict(zip(self._band, values, strict=True)))
+            self._events.add_scalars({games: dict(zip(self._band, values, strict=True))})
         self._written = points
 
     def _points(self) -> list[_BandPoint]:
@@ -176,7 +176,7 @@ class Board:
         if is_number((result := read_result(run)).get("objective")):
             # HParams shows the first five curves by name, and capitals come first.
             final = {f"Final/{setting.metric}": result["objective"]}
-            _new_event_file(folder).add_scalars(result["games"], final)
+            _new_event_file(folder).add_scalars({result["games"]: final})
         return True
 
 

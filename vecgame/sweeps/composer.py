@@ -9,7 +9,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vecgame.checks import VecgameError
 from vecgame.runs.building import unknown_settings
-from vecgame.training.config import Job, job_from_hydra
+from vecgame.training.compose import job_from_hydra
+from vecgame.training.spec import Job
 
 
 class Composer:

@@ -8,21 +8,18 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from vecgame.checks import VecgameError
-from vecgame.runs.building import build_game, check_settings, dotted_keys
-from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.targets import named_class
+from vecgame.models.rl.settings import per_run_keys
+from vecgame.runs.building import dotted_keys
 from vecgame.sweeps.jobs import setting_text
 from vecgame.sweeps.launcher import Workers
-from vecgame.training.config import Job, TrainConfig
-from vecgame.training.resolve import LAUNCH_KEYS, find_folder, resolve_config, why_finished
-from vecgame.training.stack_check import STACKS
+from vecgame.training.spec import LAUNCH_KEYS, Job, RunSpec, run_spec
 
 T = TypeVar("T")
 _SharedSettings: TypeAlias = frozenset[tuple[str, str]]
 
 _LARGEST_GROUP = 256  # each run keeps a lock file open, and systems limit their number
 _SHORT_RUN = 2_000_000  # games; on a CPU, a longer run gains too little from sharing its start
-_FINISHED, _IN_A_STACK = "finished already", "in a stack of"
+_FINISHED = "finished already"
 
 
 class Division(NamedTuple):
@@ -43,13 +40,12 @@ def divide(jobs: Sequence[Job], workers: Workers, obstacle: str = "") -> Divisio
         else:
             alike[found].append(place)
     groups, singles = list[list[int]](), list[int]()
-    for shared, places in alike.items():
+    for places in alike.values():
         share_of_workers = workers.count * len(places) // (len(jobs) - len(lone))
-        was_in_a_stack = dict(shared)["progress"].startswith(_IN_A_STACK)
         for part in in_parts(
             places, max(math.ceil(len(places) / _LARGEST_GROUP), share_of_workers)
         ):
-            if len(part) > 1 or was_in_a_stack:  # a stack's last run goes on with the same rounding
+            if len(part) > 1:
                 groups.append(part)
             else:
                 singles += part
@@ -72,39 +68,32 @@ def in_parts(items: Sequence[T], parts: int) -> list[list[T]]:
 def _shared_settings(job: Job, workers: Workers) -> _SharedSettings | str:
     """What the job must share with the others of its group, or else why it has to train alone."""
     try:
-        folder, saved = find_folder(job)
-        config = resolve_config(job, folder, saved)
-        if saved and why_finished(job, folder, saved, config.games or 0):
-            return _FINISHED
-        if reason := _why_alone(config, workers):
+        spec = run_spec(job)
+        if reason := _FINISHED if spec.why_finished() else _why_alone(spec, workers):
             return reason
+        rules = dotted_keys(asdict(spec.game), "game.")
     except (VecgameError, OSError):  # the job will say what is wrong
         return "a setting is refused"
-    stack = STACKS[named_class("learner", config.learner)]
-    free = {"seed", *LAUNCH_KEYS, *(f"learner.{key}" for key in stack.may_differ)}
-    settings = dotted_keys(asdict(config)) | {"format": not saved or saved.is_graded_on_its_deck}
-    settings |= dotted_keys(asdict(build_game(config.game)), "game.")
-    settings |= {"games": config.games or stack.default_games, "progress": _progress(saved)}
-    return frozenset((k, setting_text(v)) for k, v in settings.items() if k not in free)
+    own = {
+        "seed",
+        "stop_at",
+        *LAUNCH_KEYS,
+        *(f"learner.{key}" for key in per_run_keys(spec.learner_class.Settings)),
+    }
+    settings, saved = dotted_keys(asdict(spec.config)) | rules, spec.saved
+    settings["progress"] = (saved.games, saved.updates) if saved else (0, 0)
+    settings["format"] = (
+        (saved.has_own_deals, saved.is_graded_on_its_deck) if saved else (True, True)
+    )
+    return frozenset((k, setting_text(v)) for k, v in settings.items() if k not in own)
 
 
-def _progress(saved: Checkpoint | None) -> str:
-    """Runs of one stack resume together. Others would have to wait until all had caught up."""
-    if saved and saved.place_in_stack:
-        return f"{_IN_A_STACK} {saved.place_in_stack[1]}"
-    return f"{saved.updates if saved else 0} updates"
-
-
-def _why_alone(config: TrainConfig, workers: Workers) -> str:
+def _why_alone(spec: RunSpec, workers: Workers) -> str:
+    config, learner = spec.config, spec.learner_class
     if config.together is False:
         return "together=false"
-    learner = named_class("learner", config.learner)
-    if learner not in STACKS:
+    if not learner.Settings:
         return f"{learner.__name__} cannot be stacked"
-    check_settings(asdict(config))
-    model = named_class("model", config.model)
-    if obstacle := STACKS[learner].obstacle(build_game(config.game), model):
-        return obstacle
     if config.together is True:
         return ""
     if config.max_seconds is not None:

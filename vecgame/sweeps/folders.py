@@ -2,31 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from vecgame.aliases import with_new_names
 from vecgame.checks import VecgameError
 from vecgame.runs.building import build_game, dotted_keys
-from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import require_unused
 from vecgame.sweeps.jobs import SweepJob, read_job, setting_text
-from vecgame.training.config import Job
-from vecgame.training.resolve import FREE_KEYS, resolve_config
+from vecgame.training.spec import FREE_KEYS, Job, run_spec
 
 _IDENTIFYING = "game", "model", "learner", "seed", "opponents", "init_from", "keep", "precision"
 
 
-def settings_of(job: Job, saved: Checkpoint | None = None) -> dict[str, Any]:
-    """By dotted keys, as this job will store them in a new run, or in the `saved` one."""
+def as_new(job: Job) -> Job:
+    """The job, as if its folder held no run."""
+    return replace(job, values=job.values | {"if_exists": "fail"})
+
+
+def settings_of(job: Job) -> dict[str, Any]:
+    """By dotted keys, as this job will store them."""
     try:
-        config = asdict(resolve_config(job, job.default_folder, saved))
+        config = asdict(run_spec(job).config)
         config["game"] |= asdict(build_game(config["game"]))
     except (VecgameError, OSError):  # the job will say what is wrong
         config = job.values
-    return with_new_names(dotted_keys(config), "learner.")
+    return dotted_keys(config)
 
 
 def _identity(settings: Mapping[str, Any]) -> frozenset[tuple[str, str]]:
@@ -85,7 +87,7 @@ class Folders:
         if not run or number not in self._unclaimed[_identity(run.settings)]:
             return False
         try:
-            resolve_config(job, folder, Checkpoint.load(folder))
+            run_spec(replace(job, values=job.values | {"resume": str(folder)}))
         except (VecgameError, OSError):
             return False
         self._unclaimed[_identity(run.settings)].remove(number)

@@ -19,16 +19,16 @@ from vecgame.grading.solver import Metric
 from vecgame.sweeps.board import Board
 from vecgame.sweeps.composer import Composer, has_numbered_folders
 from vecgame.sweeps.division import Division, divide
-from vecgame.sweeps.folders import Folders, settings_of
+from vecgame.sweeps.folders import Folders, as_new, settings_of
 from vecgame.sweeps.hooks import MakeLauncher, SweepHooks
 from vecgame.sweeps.jobs import TRAINED_ON, SweepJob
 from vecgame.sweeps.launcher import Workers
 from vecgame.sweeps.results import Results
-from vecgame.training.config import Job
-from vecgame.training.group import Outcome
-from vecgame.training.prepare import ranking_metric
-from vecgame.training.resolve import find_folder, resolve_config
+from vecgame.training.evaluator import ranking_metrics
+from vecgame.training.spec import Job, run_spec
 
+Outcome: TypeAlias = float | Exception | None
+"""The final value of a job's metric, if it has one, or why the job failed."""
 TrainGroup: TypeAlias = Callable[[Sequence[Job]], list[Outcome]]
 
 _PRINTED_SETTINGS = 12
@@ -36,7 +36,7 @@ _PRINTED_SETTINGS = 12
 
 def metric_of(job: Job) -> Metric | None:
     """What will rank the job's run."""
-    return ranking_metric(resolve_config(job, job.default_folder, None))
+    return next(iter(ranking_metrics(run_spec(job))), None)
 
 
 class TrainingHooks(SweepHooks):
@@ -132,7 +132,7 @@ class GroupLauncher:
 
     def _with_folders(self, jobs: list[Job], first: int) -> list[Job]:
         """The jobs with their folders, which go on the board."""
-        settings, earlier = [*map(settings_of, jobs)], dict[str, SweepJob]()
+        settings, earlier = [settings_of(as_new(job)) for job in jobs], dict[str, SweepJob]()
         if not self._folders:
             self._folders = Folders(self._root)
             earlier = {run.name: run for run in self._folders.earlier.values() if run.settings}
@@ -155,10 +155,9 @@ class GroupLauncher:
         name = os.path.relpath(job.default_folder, self._root)
         planned = replace(earlier.get(name, SweepJob(name)), settings=settings | {TRAINED_ON: []})
         with suppress(VecgameError, OSError):  # the job will say what is wrong
-            folder, saved = find_folder(job)
-            planned.metric = ranking_metric(resolve_config(job, folder, saved))
+            planned.metric, saved = metric_of(job), run_spec(job).saved
             if saved:
-                planned.settings = settings_of(job, saved)
+                planned.settings = settings_of(job)
                 planned.settings[TRAINED_ON] = saved.budgets_before(planned.settings["games"])
         return planned
 

@@ -20,8 +20,8 @@ from vecgame.grading.solver import Metric
 from vecgame.progress import say
 from vecgame.sweeps.composer import Composer, unresolved
 from vecgame.sweeps.launcher import Workers
-from vecgame.training.config import Job
-from vecgame.training.overrides import given_values
+from vecgame.training.compose import given_values
+from vecgame.training.spec import Job
 
 MOST_JOBS = 10_000
 _TRIALS_ON_A_GPU = 4  # in one round; more would leave Optuna's twelve trials little to learn from

@@ -15,7 +15,7 @@ from typing import Any
 
 from joblib.parallel import LokyBackend
 
-from vecgame.training.signals import SIGNALS, Signals, caught_signals
+from vecgame.signals import SIGNALS, Signals, caught_signals
 
 
 class SavingBackend(LokyBackend):  # type: ignore[misc]

@@ -13,7 +13,6 @@ from typing import Any
 
 import yaml
 
-from vecgame.aliases import with_added_keys, with_new_names
 from vecgame.checks import VecgameError
 from vecgame.grading.solver import Metric
 from vecgame.runs.building import dotted_keys
@@ -29,6 +28,7 @@ from vecgame.runs.curves import (
     with_final_grade,
 )
 from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, read_result
+from vecgame.runs.migrate import current_config
 
 # Of a run that was trained on. It counts as a setting, since its learning rate followed those.
 TRAINED_ON = "earlier_budgets"
@@ -151,14 +151,12 @@ def read_job(folder: Path, name: str) -> SweepJob:
     except (VecgameError, OSError) as error:
         saved = None
         fault = str(error) if (folder / CHECKPOINT).exists() else f"{CHECKPOINT} is missing"
-    config = saved.config if saved else with_added_keys(_read_config(folder))
+    config = saved.config if saved else current_config(_read_config(folder))
     job.settings = dotted_keys(config)
     if saved:
         job.settings[TRAINED_ON] = saved.earlier_budgets
-    if str(job.settings.get("learner._target_")).startswith("vecgame."):
-        job.settings = with_new_names(job.settings, "learner.")
-        if saved and not saved.is_graded_on_its_deck and "learner.survivors" in job.settings:
-            job.settings["learner.survivors"] = 2  # as in every league of formats 1 and 2
+    if saved and not saved.is_graded_on_its_deck and "learner.survivors" in job.settings:
+        job.settings["learner.survivors"] = 2  # as in every league of formats 1 and 2
     try:
         if not isinstance(result.get("status"), str):
             if (folder / RESULT).exists():

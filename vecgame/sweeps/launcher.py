@@ -18,7 +18,7 @@ from vecgame.checks import VecgameError
 from vecgame.engines.jit import cuda
 from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, try_lock, user_path
 from vecgame.runs.targets import named_class
-from vecgame.training.config import is_sweep
+from vecgame.training.compose import is_sweep
 
 _ONE_JOB_A_CORE = -1  # as Joblib writes it
 _ANY_GPU = "auto", "cuda"

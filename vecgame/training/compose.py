@@ -1,8 +1,9 @@
-"""Composes a job from the arguments of `vecgame.train`, as the command does from its line."""
+"""All that training needs of Hydra: from settings as people type them to a `Job`."""
 
 import inspect
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -10,22 +11,27 @@ from typing import Any
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
+from hydra.errors import HydraException
+from hydra.types import RunMode
 from hydra.version import VersionBase
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from vecgame.aliases import with_new_names
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, as_vecgame_errors, parameters_of
 from vecgame.core import Game
+from vecgame.runs.folder import user_path
 from vecgame.runs.targets import BASES, named_class, target_name
-from vecgame.training.config import Job, job_from_hydra
-from vecgame.training.overrides import TRAINING_PATH_KEYS, as_overrides
+from vecgame.training.spec import Job, RunSpec, preset, run_spec
+
+TRAINING_PATH_KEYS = "out", "resume", "init_from", "opponents"
+_GROUPS = "game", "model", "learner", "experiment", "launcher", "sweeper", "responder"
 
 
-def compose(settings: Sequence[Any], **groups: Any) -> Job:
-    """The job for these settings, with the caller's own `game`, `model` and `learner`, if any."""
-    if settings and isinstance(settings[0], Job):  # the command has composed its own
-        return settings[0]
+def compose(settings: Sequence[Any], **groups: Any) -> RunSpec:
+    """The run for these settings, with the caller's own `game`, `model` and `learner`, if any."""
     for setting in settings:
         if not isinstance(setting, str) or setting.startswith("-"):
             raise VecgameError(
@@ -33,7 +39,7 @@ def compose(settings: Sequence[Any], **groups: Any) -> Job:
                 "write a loop; for --config-dir, give 'hydra.searchpath=[file://FOLDER]'"
             )
     own = {group: given for group, given in groups.items() if given is not None}
-    with _hydra_of_our_own():
+    with hydra_errors_reported(), _hydra_of_our_own():
         overrides = as_overrides(settings, TRAINING_PATH_KEYS, own)
         config = hydra.compose("train", overrides, return_hydra_config=True)
         job = job_from_hydra(config, config.hydra, Path(config.hydra.run.dir))
@@ -43,7 +49,34 @@ def compose(settings: Sequence[Any], **groups: Any) -> Job:
         values = _own_config(group, given, job) | job.typed_settings(group)
         chosen = group if group == "game" else f"{group}._target_"
         job = replace(job, values=job.values | {group: values}, typed=[*job.typed, chosen])
-    return job
+    return run_spec(job)
+
+
+def is_sweep(hydra: Any) -> bool:
+    """Whether the job is one of a multirun. `hydra` is Hydra's own part of its config."""
+    return bool(hydra.mode == RunMode.MULTIRUN)
+
+
+def job_from_hydra(config: DictConfig, hydra: Any, folder: Path, own_config: bool = False) -> Job:
+    """The job for a composed `config`. `hydra` is Hydra's own part of it."""
+    typed = [override.lstrip("+~").partition("=")[0] for override in hydra.overrides.task]
+    ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    values: Any = OmegaConf.to_container(ours, resolve=True, throw_on_missing=True)
+    has_auto_learner = hydra.runtime.choices.get("learner") == "auto"
+    return Job(values, typed, folder, own_config, is_sweep(hydra), has_auto_learner)
+
+
+@contextmanager
+def hydra_errors_reported() -> Iterator[None]:
+    """Raise what Hydra refuses as a `VecgameError`, without its advice to add a mistyped key."""
+    try:
+        with as_vecgame_errors():
+            yield
+    except (HydraException, OmegaConfBaseException) as error:
+        message = str(error).partition("Config search path")[0].strip()
+        if unknown := re.match(r"Could not override '([^']*)'\.\s+To append", message):
+            message = f"unknown key '{unknown[1]}'; the command's --help lists the keys"
+        raise VecgameError(message) from None
 
 
 @contextmanager
@@ -74,13 +107,13 @@ def _own_config(group: str, given: Any, job: Job) -> dict[str, Any]:
             f"{group}= takes a subclass of {base.__name__}, not {given!r}. Pass the class itself, "
             f"and its settings as '{group}.KEY=VALUE'. A preset is chosen by '{group}=NAME'"
         )
-    preset = named_class(group, job.values[group])
-    extends_preset = group != "game" and issubclass(given, preset)
-    if f"{group}._target_" in job.typed or (group in job.typed and not extends_preset):
+    chosen = named_class(group, job.values[group])
+    extends_chosen = group != "game" and issubclass(given, chosen)
+    if f"{group}._target_" in job.typed or (group in job.typed and not extends_chosen):
         raise VecgameError(f"the {group} is chosen twice: by a setting, and by the keyword")
     if group == "game":
         return _game_config(given)
-    inherited = _inherited_settings(given, preset, job.values[group]) if extends_preset else {}
+    inherited = _inherited_settings(given, chosen, job.values[group]) if extends_chosen else {}
     return {"_target_": target_name(given), **inherited}
 
 
@@ -95,17 +128,70 @@ def _game_config(game: Game) -> dict[str, Any]:
     )
 
 
-def _inherited_settings(cls: type, preset: type, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of the preset that a subclass takes, unless it has changed their defaults."""
-    own, parents = (inspect.signature(each).parameters for each in (cls, preset))
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.values())
-    defaults = with_new_names({name: parameter.default for name, parameter in own.items()})
+def _inherited_settings(cls: type, parent: type, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of its parent's preset, except those whose defaults a subclass has changed."""
+    own, parents = (parameters_of(each, 1) or {} for each in (cls, parent))
+    defaults = {key: each.default for key, each in parents.items()}
+    changed = {k for k, each in own.items() if each.default not in (each.empty, defaults.get(k))}
+    return {key: value for key, value in settings.items() if key not in {"_target_", *changed}}
 
-    def is_inherited(key: str) -> bool:
-        if key not in defaults:
-            return takes_any
-        return key in parents and defaults[key] in (inspect.Parameter.empty, parents[key].default)
 
-    return {
-        key: value for key, value in settings.items() if key != "_target_" and is_inherited(key)
-    }
+def quoted(path: object) -> str:
+    """A path as one value in Hydra's grammar, where backslashes escape only before a quote."""
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + (m[2] and "\\'"), str(path)) + "'"
+
+
+def single_path(key: str, text: str) -> str | None:
+    """The one path that `text` is, such as `my runs/café (1)`; None for a list, sweep or null."""
+    if not text.strip("'\""):
+        raise VecgameError(f"{key}= is empty")
+    if text == "null" or text[0] == "[" or "${" in text:
+        return None
+    try:
+        override = OverridesParser.create().parse_override(f"{key}={text}")
+    except HydraException:
+        return text
+    if override.is_sweep_override():
+        return text if user_path(text).exists() else None
+    return str(override.value()) if text[0] in "'\"" else text
+
+
+def given_values(settings: Sequence[str]) -> dict[str, str]:
+    """The text that each key is given."""
+    pairs = (setting.partition("=") for setting in settings)
+    return {key.lstrip("+"): text for key, equals, text in pairs if equals and key[:1] != "-"}
+
+
+def as_overrides(
+    settings: Sequence[str], path_keys: Collection[str], own_groups: Collection[str] = ()
+) -> list[str]:
+    """Quote the values of `path_keys`, and let keys pass that Hydra cannot know.
+
+    Those belong to a class that is swept, or comes from a run folder, or from the caller as one of
+    `own_groups`. They are checked later, against its constructor.
+    """
+    open_groups = {"game", "responder", *own_groups}
+    if "resume" in given_values(settings):
+        open_groups |= {"model", "learner"}
+    if "init_from" in given_values(settings):
+        open_groups.add("model")
+    for group in ("model", "learner"):  # Hydra would look for the key in the default one, too
+        if "," in given_values(settings).get(group, ""):
+            open_groups.add(group)
+    # If the game is to choose the learner, that may have other keys than Hydra's default has.
+    is_auto = given_values(settings).get("learner", "auto") == "auto"
+    default_keys = {f"learner.{key}" for key in preset("learner", "auto")} if is_auto else set()
+    overrides = []
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        name, (group, dot, _) = key.lstrip("+"), key.partition(".")
+        if name in _GROUPS and text == "null":
+            continue  # leaves the group at its default
+        if name in _GROUPS and re.fullmatch(r"[\d.+-]+|true|false", text):
+            setting = f"{key}={quoted(text)}"  # Hydra can look only for a name that is text
+        if equals and name in path_keys and (path := single_path(name, text)):
+            setting = f"{key}={quoted(path)}"
+        is_open = bool(dot) and group in open_groups
+        is_open |= is_auto and bool(dot) and group == "learner" and key not in default_keys
+        overrides.append(f"++{setting.lstrip('+')}" if is_open else setting)
+    return overrides

@@ -1,49 +1,199 @@
 """Measures policies in training: exactly where there is a solver, and in sample games."""
 
+import math
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from statistics import fmean
 
+from vecgame.arena import Arena, Match
+from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.grading.exact import checked_figures, find_solver
-from vecgame.models import Setup
+from vecgame.grading.solver import Metric
+from vecgame.models import Learner, NetworkPolicy, Random, Setup
 from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
-from vecgame.training.sample_games import SampleGames
+from vecgame.runs.curves import against
+from vecgame.runs.names import load_policy
+from vecgame.teams import Policies
+from vecgame.training.spec import RunSpec
+
+_SEED, _FRESH_SEED = 2**62, 2**62 + 1  # of the sample games
+_GAMES, _GAMES_IF_LARGE, _MOST_RANKING_GAMES = 30_000, 12_000, 1_000_000
+_RANKING_SHARE = 50  # for so many games of training, one more is played to rank the run
+_LARGE_LOOKUP = 1 << 17
+_SMALL_STACK = 16  # a larger one gets fewer grades, which would take as long as its training
+_PICTURES = 4
+_SPACING = 0.4  # grades are evenly spaced in this power of the games, as most changes come early
+_EARLIEST_SHARE = 1 / 256  # of the default budget: where a longer run has its first grade
+
+
+def is_due(learner: Learner, times: int, since: int, power: float = 1) -> bool:
+    """Whether something that is done so many `times` in the budget is due, after `since` games.
+
+    Its points are evenly spaced in this power of the games, and the last is the end. They do not
+    depend on the clock, so a resumed run has the curves of an unbroken one.
+    """
+    before, now = (min(games / learner.budget, 1) ** power for games in (since, learner.games))
+    return int(times * now) > int(times * before)
+
+
+def ranking_metrics(spec: RunSpec) -> list[Metric]:
+    """The learner's choice, opponents, the exact grade, baselines. The first with a curve ranks."""
+    solver, baselines = find_solver(spec.solved_game), _strongest_first(spec.game)
+    opponents = None if spec.config.opponents is None else against("opponents")
+    metrics = (
+        spec.learner_class.metric,
+        opponents,
+        solver and solver.metric,
+        *map(against, baselines),
+    )
+    return [each for each in metrics if each]
+
+
+def _strongest_first(game: Game) -> list[str]:
+    """A game lists its baselines in that order, except for `random`, which any policy beats."""
+    if isinstance(game.baselines, str):
+        raise VecgameError("a game's `baselines` must be a tuple of names")
+    return sorted(game.baselines, key=lambda name: name == "random")
 
 
 class Evaluator:
-    """It asks the solver of `solved_game`. The runs of a group share one evaluator."""
+    """Says when the runs of a stack are to be graded, and grades them. `spec` is any of them."""
 
-    def __init__(self, setup: Setup, solved_game: Game) -> None:
-        self._game, self._device = setup.game, setup.device
-        self.sample_games = SampleGames(setup.engine, setup.opponents)
-        solver = find_solver(solved_game)
-        self.solver, self.solved_game = solver and solver.for_curves(), solved_game
+    def __init__(self, spec: RunSpec, setup: Setup) -> None:
+        self._setup, self._game, self._grades = setup, setup.game, spec.config.grades
+        solver, self.metrics = find_solver(spec.solved_game), ranking_metrics(spec)
+        self.solver = solver and solver.for_curves()
+        # Whether sample games rank the runs.
+        self.is_sampled = not spec.learner_class.metric and bool(setup.opponents or not solver)
+        # Whether asking a policy about every observation takes long, or cannot be done.
+        self._is_large = not 0 < setup.game.table_size < _LARGE_LOOKUP
+        self.graded_at, self.seconds = 0, 0.0  # the games at the last grade; the time of exact ones
+
+        # Player 0 is the policy. The others are tabulated only once.
+        names, pool = _strongest_first(setup.game), setup.opponents
+        baselines = [load_policy(name, setup.game, setup.device) for name in names]
+        self._team = Policies(setup.engine, [Random(), *pool, *baselines])
+        self._players = {"opponents": range(1, 1 + len(pool))} if pool else {}
+        self._players |= {name: range(n, n + 1) for n, name in enumerate(names, 1 + len(pool))}
+
+    def is_grade_due(self, learner: Learner) -> bool:
+        """Unless `grades` is set, a grade waits for the learner's next lookup, to reuse that."""
+        # A large budget has its first points late, so it is also graded as its games double.
+        is_long = not self._grades and learner.budget > learner.default_games
+        doubled = max(2 * self.graded_at, _EARLIEST_SHARE * learner.default_games)
+        has_doubled = is_long and learner.games >= doubled
+        if not (has_doubled or is_due(learner, self._count(learner), self.graded_at, _SPACING)):
+            return False
+        waits = not self._grades and learner.keeps_lookup and learner.games < learner.budget
+        return not waits or learner.has_fresh_lookup()
+
+    def is_picture_due(self, learner: Learner) -> bool:
+        pictures = 1 if learner.setup.shape else min(_PICTURES, max(self._count(learner) // 4, 1))
+        return is_due(learner, pictures, self.graded_at, _SPACING)
+
+    def _count(self, learner: Learner) -> int:
+        """At how many points a grade falls due. A longer run than the default one gets more."""
+        if not self._is_large:
+            usual = 36
+        elif learner.keeps_lookup:  # grades wait for its lookups, and early ones merge
+            usual = 26 if learner.setup.runs <= _SMALL_STACK else 13
+        else:  # each grade has to ask the policy itself, which takes long
+            usual = 6
+        scaled = round(usual * math.sqrt(learner.budget / learner.default_games))
+        return self._grades or min(max(scaled, 3), 100)
 
     def tabulated(self, policy: Policy) -> Policy:
         """`policy` as a lookup on the device if it can be one, so that it is asked only once."""
         require_fit(policy, self._game)
-        if fits_a_lookup(policy, self._game):
+        if fits_a_lookup(policy, self._game) and not isinstance(policy, Lookup):
             with suppress(UnrepeatableError):  # the sample games will warn of it
-                return Lookup(self._game, tabulate(policy, self._game, self._device))
+                return Lookup(self._game, tabulate(policy, self._game, self._setup.device))
         return policy
 
-    def exact_scores(self, policy: Policy) -> dict[str, float]:
-        """The solver's grade, and each seat's value; nothing if the policy cannot be solved."""
-        if self.solver and not policy.plans:
+    def exact_scores(self, policies: Sequence[Policy]) -> list[dict[str, float]]:
+        """For each, the solver's grade and each seat's value; nothing if it cannot be solved."""
+        if (solver := self.solver) and not any(policy.plans for policy in policies):
             with suppress(UnrepeatableError):
-                return self._scores(self.solver.grade(policy))
-        return {}
+                is_one = len(policies) == 1
+                grades = [solver.grade(policies[0])] if is_one else solver.grade_together(policies)
+                figures = (checked_figures(solver, self._game, each) for each in grades)
+                return [
+                    {
+                        solver.metric.name: max(
+                            float(each[solver.metric.name]), solver.grade_error or -math.inf
+                        )
+                    }
+                    | {f"value/seat_{seat}": float(x) for seat, x in enumerate(each["value"])}
+                    for each in figures
+                ]
+        return [{} for _ in policies]
 
-    def exact_scores_together(self, lookups: Sequence[Policy]) -> list[dict[str, float]]:
-        """The same for several tabulated policies."""
-        if not self.solver:
-            return [{} for _ in lookups]
-        return [*map(self._scores, self.solver.grade_together(lookups))]
+    def grades_league_members(self, is_last: bool) -> bool:
+        return bool(self.solver and (is_last or self._grades or not self._is_large))
 
-    def _scores(self, found: dict[str, Any]) -> dict[str, float]:
-        assert self.solver
-        figures, name = checked_figures(self.solver, self._game, found), self.solver.metric.name
-        grade, error = float(figures[name]), self.solver.grade_error
-        values = {f"value/seat_{seat}": float(each) for seat, each in enumerate(figures["value"])}
-        return {name: max(grade, error) if error else grade, **values}
+    def league_scores(self, learner: Learner) -> dict[str, float]:
+        """The exact grade of each member of a league."""
+        name, members = self.solver.metric.name if self.solver else "", learner.league_members()
+        grades = {
+            key: self.exact_scores([self.tabulated(each)])[0] for key, each in members.items()
+        }
+        return {f"league/{key}/{name}": scores[name] for key, scores in grades.items() if scores}
+
+    def sample_scores(self, policy: Policy, games_trained: int = 0) -> dict[str, float]:
+        """Each seat's results in self-play, and what the policy earns above the baselines.
+
+        With several seats that is its mean reward against them. With one, it is its mean reward
+        less theirs on the same deals. A last result that ranks the run deserves more games than a
+        point on a curve, so it grows with `games_trained`.
+        """
+        self._team.replace(0, policy)
+        scores: dict[str, float] = {}
+        for seat, score in enumerate(self._play(0, 0).seats):
+            scores |= {f"value/seat_{seat}": score.mean, f"win_rate/seat_{seat}": score.win_rate}
+        for place, (name, players) in enumerate(self._players.items()):
+            ranks = self.is_sampled and place == 0
+            scores[against(name).name] = self._lead(players, games_trained * ranks, _SEED)
+        return scores
+
+    def on_fresh_deals(self, policy: Policy, games_trained: int) -> float:
+        """The sampled metric of a policy, on other deals than those of the curves."""
+        self._team.replace(0, self.tabulated(policy))
+        return self._lead(next(iter(self._players.values())), games_trained, _FRESH_SEED)
+
+    def _lead(self, others: range, games_trained: int, seed: int) -> float:
+        games = min(games_trained // _RANKING_SHARE, _MOST_RANKING_GAMES) // len(others)
+        play = partial(self._play, games=games, seed=seed)
+        if self._game.seats > 1:
+            return fmean(play(0, other).mean for other in others)
+        return play(0, 0).mean - fmean(play(other, other).mean for other in others)
+
+    def _play(self, player: int, opponents: int, games: int = 0, seed: int = _SEED) -> Match:
+        seating = [player] + [opponents] * (self._game.seats - 1)
+        games = max(games, _GAMES_IF_LARGE if self._is_large else _GAMES)
+        return Arena(self._setup.engine, self._team, seating).play(games, seed)
+
+    def require_finite(self, learner: Learner) -> None:
+        """No loss follows the last update to show that it diverged, and greedy play hides NaN."""
+        tables = self._setup.first_games(self._setup.engine.numbers(0, 64))
+        state = self._setup.engine.look(tables.words)
+        for policy in (learner.policy(), *learner.league_members().values()):
+            if isinstance(policy, NetworkPolicy):
+                values, _ = policy.values(tables.view(state.observation, state.legal))
+                numbers = values.where(state.legal, 0), *policy.network.parameters()
+                if not all(each.square().isfinite().all() for each in numbers):
+                    raise VecgameError(
+                        f"the network's values are NaN or overflow after {learner.games:,} games; "
+                        "try a lower learner.lr. The last good checkpoint is kept."
+                    )
+
+    def warn_if_out_of_reach(self, goal: float) -> None:
+        """Say so if the curve of the exact grade can never fall to `goal`."""
+        solver = self.solver
+        is_exact = solver and self.metrics[0] == solver.metric and solver.metric.floor == 0
+        if solver and is_exact and (error := solver.grade_error) > goal:
+            limit = f"{error:g}, the error of its solver" if error else "0, which is perfect play"
+            text = f"stop_at={goal:g} cannot be met: this game's curve stops at {limit}"
+            warnings.warn(text, stacklevel=2)

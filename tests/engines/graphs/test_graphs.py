@@ -250,6 +250,10 @@ def test_a_failed_capture_resets_the_allocator_in_each_version_of_pytorch(gpu, m
     assert len(ended) == 1 and ended[0] in gpu.pools
 
 
+def tensors_of(state):
+    return {name: part for name, part in vars(state).items() if torch.is_tensor(part)}
+
+
 def played(env, steps=6):
     counters = torch.arange(env.tables, device=env.device)
     states = [env.reset()]
@@ -258,7 +262,7 @@ def played(env, steps=6):
         if step == steps // 2:
             states.append(env.reset(states[-1].done))
     env.check()
-    return [vars(state) for state in states]
+    return [tensors_of(state) for state in states]
 
 
 @pytest.mark.slow
@@ -269,7 +273,7 @@ def test_steps_from_a_graph_equal_plain_ones_and_old_states_stay_valid(device, b
     replayed, plain = (Env(Blackjack(cut_card=9), 50, graphs=g, **options) for g in (True, False))
     assert_identical(played(replayed), played(plain))
     assert_identical(played(pickle.loads(pickle.dumps(replayed))), played(copy.deepcopy(plain)))
-    assert_identical(vars(replayed.reset(seed=3)), vars(plain.reset(seed=3)))
+    assert_identical(tensors_of(replayed.reset(seed=3)), tensors_of(plain.reset(seed=3)))
     assert_identical(played(replayed), played(plain))
     with pytest.raises(VecgameError, match="illegal action"):
         replayed.reset()

@@ -1,16 +1,9 @@
 """The start-up check, its memory, and what follows from its verdict. The CPU plays the GPU."""
 
-import os
 import shlex
-import shutil
-import subprocess
-import sys
-import threading
 import tomllib
 import warnings
-from contextlib import nullcontext
-from dataclasses import dataclass, fields
-from typing import get_args, get_type_hints
+from dataclasses import dataclass
 
 import pytest
 import torch
@@ -18,26 +11,21 @@ from places import ROOT
 from stand_ins import CPU, CUDA, HOST_AS_CUDA, fake_tensors
 
 from examples.higher_lower import HIDDEN, HigherLower
-from vecgame import Blackjack, Env, Holdem, Kuhn, TwentyOne, VecgameError
-from vecgame.engines import KernelEngine, TensorEngine, Work, choice, open_engine
+from vecgame import Blackjack, Env, Kuhn, TwentyOne, VecgameError
+from vecgame.engines import KernelEngine, TensorEngine, drivers
 from vecgame.engines.jit import cuda, launch
 from vecgame.engines.selftest import device_check
-from vecgame.engines.selftest.parity import run_every_driver, team
 from vecgame.models import MLP
-
-PASSED = device_check._Verdict("compared")
 
 
 @dataclass(frozen=True)
 class Flaky(HigherLower):
-    """Goes wrong as a bad device would. A subprocess can import it."""
+    """Goes wrong as a bad device would."""
 
     fault: str = "differs"
 
     def deal(self, s):
         super().deal(s)
-        if self.fault == "crashes":
-            os._exit(9)
         if self.fault == "raises":
             raise RuntimeError("out of memory\nand a long story")
         s[HIDDEN].random_(self.ranks)
@@ -52,14 +40,11 @@ def records(tmp_path, monkeypatch):
 
 @pytest.fixture
 def comparisons(monkeypatch):
-    """Runs each check in this process, which is quicker, and lists them."""
-    made = []
-
-    def compare(check):
-        made.append(check)
-        return device_check._compare(check)
-
-    monkeypatch.setattr(device_check, "_in_subprocess", compare)
+    """The game of each comparison that is made."""
+    made, compare = [], device_check._compare
+    monkeypatch.setattr(
+        device_check, "_compare", lambda game, *more: made.append(game) or compare(game, *more)
+    )
     return made
 
 
@@ -73,11 +58,9 @@ def one_gpu(monkeypatch):
 
 
 def fresh_start(game, engine=TensorEngine):
-    """The fault that a new process would find, or an empty string."""
+    """The fault that a new process would find."""
     device_check._cached_fault.cache_clear()
-    return device_check._cached_fault(
-        device_check._Check(device_check.variants_to_check(game), CPU, engine)
-    )
+    return device_check._cached_fault(game, CPU, engine)
 
 
 def test_the_cpu_is_never_checked(comparisons, records):
@@ -85,105 +68,55 @@ def test_the_cpu_is_never_checked(comparisons, records):
     assert not comparisons and not records.exists()
 
 
-@pytest.mark.slow
-def test_a_subprocess_passes_a_sound_kernel_once(monkeypatch, capsys):
-    monkeypatch.setattr(device_check, "_compare", None)  # the subprocess has its own
-    assert fresh_start(Kuhn(), KernelEngine) == ""
+def test_a_sound_kernel_is_checked_once_and_only_its_steps_are_compiled(monkeypatch, capsys):
+    launched, run = [], launch.run
+    monkeypatch.setattr(launch, "run", lambda *call: launched.append(call[2]) or run(*call))
+    assert fresh_start(Kuhn(), KernelEngine) is None
     assert "Checking kuhn" in capsys.readouterr().err
-    monkeypatch.setattr(subprocess, "run", None)
-    assert fresh_start(Kuhn(), KernelEngine) == ""
-    assert capsys.readouterr().err == ""
+    assert {*launched} == {drivers.step_tables}
+    launched.clear()
+    assert fresh_start(Kuhn(), KernelEngine) is None
+    assert not launched and capsys.readouterr().err == ""
 
 
-@pytest.mark.slow
-def test_a_crash_stays_in_the_subprocess_and_is_not_remembered(records):
-    assert fresh_start(Flaky(fault="crashes")) == "it crashed with status 9"
-    assert [file for file in records.iterdir() if file.suffix != ".lock"] == []
+def test_a_kernel_is_checked_under_the_rules_of_the_job():
+    @dataclass(frozen=True)
+    class Drifted(TwentyOne):
+        @property
+        def constants(self):
+            return TwentyOne(self.players, self.decks, "rank").constants
+
+    assert fresh_start(Drifted(2, payoff="rank"), KernelEngine) is None
+    assert "in `payoff` after step" in fresh_start(Drifted(2, payoff="win"), KernelEngine)
 
 
-def test_a_difference_is_remembered_and_an_error_is_not(comparisons):
+def test_a_failure_is_remembered_only_within_its_process(comparisons, records):
     for _ in range(2):
         assert fresh_start(Flaky()) == "it differs from the CPU in the words after the first deal"
         assert fresh_start(Flaky(fault="raises")) == "RuntimeError: out of memory"
-    assert [check.variants[0].fault for check in comparisons] == ["differs", "raises", "raises"]
+    assert device_check._cached_fault(Flaky(fault="raises"), CPU, TensorEngine)
+    assert len(comparisons) == 4 and not records.exists()
 
 
-def test_other_source_versions_or_rules_without_variants_are_checked_again(
-    comparisons, monkeypatch
-):
+def test_other_rules_backends_source_or_versions_are_checked_again(comparisons, monkeypatch):
     fresh_start(HigherLower())
     fresh_start(HigherLower(ranks=5))
+    fresh_start(Kuhn())
+    fresh_start(Kuhn(), KernelEngine)
     monkeypatch.setattr(device_check, "_source_digest", lambda *_: "edited")
     fresh_start(HigherLower())
     monkeypatch.setattr(device_check, "_versions", lambda: "99")
     fresh_start(HigherLower())
     fresh_start(HigherLower())
-    assert len(comparisons) == 4
+    assert len(comparisons) == 6
 
 
-def test_an_empty_record_is_no_pass_and_an_unwritable_folder_no_fault(comparisons, records):
-    fault = fresh_start(Flaky())
-    (record,) = (file for file in records.iterdir() if not file.suffix)
-    record.write_text("")
-    assert fresh_start(Flaky()) == fault != ""
-    shutil.rmtree(records)
+def test_a_pass_that_cannot_be_recorded_is_no_fault(comparisons, records):
+    notebook = type("Notebook", (HigherLower,), {"__module__": "builtins"})  # it has no file
+    assert [fresh_start(notebook()), fresh_start(notebook())] == [None, None]
     records.write_text("a file where the folder should be")
-    assert fresh_start(HigherLower()) == ""
-
-
-@pytest.mark.slow
-def test_a_game_that_a_subprocess_cannot_import_is_checked_here(monkeypatch):
-    class Local(Flaky):
-        pass
-
-    script = type("Script", (HigherLower,), {"__module__": "__main__"})
-    monkeypatch.setattr(sys.modules["__main__"], "Script", script, raising=False)
-    assert fresh_start(Local()).startswith("it differs")
-    assert fresh_start(script()) == ""
-
-
-@pytest.mark.parametrize("game", [Blackjack, TwentyOne, Holdem])
-def test_a_games_variants_serve_all_its_rules_and_take_every_choice(game, monkeypatch):
-    checks = []
-    monkeypatch.setattr(
-        device_check, "_in_subprocess", lambda check: checks.append(check) or PASSED
-    )
-    for rules in (game(), *game().variants()):
-        assert fresh_start(rules) == ""
-    (check,) = checks
-    for rule, kind in get_type_hints(game).items():
-        if rule in {field.name for field in fields(game)}:
-            seen = {getattr(variant, rule) for variant in check.variants}
-            choices = {each for each in get_args(kind) if isinstance(each, str)}
-            assert len(seen) > 1 and seen >= choices, rule
-
-
-def test_a_subclass_is_checked_on_its_own_rules():
-    mine = type("Mine", (TwentyOne,), {})(players=5)
-    assert device_check.variants_to_check(mine) == (mine,)
-
-
-def test_a_fault_in_any_variant_fails_the_game(comparisons, monkeypatch):
-    variants = HigherLower(ranks=3), Flaky()
-    monkeypatch.setattr(HigherLower, "variants", lambda self: variants, raising=False)
-    assert fresh_start(HigherLower()).startswith("it differs")
-
-
-@pytest.mark.parametrize("mixes", [True, False], ids=["rules compiled in", "transition table"])
-def test_a_quicker_kernel_has_to_equal_the_general_one(mixes, monkeypatch):
-    def run(game, device, driver, decider, count, arguments, fixed=False):
-        used.append(fixed)
-        arguments[-1][:, 0] += fixed and is_faulty
-
-    monkeypatch.setattr(launch, "run", run)
-    monkeypatch.setattr(cuda, "resident_threads", lambda device: 8)
-    for is_faulty in (False, True):
-        engine, used = KernelEngine(Blackjack(max_split_hands=1), HOST_AS_CUDA), []
-        players, lineups = team(engine, mixes), torch.zeros(1, 1, dtype=torch.int64)
-        with pytest.warns(match="plays wrongly") if is_faulty else nullcontext():
-            for games in (10**6, 10**10, 10**10):
-                engine.play_shoes(players, lineups, 0, range(5), games)
-        assert used == [False, False, True, not is_faulty, not is_faulty]
+    assert [fresh_start(HigherLower()), fresh_start(HigherLower())] == [None, None]
+    assert len(comparisons) == 4
 
 
 class Moody(MLP):
@@ -237,7 +170,7 @@ def test_the_hint_installs_what_the_extra_does(version, extra, cause, monkeypatc
 
 def test_a_failed_kernel_falls_back_to_tensors_on_the_same_device(one_gpu, monkeypatch):
     monkeypatch.setattr(
-        device_check, "_cached_fault", lambda check: "bad" * (check.engine is KernelEngine)
+        device_check, "_cached_fault", lambda game, device, engine: "bad" * (engine is KernelEngine)
     )
     with (
         fake_tensors(),
@@ -247,34 +180,6 @@ def test_a_failed_kernel_falls_back_to_tensors_on_the_same_device(one_gpu, monke
     assert (env.backend, env.device) == ("torch", CUDA)
     with pytest.raises(VecgameError, match="kernel failed its check on cuda:0: bad"):
         Env(Blackjack(), 4, backend="numba")
-
-
-def test_a_job_checks_only_its_own_work_side_by_side_and_other_work_before_its_use(
-    one_gpu, monkeypatch
-):
-    checked, all_begun = [], threading.Barrier(2, timeout=60)
-
-    def fault(check):
-        checked.append(check.work)
-        if len(checked) <= 2:
-            all_begun.wait()
-        return "bad" * (check.work == Work.CANDIDATES)
-
-    monkeypatch.setattr(device_check, "_cached_fault", fault)
-    choice._require_check.cache_clear()
-    with fake_tensors():
-        engine = open_engine(Kuhn(), "cuda", work=Work.MATCHES)
-    assert (engine.backend, {*checked}) == ("numba", {Work.STEPS, Work.MATCHES})
-    with pytest.raises(VecgameError, match=r"cuda:0: bad. Try device=cpu"):
-        engine.try_candidates(None, team(TensorEngine(Kuhn(), CPU)), None, None, None)
-    choice._require_check.cache_clear()
-
-
-def test_the_parts_of_the_check_add_up_to_all_of_it():
-    def labels(work):
-        return [label for label, _ in run_every_driver(TensorEngine(Kuhn(), CPU), 4, work)]
-
-    assert sorted(label for part in Work.ALL for label in labels(part)) == sorted(labels(Work.ALL))
 
 
 def test_failed_tensors_stop_the_run(one_gpu, monkeypatch):

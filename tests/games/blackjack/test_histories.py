@@ -2,7 +2,7 @@
 
 import pytest
 
-from vecgame import Blackjack
+from benchmarks.parity import BLACKJACK_VARIANTS
 from vecgame.arena import seated
 from vecgame.cli.tasks.histories import _play
 from vecgame.engines import open_engine
@@ -10,7 +10,7 @@ from vecgame.models import Random
 from vecgame.narrator import Narrator
 
 
-@pytest.mark.parametrize("game", Blackjack().variants(), ids=range(6))
+@pytest.mark.parametrize("game", BLACKJACK_VARIANTS, ids=range(6))
 def test_the_file_is_that_of_the_narrators_records(game, tmp_path):
     engine, narrator = open_engine(game, "cpu"), game.make_narrator()
     played = _play(engine, *seated(engine, Random(), None), 0, range(1500 // game.longest_shoe))

@@ -224,7 +224,8 @@ def test_tensors_and_kernel_agree_word_for_word(players, stack):
     assert torch.equal(state.payoff, kernel_state.payoff)
     s = words.transpose(0, 1).flatten(1)
     seen = game.observe(s)
-    assert torch.equal(seen, open_engine(game, "cpu", "numba").look(s).observation.long())
+    engine = open_engine(game, "cpu", "numba")
+    assert torch.equal(seen, engine.look(engine.select(s, slice(None))).observation.long())
     assert ((seen >= 0) & (seen < torch.tensor(game.observation_sizes))).all()
 
 

@@ -9,7 +9,7 @@ from learning import TWO, setup_for, trained
 from vecgame import Blackjack, Holdem, Kuhn, Leduc, VecgameError, View, grade, match
 from vecgame.grading.exact import values_against
 from vecgame.models import CFR, DQN, MLP, PPO, League, Mirror, Random, SelfPlay, Threshold
-from vecgame.models.learners.losses import entropy_of, kl_divergence, log_policy
+from vecgame.models.rl.losses import entropy_of, kl_divergence, log_policy
 
 
 @pytest.mark.slow

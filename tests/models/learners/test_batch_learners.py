@@ -27,7 +27,7 @@ from vecgame.models import (
     Random,
     Setup,
 )
-from vecgame.models.learners import capacity
+from vecgame.models.rl import capacity
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import read_result
 from vecgame.training.stack_check import STACKS

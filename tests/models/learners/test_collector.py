@@ -9,8 +9,8 @@ from learning import setup_for
 from vecgame import Blackjack, Holdem, Kuhn, Leduc, TwentyOne, grade, load_policy, match
 from vecgame.grading.exact import values_against
 from vecgame.models import Collector, Decisions, Random, Threshold
-from vecgame.models.learners.opponents import Opponents
-from vecgame.models.learners.replay import ReplayBuffer
+from vecgame.models.rl.opponents import Opponents
+from vecgame.models.rl.replay import ReplayBuffer
 
 COLUMNS = [field.name for field in fields(Decisions) if field.name[0] != "_"] + ["following"]
 

@@ -8,8 +8,8 @@ from learning import TWO, setup_for
 
 from vecgame import Blackjack, BlackjackShoe, Holdem, Kuhn, Leduc, Policy, VecgameError, load_policy
 from vecgame.models import MLP, PPO, Collector, NetworkPolicy, Random, Threshold
-from vecgame.models.learners import capacity
-from vecgame.models.learners.replay import ReplayBuffer
+from vecgame.models.rl import capacity
+from vecgame.models.rl.replay import ReplayBuffer
 
 COLUMNS = "observation", "legal", "seat", "action", "probability", "reward"
 

@@ -10,10 +10,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from vecgame import Run, TwentyOne, grade, load_policy
 from vecgame.display import as_png
 from vecgame.models import MLP, League
-from vecgame.models.learners import lineage
-from vecgame.models.learners.greedy_team import GreedyTeam
-from vecgame.models.learners.rollouts import Batch, _round_robin
-from vecgame.models.learners.scoreboard import Scoreboard
+from vecgame.models.rl import lineage
+from vecgame.models.rl.greedy_team import GreedyTeam
+from vecgame.models.rl.rollouts import Batch, _round_robin
+from vecgame.models.rl.scoreboard import Scoreboard
 
 
 @pytest.mark.slow

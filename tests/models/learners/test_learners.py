@@ -13,8 +13,8 @@ from vecgame import Blackjack, Env, Holdem, Trainer, TwentyOne, View, grade, tra
 from vecgame.engines import Redraws, open_engine
 from vecgame.engines.threads import threads
 from vecgame.models import MLP, NetworkPolicy, Random, SelfPlay
-from vecgame.models.learners.greedy_team import EpsilonGreedyTeam, GreedyTeam
-from vecgame.models.learners.losses import calibration_error
+from vecgame.models.rl.greedy_team import EpsilonGreedyTeam, GreedyTeam
+from vecgame.models.rl.losses import calibration_error
 from vecgame.models.networks.mlp import Activation
 from vecgame.models.networks.outputs import outputs
 from vecgame.policy import tabulate

@@ -13,7 +13,7 @@ from vecgame.checks import VecgameError, first_line
 from vecgame.cli.config import EvaluateConfig
 from vecgame.core import Game, title_of
 from vecgame.display import Figure, write_figure
-from vecgame.engines import Engine, Work, fastest_device, open_engine
+from vecgame.engines import Engine, fastest_device, open_engine
 from vecgame.engines.devices import CPU, find_device
 from vecgame.grading.exact import find_solver
 from vecgame.grading.solver import Metric
@@ -22,7 +22,7 @@ from vecgame.policy import Policy
 from vecgame.runs.building import build_game
 from vecgame.runs.names import implied_game, load_policy
 from vecgame.teams import Policies, can_play_in_kernel
-from vecgame.training.config import policy_names
+from vecgame.training.spec import policy_names
 
 Report: TypeAlias = tuple[dict[str, Any], str]
 """A task's fields for result.json, and its printed summary."""
@@ -93,10 +93,9 @@ class Evaluation:
     def engine(self) -> Engine:
         config = self.config
         device: str | torch.device = config.device
-        work = Work.ALL if config.task == "exploit" else Work.MATCHES
         if device == "auto":
-            device = fastest_device(self.game, config.backend, self._suits_gpu(), work)
-        return open_engine(self.game, device, config.backend, work)
+            device = fastest_device(self.game, config.backend, self._suits_gpu())
+        return open_engine(self.game, device, config.backend)
 
     def _suits_gpu(self) -> bool:
         """Whether the task plays for long enough to repay the seconds that a GPU takes to start."""

@@ -7,7 +7,7 @@ import torch
 
 from vecgame.cli.tasks.evaluation import Evaluation, Report, Task
 from vecgame.engines import Engine, Team
-from vecgame.models.learners.recorder import record
+from vecgame.models.rl.recorder import record
 from vecgame.narrator import NO_ACTION, Played, narrator_for
 
 _MOST_SHOES, _MOST_GAMES = 1 << 15, 1 << 17  # in memory at once

@@ -16,8 +16,8 @@ from vecgame.runs.building import build_game, check_settings, dotted_keys
 from vecgame.runs.folder import RESPONDER
 from vecgame.runs.names import anchored, find_run
 from vecgame.runs.trust import load_trusted
-from vecgame.training.config import policy_names, preset
-from vecgame.training.overrides import quoted
+from vecgame.training.compose import quoted
+from vecgame.training.spec import policy_names, preset
 from vecgame.training.trainer import train
 
 _KEYS_OF_A_PRESET = {"games", "deals", "model", "learner"}

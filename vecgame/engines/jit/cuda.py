@@ -60,12 +60,6 @@ def prepare(device: torch.device) -> None:
         library()
 
 
-def load_compiler(device: torch.device) -> None:
-    """Compile an empty kernel, since the first one takes Numba over a second longer than others."""
-    with suppress(Exception):
-        library().compile_ptx(lambda: None, (), cc=torch.cuda.get_device_capability(device))
-
-
 def jit(function: Callable[..., None]) -> Any:
     """Compile `function` lazily as a CUDA kernel, with Numba's disk cache."""
     # Nothing is linked in, so link-time optimisation would only compile it all a second time.

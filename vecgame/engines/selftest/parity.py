@@ -11,7 +11,7 @@ from vecgame.chance import Stream, below
 from vecgame.core import Game, State
 from vecgame.engines import drivers
 from vecgame.engines.devices import CPU
-from vecgame.engines.engine import Engine, Program, Redraws, Team, View, Work
+from vecgame.engines.engine import Engine, Program, Redraws, Team, View
 from vecgame.engines.listing import as_lookups, listing
 
 Results: TypeAlias = Iterable[tuple[str, Tensor]]
@@ -105,35 +105,27 @@ def step_results(engine: Engine, tables: int, steps: int) -> Results:
                 yield f"`{name}` after {when}", value
 
 
-def whole_game_results(engine: Engine, tables: int, work: Work = Work.ALL) -> Results:
-    """The results of each driver that plays whole games, as far as `work` needs it."""
-    game, greedy = engine.game, team(engine)
+def whole_game_results(engine: Engine, tables: int) -> Results:
+    """The results of each driver that plays whole games."""
+    game, greedy, mixed = engine.game, team(engine), team(engine, mixes=True)
     dealt = engine.first_games(1, engine.numbers(0, tables))
     lineups = below(engine.numbers(0, tables * game.seats), _PLAYERS).view(tables, game.seats)
-    if Work.CANDIDATES in work:
-        seats, candidates = engine.numbers(0, tables) % game.seats, engine.numbers(0, _PLAYERS)
-        payoffs = engine.try_candidates(dealt, greedy, lineups, seats, candidates)
-        yield "the payoffs of candidates", payoffs
-    if Work.ROLLOUTS in work:
-        for redraws in (Redraws(0), Redraws(2), Redraws(2, stratified=True)):
-            sums = engine.roll_out_actions(dealt, greedy, lineups, redraws)
-            yield f"the payoffs of each action with {redraws}", sums
-    if Work.MATCHES in work:
-        mixed = team(engine, mixes=True)
-        one_against_all = 1 - torch.eye(game.seats).long().to(engine.device)
-        for players in (greedy, mixed):
-            sums = engine.play_shoes(players, one_against_all, 0, range(tables), tables)
-            yield "the scores of whole shoes", sums if game.seats > 1 else sums[: drivers.SUMS]
-        yield "the payoffs of games played out", engine.finish(dealt, mixed, lineups).payoff
-        yield "the words of games played out", dealt.words
 
+    seats, candidates = engine.numbers(0, tables) % game.seats, engine.numbers(0, _PLAYERS)
+    payoffs = engine.try_candidates(dealt, greedy, lineups, seats, candidates)
+    yield "the payoffs of candidates", payoffs
 
-def run_every_driver(engine: Engine, tables: int, work: Work = Work.ALL) -> Results:
-    """The results of a short run of every driver that `work` needs."""
-    if Work.STEPS in work:
-        yield from step_results(engine, tables, 12)
-    if work != Work.STEPS:
-        yield from whole_game_results(engine, tables, work)
+    for redraws in (Redraws(0), Redraws(2), Redraws(2, stratified=True)):
+        sums = engine.roll_out_actions(dealt, greedy, lineups, redraws)
+        yield f"the payoffs of each action with {redraws}", sums
+
+    one_against_all = 1 - torch.eye(game.seats).long().to(engine.device)
+    for players in (greedy, mixed):
+        sums = engine.play_shoes(players, one_against_all, 0, range(tables), tables)
+        yield "the scores of whole shoes", sums if game.seats > 1 else sums[: drivers.SUMS]
+
+    yield "the payoffs of games played out", engine.finish(dealt, mixed, lineups).payoff
+    yield "the words of games played out", dealt.words
 
 
 def first_difference(expected: Results, found: Results) -> str | None:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from vecgame.core import Game
 from vecgame.games.holdem.narrator import HoldemNarrator
 from vecgame.games.holdem.rules import HoldemRules
 
@@ -13,9 +12,6 @@ class Holdem(HoldemRules):
 
     baselines = ("tight", "random")
     default_learner = "mirror_holdem"
-
-    def variants(self) -> tuple[Game, ...]:
-        return Holdem(6, 1000), Holdem(2, 5000, shows_betting=True), Holdem(3, 20)
 
     def make_narrator(self) -> HoldemNarrator:
         return HoldemNarrator(self)

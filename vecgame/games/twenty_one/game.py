@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from vecgame.core import Game
 from vecgame.games.twenty_one.analysis.solver import TwentyOneSolver
 from vecgame.games.twenty_one.narrator import TwentyOneNarrator
 from vecgame.games.twenty_one.rules import TwentyOneRules
@@ -13,9 +12,6 @@ class TwentyOne(TwentyOneRules):
     """Seats draw in turn with all cards face up, and the best total of 21 or less wins."""
 
     baselines = ("random", "threshold:17")
-
-    def variants(self) -> tuple[Game, ...]:
-        return TwentyOne(4, 1, "share"), TwentyOne(2, 0, "win"), TwentyOne(6, 8, "rank")
 
     def make_solver(self) -> TwentyOneSolver | None:
         return TwentyOneSolver(self) if self.table_size else None

@@ -70,6 +70,7 @@ VARIANTS = {
     "columns reversed": each_line(reversed),
     "repeated row": TEXT + LINES[3],
     "T": TEXT.replace("pair 10", "TT").replace(",10,", ",T,"),
+    "F for a face card": TEXT.replace(",10,", ",F,"),
     "11 for an ace": TEXT.replace(",A\n", ",11\n"),
     "A7 and 88": renamed("A{}", "{0}{0}"),
     "quoted A,7 and 8,8": renamed('"A,{}"', '"{0},{0}"'),
@@ -77,6 +78,7 @@ VARIANTS = {
     "A-7 and 8-8": renamed("A-{}", "{0}-{0}"),
     "bare totals": TEXT.replace("hard ", ""),
     "D and R": TEXT.replace("Dh", "D").replace("Rh", "R"),
+    "R on 8,8": TEXT.replace("Rp", "R"),
     "words": TEXT.replace(",H", ",Hit").replace(",P", ",Split").replace("Ds", "Double/Stand"),
     "ranges": merged("5-8", "18+"),
     "ranges in words": merged("8 or less", "hard 18 and up"),
@@ -170,7 +172,6 @@ def test_a_row_for_soft_12_is_kept(read, tmp_path):
     assert Chart.read(tmp_path / "copy.csv") == chart != Chart.read(PATH)
 
 
-@pytest.mark.filterwarnings("ignore:.*never to split")
 @pytest.mark.parametrize("code", ["S", "H", "P", "Dh", "Ds", "Rh", "Rs", "Rp"])
 def test_no_cell_plays_an_illegal_action(code, read):
     totals = code.replace("P", "H").replace("p", "h")

@@ -2,7 +2,6 @@
 
 import random
 import re
-import warnings
 
 import pytest
 import torch
@@ -14,7 +13,7 @@ from vecgame.games.blackjack.charts.layout import ROWS, UPCARDS
 from vecgame.games.blackjack.charts.reader import is_chart_folder
 from vecgame.policy import tabulate
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 PLAIN, SURRENDER = REFERENCE / "chart_6d_s17_das.csv", REFERENCE / "chart_6d_h17_das_ls.csv"
 TEXT = PLAIN.read_text()
@@ -195,7 +194,7 @@ SAME = {
         lambda k, n, up, code: f"{n},{k == 'soft'},{int(k == 'pair')},{up},{code},0.5",
     ),
     "a kind column": "kind," + re.sub("(hard|soft|pair) ", r"\1,", TEXT),
-    "no headings": BARE,
+    "pairs without a heading": re.sub("pair ", "", TEXT.replace("pair 2", f"{HEADER}\n2")),
     "spaces": TEXT.replace(",", "  "),
     "markdown": re.sub("(?m)^(.+)$", r"| \1 |", TEXT.replace(",", " | ")),
     "totals in brackets": re.sub(r"soft (\d+)", lambda n: f"A{int(n[1]) - 11} ({n[1]})", TEXT),
@@ -206,7 +205,7 @@ SAME = {
     "a row that is commented out": TEXT + "# hard 16" + ",S" * 10,
     "a header as NumPy writes it": "# " + TEXT,
     "rows 2 and 3": TEXT + "2" + ",H" * 10 + "\n3" + ",H" * 10,
-    "soft aces": TEXT.replace("soft 13", "AA" + ",H" * 10 + "\nsoft 13"),
+    "soft aces": TEXT.replace("soft 13", "Soft\nAA" + ",H" * 10 + "\nsoft 13"),
     "only splits": re.sub("(?m)^pair.*", lambda row: re.sub(",(H|S|Dh)", ",", row[0]), TEXT),
     "own letters": TEXT.replace("Ds", "B") + "B = double, else stand",
     "own numbers": TEXT.replace(",H", ",1").replace(",S", ",0") + "0 = stand\n1 = hit",
@@ -237,15 +236,9 @@ def test_a_surrender_block_amends_the_totals_and_not_the_eights(block, read):
     assert chart == read(expected.replace("16,S,S,S,S,S,H,H,H,H,H", "16,S,S,S,S,S,H,H,Rh,Rh,Rh"))
 
 
-def test_each_assumption_is_kept_and_warned_of(read):
-    with pytest.warns(UserWarning) as caught:
-        chart = read(without("hard [567]").replace("Ds", "D") + "Always split aces")
-    assert chart == Chart.read(PLAIN)
-    assert len(chart.assumptions) == len(caught) == 3
-    for words in "not played: line 35", "bare D on soft 18", "below hard 8":
-        assert sum(words in str(warning.message) for warning in caught) == 1
-    with warnings.catch_warnings(action="error"):
-        assert Chart.read(SURRENDER).assumptions == ()
+def test_a_short_chart_reads_without_a_warning(read):
+    text = without("hard [567]").replace("Ds", "D") + "Always split aces"
+    assert read(text) == Chart.read(PLAIN)
 
 
 def test_a_bare_d_hits_in_a_chart_that_says_so(read):
@@ -276,6 +269,7 @@ def test_a_conditional_split_goes_by_the_game(codes, doubles, read, tmp_path):
 
 REFUSALS = [
     (re.sub(r"pair (\w+)", r"\1,\1", SAME["transposed"]), "line 1: there are more names than"),
+    (BARE, "line 20, row hard 13, column 2: H contradicts S on line 10"),
     (without("hand"), "line 1: found no header"),
     (re.sub("(?m)^.*?,", "", TEXT), "line 2: the plays have no label"),
     (re.sub("(?m)^.*?,", "", without("hand")), "line 1: found no header"),
@@ -309,9 +303,13 @@ def test_a_folder_is_a_chart_unless_it_is_a_run(tmp_path):
     (tmp_path / "all.csv").write_text(TEXT)
     (tmp_path / "about.txt").write_text("My chart")
     assert is_chart_folder(tmp_path)
-    assert Chart.read(tmp_path).assumptions == ("not played: about.txt, line 1, 'My chart'",)
+    assert Chart.read(tmp_path) == Chart.read(PLAIN)
+    (tmp_path / "surrender.xlsx").touch()
+    with pytest.raises(VecgameError, match=r"surrender\.xlsx may be part of the chart"):
+        Chart.read(tmp_path)
+    (tmp_path / "surrender.xlsx").unlink()
     (tmp_path / "surrender.csv").write_text("16,10")
-    with pytest.raises(VecgameError, match=r"surrender\.csv, line 1: found no header"):
+    with pytest.raises(VecgameError, match=r"surrender\.csv, line 1: '16, 10' may change a play"):
         Chart.read(tmp_path)
     (tmp_path / "config.yaml").touch()
     assert not is_chart_folder(tmp_path)

@@ -1,14 +1,13 @@
-"""What stands around a chart's grids is read, named or refused, and grids face the right way."""
+"""What stands around a chart's grids is read, harmless or refused, and grids face the right way."""
 
 import re
 
 import pytest
 from places import REFERENCE
 
-from vecgame import VecgameError
-from vecgame.games.blackjack.charts.reader import read_chart
+from vecgame import Chart, VecgameError
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 TEXT = (REFERENCE / "chart_6d_s17_das.csv").read_text()
 HEADER, *LINES = TEXT.splitlines()
@@ -22,7 +21,7 @@ SURRENDERING = TEXT.replace("15,S,S,S,S,S,H,H,H,H", "15,S,S,S,S,S,H,H,H,Rh").rep
 def read(tmp_path):
     def read(text):
         (tmp_path / "mine.csv").write_text(text)
-        return read_chart(tmp_path / "mine.csv")
+        return Chart.read(tmp_path / "mine.csv")
 
     return read
 
@@ -86,7 +85,7 @@ SURRENDERS = [
     ids=lambda text: text[-30:],
 )
 def test_surrenders_are_read_wherever_they_stand(text, read):
-    assert read(text)[0] == read(SURRENDERING)[0]
+    assert read(text) == read(SURRENDERING)
 
 
 @pytest.mark.parametrize(
@@ -102,34 +101,40 @@ def test_surrenders_are_read_wherever_they_stand(text, read):
         "No surrender against an ace",
         "Blackjack: when to hit or stand",
         "Never split 5s or 10s",
+        "Always split aces and 8s",
+        "Always stand on hard 17 or more",
+        "Never take insurance",
+        "Double Deck 21",
+        "Basic strategy (6D, S17, DAS), page 1 of 2",
+        "Printed on 3 March 2024 from https://example.com/21",
+        "House edge: 0.43%",
     ],
 )
 def test_rules_and_maxims_that_the_chart_follows_change_nothing(rule, read):
-    assert read(f"{rule}\n{TEXT}{rule}")[0] == read(TEXT)[0]
+    assert read(f"{rule}\n{TEXT}{rule}") == read(TEXT)
 
 
 ACE_FIRST = re.sub(r"(?m)^([^,]+)(,.*)(,\w+)$", r"\1\3\2", TEXT).replace("hand,A", "hand,1")
 YES_NO = spelled(H="N", S="N", Dh="N", P="S")
 TURNED = grid("hard", turned=True)
-ASSUMED = [
-    (spelled(S="ST", P="S") + "Legend: H = hit, ST = stand, S = split", "S is read as P"),
-    (spelled(S="ST", P="S") + "H=Hit ST=Stand S=Split", "S is read as P"),
-    (spelled(S="s", P="S") + "s = stand\nS = split", "S is read as P"),
-    (spelled(Dh="D", Ds="d") + "D = double, else hit\nd = double, else stand", "d is read as Ds"),
-    (spelled(S="ST", P="S"), "S on a pair is taken to mean split"),
-    (TOTALS + stacked(grid("pair", YES_NO)), "S on a pair is taken to mean split"),
-    (ACE_FIRST, "column 1 is taken as the ace"),
-    (stacked(TURNED, grid("soft"), grid("pair", turned=True)), "to name the hands"),
-    (TOTALS + stacked(grid("pair", turned=True)), "to name the hands"),
-    (stacked(TURNED, grid("soft"), grid("pair")), "to name the dealer's cards"),
+SETTLED = [
+    spelled(S="ST", P="S") + "Legend: H = hit, ST = stand, S = split",
+    spelled(S="ST", P="S") + "H=Hit ST=Stand S=Split",
+    spelled(S="s", P="S") + "s = stand\nS = split",
+    spelled(Dh="D", Ds="d") + "D = double, else hit\nd = double, else stand",
+    spelled(Dh="Ds", Ds="Dh") + "Ds = double, else hit\nDh = double, else stand",
+    ACE_FIRST,
+    stacked(TURNED, grid("soft"), grid("pair", turned=True)),
+    TOTALS + stacked(grid("pair", turned=True)),
+    stacked(TURNED, grid("soft"), grid("pair")),
+    beside_16(",Dealer stands on soft 17"),
+    GRIDS.replace("pair\n", "Pairs (DAS)\n"),
 ]
 
 
-@pytest.mark.parametrize(("text", "words"), ASSUMED, ids=[words for _, words in ASSUMED])
-def test_what_is_settled_by_a_legend_or_by_the_plays_is_stated(text, words, read):
-    cells, assumed = read(text)
-    assert cells == read(TEXT)[0]
-    assert any(words in each for each in assumed)
+@pytest.mark.parametrize("text", SETTLED, ids=lambda text: text[-30:])
+def test_a_legend_or_the_plays_settle_what_a_chart_means(text, read):
+    assert read(text) == read(TEXT)
 
 
 def test_a_surrender_grid_may_have_one_column(read):
@@ -138,33 +143,45 @@ def test_a_surrender_grid_may_have_one_column(read):
     )
 
 
-def test_a_chart_that_never_splits_says_so(read):
-    assert "never to split" in read(spelled(P="H"))[1][0]
+def test_a_legend_may_make_a_yes_depend_on_the_game(read):
+    text = TEXT.replace("pair 2,P", "pair 2,Y") + "Y = split if DAS"
+    assert read(text) == read(TEXT.replace("pair 2,P", "pair 2,Ph"))
 
 
-UNPLAYED = [
-    (TEXT + "Stand on 16 vs 10 with three cards", "line 38, 'Stand on 16 vs 10 with three cards'"),
-    (TEXT + "Con 16 contra un diez, plantarse", "line 38, 'Con 16 contra un diez,plantarse'"),
-    (
-        f"Double Deck 21\n# from a book\n{TEXT}16;;;SUR",
-        "line 1, 'Double Deck 21'; line 40, '16;;;SUR'",
-    ),
-    (TEXT + "sixteen,,,,,,,,,SUR,", "line 38, 'sixteen,SUR'"),
-    (beside_16("surrender 9-A"), "the column with 'surrender 9-A' in line 13"),
-    (beside_16("9-A", "surrender"), "the column with '9-A' in line 13"),
-    (listed("double"), "the column with 'double' in line 1"),
-    (TEXT + "?\n" * 10, "; ".join(f"line {n}, '?'" for n in range(38, 46)) + "; and 2 more"),
+def test_a_chart_may_never_split(read):
+    assert {code for row in read(spelled(P="H")).cells for code in row} == {"H", "S", "Dh", "Ds"}
+
+
+UNREAD = [
+    (TEXT + "Stand on 16 vs 10 with three cards", "line 38: 'Stand on 16 vs 10 with three cards'"),
+    (TEXT + "Con 16 contra un diez, plantarse", "line 38: 'Con 16 contra un diez, plantarse'"),
+    (TEXT + "Late surrender\nA 16 gives up when the dealer shows 9.", "line 39: 'A 16 gives up"),
+    ("Surrender stiff hands against a face card\n" + TEXT, "line 1: 'Surrender stiff hands"),
+    (TEXT + "Always split tens", "line 38: 'Always split tens'"),
+    (TEXT + "Always stand on soft 17", "line 38: 'Always stand on soft 17'"),
+    (TEXT + "Never double", "line 38: 'Never double'"),
+    (TEXT + "Take insurance", "line 38: 'Take insurance'"),
+    (TEXT + "D = double with two cards only", "line 38: 'D = double with two cards only'"),
+    (f"Double Deck 21\n# from a book\n{TEXT}16;;;SUR", "line 40: '16;;;SUR'"),
+    (TEXT + "sixteen,,,,,,,,,SUR,", "line 38: 'sixteen, SUR'"),
+    (TEXT.replace("hard 16", "hard 16*") + "* Single deck", "line 38: '* Single deck'"),
+    (TEXT.replace("hand", "Hand (stand on 16 v 10)"), "line 1: 'Hand (stand on 16 v 10)'"),
+    (beside_16("surrender 9-A"), "line 13: 'surrender 9-A'"),
+    (beside_16("9-A", "surrender"), "line 13: '9-A'"),
+    (beside_16("no", "in use"), "line 13: 'no'"),
+    (listed("double"), "line 1: the column 'double'"),
+    (listed("enabled"), "line 1: the column 'enabled'"),
+    (listed("decks"), "line 1: the column 'decks'"),
 ]
 
 
-@pytest.mark.parametrize(("text", "named"), UNPLAYED, ids=[named[:40] for _, named in UNPLAYED])
-def test_all_that_is_not_played_is_named_in_one_warning(text, named, read):
-    with pytest.warns(UserWarning) as caught:
-        found = read(text)
-    assert found == (read(TEXT)[0], (f"not played: {named}",)) and len(caught) == 1
+@pytest.mark.parametrize(("text", "named"), UNREAD, ids=[named[:40] for _, named in UNREAD])
+def test_text_that_may_change_a_play_is_refused(text, named, read):
+    with pytest.raises(VecgameError, match=f"{re.escape(named)}.* may change a play"):
+        read(text)
 
 
-def test_headings_captions_legends_and_comments_are_no_cause_for_a_warning(read):
+def test_headings_captions_legends_and_comments_change_nothing(read):
     text = f"# My chart\n,Dealer's upcard\n{GRIDS}Key:\nH = hit\nD-S: double, else stand"
     assert read(text) == read(TEXT)
 
@@ -173,6 +190,11 @@ REFUSALS = [
     (TEXT + "Surrender\n,9,10,A\n16,1,1,1", "'1' does not say whether to surrender"),
     (TEXT + "Surrender\n15,X\n16,X", "need a header of their own"),
     (TEXT + "S = stand\nS = split", "gives S as both S and P"),
+    (spelled(S="ST", P="S"), "line 28: S on a pair may mean to stand or to split"),
+    (TOTALS + stacked(grid("pair", YES_NO)), "line 32: cannot tell which side names the pairs"),
+    (TEXT + "Dealer hits soft 17\nSurrender 17 vs A", "line 38: 'dealer hits soft 17' makes"),
+    (TEXT + "## H17\nSurrender,9,10,A\n17,,,R", "line 38: 'h17' makes some plays depend"),
+    (re.sub("(pair 4.*)", r"\1,DAS", TEXT), "line 30: 'das' makes some plays depend"),
     (spelled(H="D", Dh="DD", Ds="DD"), "D beside DD"),
     (TEXT.replace(HEADER, "hand,1,2,3,4,5,6,7,8,9,10"), "column 1 is played like a 2"),
     (stacked(TURNED, grid("soft"), grid("pair", spelled(P="H"))), "which side names the pairs"),

@@ -31,8 +31,38 @@ def test_nested_json_and_a_sheet_for_each_kind_read_the_same(tmp_path):
             sheet.append(line)
     book.save(tmp_path / "chart.xlsx")
     for name in "chart.json", "chart.xlsx":
-        chart = Chart.read(tmp_path / name)
-        assert chart == Chart.read(PATH) and not chart.assumptions
+        assert Chart.read(tmp_path / name) == Chart.read(PATH)
+
+
+def test_a_title_may_be_merged_but_not_a_play(tmp_path):
+    book = openpyxl.Workbook()
+    for line in [["My chart"], HEADER, *LINES, ["Surrender", 9, 10, "A"], [14, "R"]]:
+        book.active.append(line)
+    book.active.merge_cells("A1:K1")
+    book.save(tmp_path / "chart.xlsx")
+    assert Chart.read(tmp_path / "chart.xlsx").cells[10][7:] == ("Rh", "H", "H")
+    book.active.merge_cells("B40:D40")
+    book.save(tmp_path / "chart.xlsx")
+    with pytest.raises(VecgameError, match="row 40: 'R' is merged"):
+        Chart.read(tmp_path / "chart.xlsx")
+
+
+def test_a_formula_without_a_saved_value_is_no_blank(tmp_path):
+    book = openpyxl.Workbook()
+    for line in ["Stand at", 2, 3], [12, 3, "=B2-1"]:
+        book.active.append(line)
+    book.save(tmp_path / "plays.xlsx")
+    with pytest.raises(VecgameError, match="cell C2 has a formula with no saved value"):
+        Counter(indices=tmp_path / "plays.xlsx")
+
+
+def test_index_plays_on_a_sheet_for_each_game_are_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for name, line in ("S17", [15, 10, 4, "S"]), ("H17", [15, "A", 5, "S"]):
+        book.create_sheet(name).append(line)
+    book.save(tmp_path / "plays.xlsx")
+    with pytest.raises(VecgameError, match="sheet H17: 'h17' makes some plays depend on the rules"):
+        Counter(indices=tmp_path / "plays.xlsx")
 
 
 def test_a_cell_may_span_lines(tmp_path):
@@ -69,6 +99,7 @@ REFUSALS = [
     ("a.xlsx", workbook_with(sheet("<row><c><v>1</v></c></row>" * 5001)), "5000 lines"),
     ("a.xlsx", workbook_with(ENTITIES + sheet("<row><c><v>&b;</v></c></row>")), "not an .xlsx"),
     ("a.xlsx", text("hand,2,3"), "not an .xlsx workbook"),
+    ("a.csv", text("1" * 100_000), "2000 characters"),
     ("a.json", text("[" * 100_000), "nested at most 8"),
     ("a.json", text("[" * 10 + "]" * 10), "nested at most 8"),
     ("a.json", text(json.dumps([{str(n): n} for n in range(9000)])), "200 columns"),

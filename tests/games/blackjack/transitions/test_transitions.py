@@ -8,6 +8,7 @@ import pytest
 import torch
 from places import REFERENCE
 
+from benchmarks.parity import BLACKJACK_VARIANTS
 from vecgame import Blackjack, Chart, load_policy, match
 from vecgame.engines import kernels, open_engine, tensors
 from vecgame.engines.selftest import parity
@@ -42,7 +43,7 @@ def assert_same_sums(engine, team):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("game", Blackjack().variants(), ids=range(6))
+@pytest.mark.parametrize("game", BLACKJACK_VARIANTS, ids=range(6))
 def test_basic_strategy_under_every_rule(game):
     engine = open_engine(game, "cpu")
     assert_same_sums(engine, Policies(engine, [load_policy("basic", game)]))

@@ -1,6 +1,6 @@
 """A strategy chart as a policy."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -40,15 +40,11 @@ class Chart(Policy):
     """
 
     cells: Cells
-    assumptions: tuple[str, ...] = field(default=(), compare=False)  # what `read` had to assume
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Chart":
-        """Read a file or a folder of them, in any form that docs/blackjack-analysis.md lists.
-
-        Each of the chart's `assumptions` is also given as a warning.
-        """
-        return cls(*read_chart(Path(path)))
+        """Read a file or a folder as docs/blackjack-analysis.md describes, or refuse it."""
+        return cls(read_chart(Path(path)))
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write a CSV file that reads back as an equal chart."""

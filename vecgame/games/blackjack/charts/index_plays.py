@@ -1,10 +1,10 @@
 """Index plays: cells of the chart that change with the count."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from vecgame.games.blackjack.charts.layout import HARD, ROWS, TOTALS, UPCARDS, Cells
+from vecgame.checks import VecgameError
+from vecgame.games.blackjack.charts.layout import HARD, PAIRS, ROWS, TOTALS, UPCARDS, Cells
 
 INSURANCE, TAKE = "insurance", "take"
 INDICES = range(-63, 64)  # the counts at which a play may change
@@ -20,7 +20,9 @@ class IndexPlay:
     play: str  # a cell of a chart, a bare D or R, or TAKE
     below: bool = False
     gain: float | None = field(default=None, compare=False)  # in bets a round, if it was derived
-    typed: str = field(default="", compare=False)  # its condition, if it was read from a file
+    typed: str = field(default="", compare=False)  # its place, if a person wrote it in a file
+    signed_by: str = field(default="cell", compare=False)  # or "heading", or "" for a bare number
+    otherwise: str = field(default="", compare=False)  # the play beyond the index, if it is given
 
     @property
     def cell(self) -> tuple[str, str]:
@@ -57,48 +59,60 @@ def chart_at(count: int, chart: Cells, plays: Sequence[IndexPlay]) -> Cells:
     return tuple(map(tuple, cells))
 
 
-def joined(plays: Sequence[IndexPlay]) -> dict[IndexPlay, str]:
-    """The plays to add where a table both stands and surrenders a hand, each with its reason."""
-    rising, added = [play for play in plays if not play.below], {}
-    stands = {play.cell: play for play in rising if play.play == "S"}
-    for play in rising:
-        if play.play in ("R", "Rh") and (stand := stands.get(play.cell)):
-            both = IndexPlay(*play.cell, max(play.index, stand.index), "Rs")
-            if both not in plays:
-                added[both] = f"a stand and a surrender for one hand are taken together as {both}"
-    return added
+def fitted(plays: Sequence[IndexPlay], chart: Cells) -> list[IndexPlay]:
+    """A table's plays as departures from `chart`. What is unclear is refused.
 
-
-def fitted(plays: Sequence[IndexPlay], chart: Cells) -> tuple[list[IndexPlay], list[str]]:
-    """A table's plays as departures from `chart`, and what had to be assumed for that.
-
-    Tables give the count at which a play changes, whichever side of it the chart is on.
+    Tables give the count at which a play changes, whichever side of it the chart is on. Where
+    they both stand and surrender a hand, surrender comes first. Hard 10 takes in a pair of fives.
     """
-    falling = {play.cell for play in plays if play.below}
-    found, assumed = list(plays), []
-    for play in plays:
-        if not play.typed or play.hand == INSURANCE or play.index > 0 or play.cell in falling:
-            continue
-        usual, is_bare = play.usual(chart), not re.search(r"[^\d+\u2212-]|\d\W", play.typed)
-        if play.code(chart) == usual and (code := _at_low_counts(play, chart)):
-            meant = IndexPlay(*play.cell, play.index, code, below=True)
-            found.insert(0, meant)
-        elif is_bare and play.play == "S" and usual[0] in "DP":
-            found[found.index(play)] = meant = replace(play, below=True)
-        else:
-            continue
-        assumed.append(f"the chart has {usual} there, so {play} is taken to mean {meant}")
-    return found, assumed
+    cells = {play.cell for play in plays}
+    fives = [replace(p, hand="pair 5") for p in plays if p.typed and p.hand == "hard 10"]
+    fives = [play for play in fives if play.cell not in cells and play.usual(chart)[0] != "P"]
+    found, beyond = [_with_side(play, chart) for play in (*plays, *fives)], []
+    typed = [play for play in found if play.typed and play.hand != INSURANCE]
+    stands = {play.cell: play.index for play in typed if play.play == "S" and not play.below}
+    for play in typed:
+        if play.play in ("R", "Rh") and not play.below and play.cell in stands:
+            found.append(IndexPlay(*play.cell, max(play.index, stands[play.cell]), "Rs"))
+        if code := _beyond(play, [other for other in found if other.cell == play.cell], chart):
+            beyond.append(IndexPlay(*play.cell, play.index, code, not play.below))
+    return [*beyond, *found]
 
 
-def _at_low_counts(play: IndexPlay, chart: Cells) -> str:
-    """What a player does instead of the chart's play when few tens are left, or "" if unknown."""
-    usual = play.usual(chart)
-    if usual == "S":
-        return "H" if play.hand in HARD else ""
+def _with_side(play: IndexPlay, chart: Cells) -> IndexPlay:
+    """A stand in place of a double or a split, at a bare 0 or less, is for the counts below."""
+    is_bare_stand = not play.signed_by and play.play == "S" and play.index <= 0
+    is_below = is_bare_stand and (play.otherwise or play.usual(chart))[0] in "DP"
+    return replace(play, below=True) if is_below else play
+
+
+def _beyond(play: IndexPlay, of_cell: list[IndexPlay], chart: Cells) -> str:
+    """The play on the other side of the index, or "" if the chart or another line gives it."""
+    usual, counts = play.usual(chart), [count for count in INDICES if not play.holds(count)]
+    if play.otherwise[:1] not in ("", play.play[0]):
+        return play.otherwise
+    others = [each.index for each in of_cell if any(map(each.holds, counts))]
+    if play.code(chart) != usual or play.index in others:
+        return ""
+    # A chart is made for a count of 0. A line that repeats it there says how far its play goes.
+    if play.signed_by == "cell" and (others or not play.holds(0)):
+        return ""
+    code = _instead(play, chart)
+    # Some pairs split only below their index, so a bare one above 0 may be meant either way.
+    if others or (not play.signed_by and (not code or (usual == "P" and play.index > 0))):
+        cause = f"the chart has {usual} for {play.hand} v {play.upcard} already"
+        raise VecgameError(f"{play.typed}: {cause}; give the play that replaces it, with >= or <")
+    return code
+
+
+def _instead(play: IndexPlay, chart: Cells) -> str:
+    """What a player does instead of the chart's play beyond its index, or "" if that is unknown."""
+    usual, is_stiff = play.usual(chart), play.hand in (*HARD[HARD.index("hard 12") :], "soft 18")
+    if play.below:
+        return "" if usual != "H" or play.hand in PAIRS else "S" if is_stiff else "Dh"
     if usual == "P":
         return replace(play, hand=TOTALS[play.hand]).usual(chart)
-    return usual[1:].upper() if usual[0] in "DR" else ""
+    return "H" * is_stiff if usual == "S" else usual[1:].upper() if usual[0] in "DR" else ""
 
 
 def insures_at(count: int, plays: Sequence[IndexPlay]) -> bool:

@@ -131,10 +131,7 @@ class Counter:
         """A player of `chart`, or of basic strategy, with these index plays and a flat bet."""
         plays = self.plays
         if any(play.typed for play in plays):
-            found, assumed = fitted(plays, (chart or basic_strategy(game.plain)).cells)
-            plays = tuple(found)
-            for text in assumed:
-                warnings.warn(text, stacklevel=2)
+            plays = tuple(fitted(plays, (chart or basic_strategy(game.plain)).cells))
         return IndexPlayer(game, self.tally(game), plays, chart)
 
     def index_warnings(self, player: IndexPlayer) -> Iterator[str]:

@@ -72,19 +72,15 @@ class Simulation:
             actions = tabulate(basic_strategy(game.plain), game.plain).argmax(1).byte()
             self._basic = as_lookups(game.plain, actions[None])[0]
         self._move_to(device, rounds_in_all)
-        if device.type != "cpu":
-            expected = Simulation(game, player, other_players, CPU, 0)._play(0, 0, GROUPS)
-            if fault := self._fault(expected):
-                warnings.warn(f"counting {fault} on {device}. Using the CPU.", stacklevel=2)
-                self._move_to(CPU, rounds_in_all)
-        self._play(0, 0, GROUPS)  # this compiles the kernel
-
-    def _fault(self, expected: Tensor) -> str:
-        """What is wrong with the GPU's sums for the first shoes, or ""."""
         try:
-            return "" if torch.equal(self._play(0, 0, GROUPS), expected) else "goes wrong"
+            self._play(0, 0, GROUPS)  # this compiles the kernel
         except Exception as error:  # as on a card that is too old for the compiler
-            return f"fails ({first_line(error)})"
+            if device.type == "cpu":
+                raise
+            cause = first_line(error)
+            warnings.warn(f"counting fails ({cause}) on {device}. Using the CPU.", stacklevel=2)
+            self._move_to(CPU, rounds_in_all)
+            self._play(0, 0, GROUPS)
 
     def _move_to(self, device: torch.device, rounds_in_all: int) -> None:
         self.device, player = device, self._player

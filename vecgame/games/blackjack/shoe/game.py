@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from vecgame.core import Game
 from vecgame.games.blackjack.counting.counter import Counter
 from vecgame.games.blackjack.counting.ramps import Ramp
 from vecgame.games.blackjack.shoe.narrator import ShoeNarrator
@@ -16,13 +15,6 @@ class BlackjackShoe(ShoeRules):
 
     baselines = ("hilo", "basic")
     default_policy = "hilo"
-
-    def variants(self) -> tuple[Game, ...]:
-        return (
-            BlackjackShoe(),
-            BlackjackShoe(decks=1, cut_card=52, early_surrender="any", double_split_aces=True),
-            BlackjackShoe(hit_soft17=True, dealer_peek=False, original_bets_only=True),
-        )
 
     def make_narrator(self) -> ShoeNarrator:
         return ShoeNarrator(self)

@@ -1,8 +1,8 @@
 """Reads charts and index plays from tables, as people type them and spreadsheets save them.
 
 `formats` has libraries turn a file into rows of cells, and `sheets` keeps track of the cells that
-are used. `labels` and `plays` are the vocabulary. `records` serves all tables with a line for
-each play, and `reports` says what was read. `index_files` and `chart_files` build on those.
+are used. `labels` and `plays` are the vocabulary. `tables` serves all tables with a line for
+each play, and `notes` judges what is left unread. `index_files` and `chart_files` build on those.
 """
 
 from vecgame.games.blackjack.charts.reader.chart_files import is_chart_folder, read_chart

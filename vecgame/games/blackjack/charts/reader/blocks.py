@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
 
 from vecgame.games.blackjack.charts.reader import labels, legends
 from vecgame.games.blackjack.charts.reader.entries import Block, Entry
@@ -11,6 +11,7 @@ from vecgame.games.blackjack.charts.reader.reports import Example, refusal
 from vecgame.games.blackjack.charts.reader.sheets import Line, Sheet
 
 _FEWEST_NAMES = 5  # in a header, unless it is one for surrender
+_CLEAR_LEAD = 5  # of the ten splits by which aces usually lead tens
 
 
 @dataclass
@@ -20,7 +21,8 @@ class _Grid:
     sheet: Sheet
     index: int  # of the header among the sheet's lines
     top: dict[int, str]  # the header's names by position
-    start: int  # the first position on a line that may belong to this grid
+    names: list[int]  # where those stand on the header itself
+    start: int = 0  # the first position on a line that may belong to this grid
     heading: str = ""
     lines: list[Line] = field(default_factory=list)
     label_at: int = 0
@@ -39,53 +41,10 @@ class _Grid:
     def stop(self) -> int:
         return max(self.top) + 1
 
-    def overlaps(self, other: "_Grid") -> bool:
-        return min(self.top) < other.stop and min(other.top) < self.stop
-
 
 def has_header(sheet: Sheet) -> bool:
     """Whether there is a grid on the sheet."""
     return any(_headers(sheet, index) for index in range(len(sheet.lines)))
-
-
-def find(sheets: list[Sheet], assumptions: list[str]) -> list[Block]:
-    """The cells of each grid."""
-    grids = [grid for sheet in sheets for grid in _grids(sheet)]
-    on_top = [_has_hands_on_top(grid) for grid in grids]
-    known = {each for each in on_top if each is not None}
-    blocks = []
-    for grid, hands_on_top in zip(grids, on_top, strict=True):
-        if hands_on_top is None:
-            hands_on_top = _infer_hands_on_top(grid, known, assumptions)
-        blocks.append(list(_entries(grid, hands_on_top)))
-    return blocks
-
-
-def _infer_hands_on_top(grid: _Grid, others: set[bool], assumptions: list[str]) -> bool:
-    """Whether the hands are on top in a grid of pairs, both of whose sides run from 2 to A.
-
-    Aces always split and tens never do. If that does not decide it, the grid follows the `others`.
-    """
-    cells = [
-        (labels.columns(name), labels.columns(line.cell(grid.label_at)), play(line.cell(at)) or NO)
-        for line, _ in grid.rows
-        for at, name in grid.top.items()
-    ]
-    place = grid.header.place
-    for on_top, named in ((True, "hands"), (False, "dealer's cards")):
-        splits = {(top if on_top else side, code[0] in ("P", YES)) for top, side, code in cells}
-        is_shown = not splits & {(("A",), False), (("10",), True)}
-        if is_shown and (others or {False}) != {on_top}:
-            assumptions.append(
-                f"{place} is taken to name the {named}, as then aces split and tens not"
-            )
-            return on_top
-    if len(others) > 1:
-        cause = "cannot tell which side names the pairs, as the other grids lie both ways"
-        raise refusal(f"{place}: {cause}", Example.PAIR)
-    if True in others:
-        assumptions.append(f"{place} is taken to name the hands, as the other headers do")
-    return True in others
 
 
 def _headers(sheet: Sheet, index: int) -> list[list[int]]:
@@ -118,19 +77,9 @@ def _is_header(sheet: Sheet, index: int, run: list[int]) -> bool:
     names = [line.cells[at] for at in run]
     if len(set(names)) >= max(_FEWEST_NAMES, len(names) / 2):
         return True
-    if len(names) == 1:
-        return _is_lone_name(sheet, index, run[0]) and _is_surrender_header(sheet, index, run)
     if len(set(names)) < len(names) or play(line.cell(run[-1] + 1)):
         return False
     return labels.are_all_columns(names) or _is_surrender_header(sheet, index, run)
-
-
-def _is_lone_name(sheet: Sheet, index: int, at: int) -> bool:
-    """Whether a name ends its line, and has a hand and its cell below it."""
-    if any(sheet.lines[index].cells[at + 1 :]) or index + 1 == len(sheet.lines):
-        return False
-    below = sheet.lines[index + 1]
-    return labels.is_name(below.cell(at - 1)) and not any(below.cells[at + 1 :])
 
 
 def _is_surrender_header(sheet: Sheet, index: int, run: list[int]) -> bool:
@@ -146,17 +95,18 @@ def _is_surrender_header(sheet: Sheet, index: int, run: list[int]) -> bool:
     is_row = any(map(play, after)) or (play(corner) and not labels.heading(corner))
     is_hand = run == [0, 1]  # such as 8,8 at the start of a line
     has_name_below = labels.is_name(below.cell(last)) and below.cell(last) not in ("0", "1")
-    return not (is_row or is_hand or has_name_below)
+    is_label = len(run) == 1 and not labels.is_name(below.cell(first - 1))
+    return not (is_row or is_hand or is_label or has_name_below)
 
 
-def _grids(sheet: Sheet) -> list[_Grid]:
-    """Every grid of a sheet. A grid extends down to the next header that overlaps it."""
+def find(sheet: Sheet) -> list[Block]:
+    """The cells of each grid. A grid extends down to the next header that overlaps it."""
     grids: list[_Grid] = []
     growing: list[_Grid] = []
     for index, line in enumerate(sheet.lines):
         for run in _headers(sheet, index):
-            grid = _Grid(sheet, index, _top(sheet, index, run), 0)
-            growing = [other for other in growing if not other.overlaps(grid)]
+            grid = _Grid(sheet, index, _top(sheet, index, run), run)
+            growing = [g for g in growing if g.stop <= min(grid.top) or grid.stop <= min(g.top)]
             grid.start = max((each.stop for each in growing if each.stop <= run[0]), default=0)
             growing.append(grid)
             grids.append(grid)
@@ -168,9 +118,7 @@ def _grids(sheet: Sheet) -> list[_Grid]:
         grid.heading = _heading_above(grid) or latest.get(grid.start, sheet.heading)
         grid.label_at = _label_position(grid)
         latest[grid.start] = _take_rows(grid)
-        if grid.rows:
-            grid.header.taken |= {*range(grid.corner, grid.stop)}
-    return [grid for grid in grids if grid.rows]
+    return [[*_entries(grid)] for grid in grids if grid.rows]
 
 
 def _top(sheet: Sheet, index: int, run: list[int]) -> dict[int, str]:
@@ -188,6 +136,7 @@ def _heading_above(grid: _Grid) -> str:
         if any(map(play, cells[1:])):
             break
         if cells and (heading := labels.heading(cells[0])):
+            line.taken |= {line.cells.index(cells[0], grid.start)} if play(cells[0]) else set()
             return heading
     return ""
 
@@ -213,13 +162,13 @@ def _take_rows(grid: _Grid) -> str:
     for line in grid.lines:
         _rejoin(line, grid)
         own = [cell for cell in line.cells[grid.start : max(grid.stop, grid.label_at + 1)] if cell]
-        if _is_row(line, grid) and not (heading == "surrender" and _lists_cards(line, grid)):
+        if _is_row(line, grid):
             before = line.cells[grid.start : min(grid.top)]
             heading = next(filter(None, map(labels.heading, before)), heading)
             grid.rows.append((line, heading))
             line.taken |= {*grid.top, grid.label_at}
             for at, cell in enumerate(before, grid.start):
-                if labels.heading(cell) or cell.isdigit():
+                if cell.isdigit() or (labels.heading(cell) and "(" not in cell):
                     line.taken.add(at)
         elif own and not any(map(play, own[1:])):
             heading = labels.heading(own[0]) or heading
@@ -244,12 +193,6 @@ def _rejoin(line: Line, grid: _Grid) -> None:
             return
 
 
-def _lists_cards(line: Line, grid: _Grid) -> bool:
-    """Whether a line has a name where its first play would be. A legend may explain 0 to 4."""
-    first = line.cell(min(grid.top))
-    return labels.is_name(first) and first not in {*"01234"}
-
-
 def _is_row(line: Line, grid: _Grid) -> bool:
     """Whether a line is a row of plays, even a faulty one, and not a heading, legend or note."""
     own = [cell for cell in line.cells[grid.start : grid.stop] if cell]
@@ -258,40 +201,38 @@ def _is_row(line: Line, grid: _Grid) -> bool:
     return (is_named or are_a_row(map(line.cell, grid.top))) and not legends.definitions(own)
 
 
-def _has_hands_on_top(grid: _Grid) -> bool | None:
-    """Whether the dealer's cards run down the side. None if the names read both ways."""
+def _has_hands_on_top(grid: _Grid) -> bool:
+    """Whether the dealer's cards run down the side."""
     top, side = list(grid.top.values()), [line.cell(grid.label_at) for line, _ in grid.rows]
     if labels.are_all_columns(top):
         same = {*map(labels.columns, top)} == {*map(labels.columns, side)}
-        return None if same and len(top) < 20 else False
+        return same and len(top) < 20 and _has_pairs_on_top(grid)
     if labels.are_all_columns(side):
         return True
     cards_on_top, cards_aside = (sum(map(_is_card, names)) / len(names) for names in (top, side))
     return cards_aside > max(cards_on_top, 0.8)
 
 
+def _has_pairs_on_top(grid: _Grid) -> bool:
+    """In a grid whose sides both run from 2 to A, the pairs are where aces split and tens not."""
+    weights, lead = {"A": 1, "10": -1}, 0
+    for (line, _), (at, name) in product(grid.rows, grid.top.items()):
+        if (play(line.cell(at)) or NO)[0] in ("P", YES):
+            top, side = labels.columns(name), labels.columns(line.cell(grid.label_at))
+            lead += weights.get(top[0], 0) - weights.get(side[0], 0)
+    if abs(lead) < _CLEAR_LEAD:
+        raise refusal(f"{grid.header.place}: cannot tell which side names the pairs", Example.PAIR)
+    return lead > 0
+
+
 def _is_card(name: str) -> bool:
     return any(" " not in column for column in labels.columns(name))
 
 
-def _headings_on_top(grid: _Grid) -> dict[int, str]:
-    """The heading of each position, where several stand in or just above the header."""
-    found: dict[int, str] = {}
-    positions = range(grid.start, grid.stop)
-    for line in grid.sheet.lines[max(grid.index - 1, 0) : grid.index + 1]:
-        if line is not grid.header and labels.is_name(line.cell(grid.label_at)):
-            continue  # a row of the grid above, whose Split is a play
-        found |= {at: kind for at in positions if (kind := labels.heading(line.cell(at)))}
-    if len(set(found.values())) < 2 or max(found) < min(grid.top):
-        return {}
-    return {
-        at: found[max(each for each in found if each <= at)] for at in grid.top if at >= min(found)
-    }
-
-
-def _entries(grid: _Grid, hands_on_top: bool) -> Iterator[Entry]:
+def _entries(grid: _Grid) -> Iterator[Entry]:
+    hands_on_top = _has_hands_on_top(grid)
     _check_header(grid, hands_on_top)
-    headings = _headings_on_top(grid) if hands_on_top else {}
+    grid.header.taken |= {*grid.names}
     for line, heading in grid.rows:
         _check_row(line, grid, heading)
         for at, name in grid.top.items():
@@ -301,8 +242,7 @@ def _entries(grid: _Grid, hands_on_top: bool) -> Iterator[Entry]:
                 place = (line if hands_on_top else grid.header).place
                 raise refusal(f"{place}: {dealer[:40]!r} is not a dealer's card", Example.HEADER)
             for column in labels.columns(dealer):
-                kind = headings.get(at, heading)
-                yield Entry(line.place, kind, hand, column, line.cell(at), dealer)
+                yield Entry(line.place, heading, hand, column, line.cell(at), dealer)
 
 
 def _check_header(grid: _Grid, hands_on_top: bool) -> None:

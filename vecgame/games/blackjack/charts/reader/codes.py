@@ -1,8 +1,8 @@
 """Works out each cell's code. A blank, a Y or a bare D may depend on the rest of the chart."""
 
 from collections import Counter
-from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from vecgame.games.blackjack.charts.layout import CODES, HARD, PAIRS, SOFT
@@ -16,7 +16,6 @@ CodesByCell: TypeAlias = dict[tuple[str, str], tuple[str, Entry]]
 _SURRENDERS = ("R", "Rh", "Rs", "Rp")
 _ORDINARY = ("H", "S", "P")
 _FALLS_BACK_TO_STAND = {"D": SOFT[SOFT.index("soft 18") :], "R": HARD[HARD.index("hard 17") :]}
-_BARE = {"D": "a bare D on soft 18 or more", "R": "a bare R on hard 17 or more"}
 
 
 class ParsedChart(NamedTuple):
@@ -26,87 +25,50 @@ class ParsedChart(NamedTuple):
     surrenders: CodesByCell  # from a block of its own: a surrender, `NO`, or "" for a blank
 
 
-def parse(blocks: list[Block], assumptions: list[str]) -> ParsedChart:
+def parse(blocks: list[Block]) -> ParsedChart:
     """The codes of all entries, which must not contradict each other."""
     parsed = ParsedChart({}, {})
-    blocks = _with_s_for_split(blocks, assumptions)
     spelled = {play(entry.text) for block in blocks for entry in block}
     texts = {entry.text.upper(): entry for block in blocks for entry in block}
     if {"D", "DD"} <= texts.keys() and "H" not in spelled:
         cause = "D beside DD may mean to draw or to double, and no legend says which"
         raise refusal(f"{texts['D'].place}: {cause}", "D = hit")
-    for part in _parts(blocks):
-        if _is_about_surrender(part):
-            for entry in part:
-                for row in entry.rows:
-                    _record(parsed.surrenders, row, _surrender(entry), entry)
-            continue
-        for entry in _without_blanks(part, assumptions):
+    key = attrgetter("heading")
+    parts = [[*part] for block in blocks for _, part in groupby(sorted(block, key=key), key)]
+    times = Counter(row for part in parts for row in {row for e in part for row in e.rows})
+    for part in parts:
+        amends = _is_about_surrender(part, all(times[row] > 1 for e in part for row in e.rows))
+        marks_splits = _has_only_splits(part)
+        for entry in part:
             for row in entry.rows:
-                code = _with_fallback(_code(entry), row, spelled, assumptions)
-                _record(parsed.plays, row, code, entry)
-    if any(entry.dealer == "1" for block in blocks for entry in block):
-        _check_one_as_ace(parsed.plays, assumptions)
+                if amends and play(entry.text) not in _ORDINARY:
+                    _record(parsed.surrenders, row, _surrender(entry), entry)
+                elif marks_splits and row in PAIRS and is_blank(entry.text):
+                    _record(parsed.plays, row, NO, entry)
+                else:
+                    _record(parsed.plays, row, _with_fallback(_code(entry), row, spelled), entry)
+    _check_meanings(parsed.plays)
     return parsed
 
 
-def _with_s_for_split(blocks: list[Block], assumptions: list[str]) -> list[Block]:
-    """Read S on a pair as split, if nothing else splits and standing is spelled another way."""
-    entries = [e for block in blocks for e in block if e.heading != "surrender"]
-    pairs = [entry for entry in entries if entry.rows[0] in PAIRS]
-    if any((play(entry.text) or NO)[0] in ("P", YES) for entry in pairs):
-        return blocks
-    marked = {entry for entry in pairs if entry.text in ("S", "s")}
-    others = {play(entry.text) for entry in pairs if entry not in marked}
-    on_aces = any("pair A" in entry.rows for entry in marked)
-    if not on_aces or not ("S" in others or (others and others <= {NO, None})):
-        return blocks
-    if len({entry.text for entry in marked}) > 1:
-        return blocks
-    assumptions.append("S on a pair is taken to mean split, as nothing else in the chart splits")
-    return [[replace(e, text="P") if e in marked else e for e in block] for block in blocks]
+def _check_meanings(plays: CodesByCell) -> None:
+    """Refuse columns 1 to 10 that stand for 2 to A, and an S that may stand for a split."""
+    codes = {cell: code for cell, (code, _) in plays.items()}
+    if codes.get(("hard 13", "A")) == "S" != codes.get(("hard 13", "10")):
+        entry, cause = plays["hard 13", "A"][1], "column 1 is played like a 2 and not like an ace"
+        if entry.dealer == "1":
+            raise refusal(f"{entry.place}: {cause}; name each column's card", Example.HEADER)
+    always_split = {code for (row, _), code in codes.items() if row in ("pair A", "pair 8")}
+    if always_split == {"S"} and codes.get(("hard 16", "9"), "S") != "S":
+        place = next(entry.place for (row, _), (_, entry) in plays.items() if row in PAIRS)
+        raise refusal(f"{place}: S on a pair may mean to stand or to split", Example.PAIR)
 
 
-def _check_one_as_ace(plays: CodesByCell, assumptions: list[str]) -> None:
-    """Refuse columns 1 to 10 that stand for 2 to A. An ace is played more like a 10 than a 2."""
-    aces = {row: found for (row, column), found in plays.items() if column == "A"}
-    unlike_two, unlike_ten = (
-        sum(plays.get((row, column), ace)[0] != ace[0] for row, ace in aces.items())
-        for column in ("2", "10")
-    )
-    if 2 * unlike_two < unlike_ten:
-        place = next(entry.place for _, entry in aces.values())
-        cause = "column 1 is played like a 2 and not like an ace; name the columns by their cards"
-        raise refusal(f"{place}: {cause}", Example.HEADER)
-    assumptions.append("column 1 is taken as the ace")
-
-
-def _parts(blocks: list[Block]) -> list[Block]:
-    """The blocks cut up by heading. Surrenders that amend other blocks are set apart."""
-    parts = []
-    for block in blocks:
-        by_heading = sorted(block, key=lambda entry: entry.heading)
-        parts += [list(part) for _, part in groupby(by_heading, lambda entry: entry.heading)]
-    rows = Counter(row for part in parts for row in _rows(part))
-    apart = []
-    for part in parts:
-        if part[0].heading == "surrender" and all(rows[row] > 1 for row in _rows(part)):
-            apart.append([entry for entry in part if play(entry.text) in _ORDINARY])
-            apart.append([entry for entry in part if play(entry.text) not in _ORDINARY])
-        else:
-            apart.append(part)
-    return [part for part in apart if part]
-
-
-def _rows(part: Block) -> set[str]:
-    return {row for entry in part for row in entry.rows}
-
-
-def _is_about_surrender(part: Block) -> bool:
-    """Whether a part says only where to surrender."""
+def _is_about_surrender(part: Block, repeats_rows: bool) -> bool:
+    """Whether a part says where to surrender hands whose plays are given elsewhere."""
     codes = {play(entry.text) for entry in part}
     if part[0].heading == "surrender":
-        return not codes & {*_ORDINARY}
+        return repeats_rows or not codes & {*_ORDINARY}
     others = codes - {*_SURRENDERS}
     return others != codes and bool(others) and others <= {NO, None}
 
@@ -121,32 +83,22 @@ def _surrender(entry: Entry) -> str:
     return "R" if code == YES else code
 
 
-def _without_blanks(part: Block, assumptions: list[str]) -> Block:
-    """Read a pair's blank cell as N, if the pairs have nothing but splits and blanks."""
+def _has_only_splits(part: Block) -> bool:
+    """Whether the pairs have nothing but splits and blanks, so that a blank means no."""
     written = {play(e.text) for e in part if e.rows[0] in PAIRS and not is_blank(e.text)}
-    blanks = {entry for entry in part if entry.rows[0] in PAIRS and is_blank(entry.text)}
-    if not (blanks and written) or any(
-        c not in ("P", YES) and not splits_if_doubling(c) for c in written
-    ):
-        return part
-    assumptions.append("a pair whose cell is blank is taken not to split")
-    return [replace(entry, text=NO) if entry in blanks else entry for entry in part]
+    return bool(written) and all(code in ("P", YES) or splits_if_doubling(code) for code in written)
 
 
 def _code(entry: Entry) -> str:
-    code = play(entry.text)
-    if code is None:
+    if (code := play(entry.text)) is None:
         raise refusal(
             f"{entry.where}: {_why_unreadable(entry.text)}; write one of {', '.join(CODES)}"
         )
-    if entry.rows[0] not in PAIRS:
-        if code[0] in (YES, NO):
-            raise refusal(
-                f"{entry.where}: {entry.text} answers whether to split or surrender, "
-                "but this is no pair, and no heading says Surrender"
-            )
-        if "P" in code.upper():
-            raise refusal(f"{entry.where}: {code} splits, but only a pair can", Example.PAIR)
+    if entry.rows[0] not in PAIRS and code[0] in (YES, NO):
+        cause = "answers whether to split or surrender, but this is no pair, nor below Surrender"
+        raise refusal(f"{entry.where}: {entry.text} {cause}")
+    if entry.rows[0] not in PAIRS and "P" in code.upper():
+        raise refusal(f"{entry.where}: {code} splits, but only a pair can", Example.PAIR)
     return "P" if code == YES else code
 
 
@@ -158,19 +110,14 @@ def _why_unreadable(text: str) -> str:
     return f"unknown cell {text[:40]!r}, which no legend explains"
 
 
-def _with_fallback(code: str, row: str, spelled: set[str | None], assumptions: list[str]) -> str:
+def _with_fallback(code: str, row: str, spelled: set[str | None]) -> str:
     """Complete a bare D or R with the play to make where it is not allowed."""
     if code not in _FALLS_BACK_TO_STAND:
         return code
-    if row not in _FALLS_BACK_TO_STAND[code]:
-        if (code, row) == ("R", "pair 8"):
-            assumptions.append("a bare R on 8,8 hits where it may not surrender; Rp would split")
-        return f"{code}h"
-    if f"{code}s" in spelled:
-        assumptions.append(f"{_BARE[code]} falls back to hitting, as the chart also has {code}s")
-        return f"{code}h"
-    assumptions.append(f"{_BARE[code]} is taken to fall back to standing")
-    return f"{code}s"
+    if (code, row) == ("R", "pair 8"):
+        return "Rp"
+    stands = row in _FALLS_BACK_TO_STAND[code] and f"{code}s" not in spelled
+    return f"{code}s" if stands else f"{code}h"
 
 
 def _record(found: CodesByCell, row: str, code: str, entry: Entry) -> None:

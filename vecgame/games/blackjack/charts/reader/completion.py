@@ -1,5 +1,6 @@
 """Assembles a whole chart: it fills in end rows and unsplit pairs, and merges the surrenders."""
 
+from itertools import product
 from typing import TypeAlias
 
 from vecgame.games.blackjack.charts.layout import (
@@ -25,14 +26,13 @@ _NEVER_SPLIT = "pair 5", "pair 10"
 _IF_DOUBLING = {plain: code for code, plain in WITHOUT_DOUBLING.items()}
 
 
-def complete(parsed: ParsedChart, assumptions: list[str]) -> Cells:
+def complete(parsed: ParsedChart) -> Cells:
     """A code for every row and column."""
     columns = _columns(parsed)
     codes = {cell: code for cell, (code, _) in parsed.plays.items()}
-    _fill_ends(codes, columns, assumptions)
+    _fill_ends(codes, columns)
     for pair in _NEVER_SPLIT:
         if not any((pair, column) in codes for column in columns):
-            assumptions.append(f"{pair} has no plays, and is taken to be played as {TOTALS[pair]}")
             codes |= {(pair, up): code for (row, up), code in codes.items() if row == TOTALS[pair]}
     _require_all(codes, columns)
     plain = dict(codes)
@@ -42,13 +42,8 @@ def complete(parsed: ParsedChart, assumptions: list[str]) -> Cells:
             if codes[cell] in (NO, IF_DOUBLING):
                 total = (plain if cell in parsed.surrenders else codes)[TOTALS[row], column]
                 codes[cell] = _unsplit(*parsed.plays[cell], total)
-                assumptions.append("a pair that does not split is played as its total")
             if cell in parsed.surrenders:
                 codes[cell] = _surrendered(*parsed.surrenders[cell], codes[cell])
-    if WITHOUT_DOUBLING.keys() & codes.values():
-        assumptions.append("Ph, Ps, Pd and Y/N split only in a game with double_after_split")
-    if not any("P" in code.upper() for code in codes.values()):
-        assumptions.append("the chart is taken never to split, as no cell says P or Y")
     return tuple(tuple(codes[row, column] for column in columns) for row in ROWS)
 
 
@@ -62,21 +57,17 @@ def _columns(parsed: ParsedChart) -> tuple[str, ...]:
     return columns
 
 
-def _fill_ends(codes: _Codes, columns: tuple[str, ...], assumptions: list[str]) -> None:
+def _fill_ends(codes: _Codes, columns: tuple[str, ...]) -> None:
     """Fill the missing rows below a lowest row that hits, and above a highest row that stands."""
     given = {row for row, _ in codes}
     filled = dict(_DEFAULTS)
-    for rows, code, verb in ((HARD[::-1], "H", "hit"), (HARD, "S", "stand"), (SOFT, "S", "stand")):
+    for rows, code in ((HARD[::-1], "H"), (HARD, "S"), (SOFT, "S")):
         edge = max((at for at, row in enumerate(rows) if row in given), default=None)
         if edge is None or not set(rows[edge + 1 :]) - set(_DEFAULTS):
             continue
         agreeing = ("H",) if code == "H" else ("S", "Rs", "Ds")
         if all(codes.get((rows[edge], column)) in agreeing for column in columns):
             filled |= dict.fromkeys(rows[edge + 1 :], code)
-            side = "below" if code == "H" else "above"
-            assumptions.append(
-                f"the rows {side} {rows[edge]} are left out, and are taken to {verb}"
-            )
     for row in filled.keys() - given:
         codes |= {(row, column): filled[row] for column in columns}
 
@@ -84,16 +75,12 @@ def _fill_ends(codes: _Codes, columns: tuple[str, ...], assumptions: list[str]) 
 def _require_all(codes: _Codes, columns: tuple[str, ...]) -> None:
     rows = {row for row, _ in codes}
     named = {column for row, column in codes if row not in _DEFAULTS}
-    for row in ROWS:
-        for column in columns:
-            if (row, column) not in codes:
-                cause = "row" if row not in rows else "cell" if column in named else "column"
-                message = f"row {row}, column {column}: the {cause} is missing"
-                if not any(each[:4] == row[:4] for each in rows - {*_DEFAULTS, *_NEVER_SPLIT}):
-                    message += (
-                        f", like all {row[:4]} rows; if other files have them, give the folder"
-                    )
-                raise refusal(message, Example["HEADER" if cause == "column" else row[:4].upper()])
+    for row, column in (cell for cell in product(ROWS, columns) if cell not in codes):
+        cause = "row" if row not in rows else "cell" if column in named else "column"
+        message = f"row {row}, column {column}: the {cause} is missing"
+        if not any(each[:4] == row[:4] for each in rows - {*_DEFAULTS, *_NEVER_SPLIT}):
+            message += f", like all {row[:4]} rows; if other files have them, give the folder"
+        raise refusal(message, Example["HEADER" if cause == "column" else row[:4].upper()])
 
 
 def _unsplit(code: str, entry: Entry, total: str) -> str:

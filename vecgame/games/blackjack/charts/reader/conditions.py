@@ -1,68 +1,60 @@
 """The spellings of conditions on the count."""
 
-import math
 import re
 
 from vecgame.checks import VecgameError
 from vecgame.games.blackjack.charts.index_plays import INDICES
 
-BELOW = "<", "<="
 _CONDITION = re.compile(r"(>=|>|<=|<|)([+-]?\d{1,6}(?:[.,]\d+)?)(\+|-|)")
 _SIGNS = {">": ">", "<": "<", ">=": ">=", "<=": "<=", "+": ">=", "-": "<="}
+_MORE, _LESS = "(?:more|higher|greater|above|over)", "(?:less|lower|fewer|below|under)"
 _WORDS_AS_SIGNS = {
-    r"\b(?:true|running|count|tc|rc|when|if|is)\b|^'|\*+$": "",
-    r"≥|=>|at least|at or above|from": ">=",
-    r"≤|=<|at most|at or below": "<=",
-    r"(?:or|and|&) (?:more|higher|greater|up|above|over)": "+",
-    r"(?:or|and|&) (?:less|lower|below|under)": "-",
-    r"above|over|(?:more|greater) than": ">",
-    r"below|under|less than": "<",
+    rf"≥|=>|> =|at least|(?:at|equal to) or {_MORE}( than)?|{_MORE} than or equal( to)?": ">=",
+    rf"≤|=<|< =|at most|(?:at|equal to) or {_LESS}( than)?|{_LESS} than or equal( to)?": "<=",
+    r"\bfrom\b|\bmin(?:imum)?\b": ">=",
+    r"\bup to\b|\bmax(?:imum)?\b": "<=",
+    rf"(?<![a-z])(?:or|and|&) (?:{_MORE}|up)\b": "≥",  # these two follow their number
+    rf"(?<![a-z])(?:or|and|&) {_LESS}\b": "≤",
+    r"\babove\b|\bover\b|(?:more|greater|higher) than": ">",
+    r"\bbelow\b|\bunder\b|(?:less|lower) than": "<",
     r"[\u2010-\u2015\u2212]": "-",
-    r"\bat\b|\s": "",
 }
 
 
 def _in_signs(text: str) -> str:
-    text = text[:100].lower()
+    text = text.lower().replace("_", " ")
     for words, signs in _WORDS_AS_SIGNS.items():
         text = re.sub(words, signs, text)
     return text
 
 
+def _compact(text: str) -> str:
+    text = _in_signs(text).replace("≥", "+").replace("≤", "-")
+    return re.sub(r"\b(?:true|running|count|tc|rc|when|if|is|at)\b|^'|[\s()]", "", text)
+
+
 def is_condition(text: str) -> bool:
-    return bool(_CONDITION.fullmatch(_in_signs(text)))
+    return bool(_CONDITION.fullmatch(_compact(text)))
 
 
 def sign(text: str) -> str:
-    """The sign that a cell such as "at or below" stands for, or ""."""
-    return _SIGNS.get(_in_signs(text), "")
+    """The sign of a condition, or that a cell such as "at or below" stands for; or ""."""
+    found = _CONDITION.fullmatch(_compact(text))
+    return _SIGNS.get((found[1] or found[3]) if found else _compact(text), "")
 
 
-def sign_in(heading: str) -> str:
-    """The sign that a heading mentions, if it mentions just one."""
-    found = re.findall("[<>]=?", _in_signs(re.sub(r"(?i)\bmax|or (?:less|lower)", "<=", heading)))
-    return found[0] if len(found) == 1 else ""
+def signs_and_rest(heading: str) -> tuple[set[str], str]:
+    """The signs that a heading such as "TC or less" mentions, and its other text."""
+    text = re.sub(r"≤|-$", "<=", re.sub(r"≥|\+\W*$", ">=", _in_signs(heading)))
+    return {*re.findall("[<>]=?", text)}, re.sub("[<>]=?", " ", text)
 
 
-def with_sign(text: str, given: str) -> str:
-    """A condition, with the sign that is `given` elsewhere if it has none of its own."""
-    found = _CONDITION.fullmatch(_in_signs(text))
-    return given + text if found and not (found[1] or found[3]) else text
-
-
-def parse(text: str, play: str, assumed: list[str]) -> tuple[int, bool]:
-    """The index, and whether `play` holds below it."""
-    if not (found := _CONDITION.fullmatch(_in_signs(text))) or (found[1] and found[3]):
+def parse(text: str, side: str) -> tuple[int, bool]:
+    """The index of a condition whose sign is `side`, and whether it holds below that index."""
+    if not (found := _CONDITION.fullmatch(_compact(text))) or (found[1] and found[3]):
         raise VecgameError(f"{text[:40]!r} is not a condition on the count, such as >=3 or <-1")
-    number, side = float(found[2].replace(",", ".")), _SIGNS.get(found[1] or found[3], "")
-    if not side:
-        side = "<" if play == "H" else ">="
-        meaning = "a hit is taken to hold below it" if play == "H" else "a play holds from there up"
-        assumed.append(f"where an index has no sign such as >= or <, {meaning}")
-    index = math.floor(number) + 1 if side in (">", "<=") else math.ceil(number)
-    if index not in INDICES:
+    if (number := float(found[2].replace(",", "."))) % 1:
+        raise VecgameError(f"the count is a whole number, so {text} cannot be played; round it")
+    if (index := int(number) + (side in (">", "<="))) not in INDICES:
         raise VecgameError(f"an index lies between {INDICES[0]} and {INDICES[-1]}, not at {text}")
-    if number % 1:
-        read_as = f"{'<' if side in BELOW else '>='}{index}"
-        assumed.append(f"counts are whole numbers, so {text} is read as {read_as}")
-    return index, side in BELOW
+    return index, side[0] == "<"

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from vecgame.checks import VecgameError, first_line
+from vecgame.games.blackjack.charts.reader import conditions, labels, plays
 
 Rows: TypeAlias = Iterator[tuple[str, list[str]]]
 """The place of each row, such as "line 7", and its cells."""
@@ -47,23 +48,31 @@ def workbook(data: bytes) -> list[tuple[str, Rows]]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > _MOST_UNPACKED_BYTES:
             raise VecgameError(f"a workbook may unpack to at most {_MOST_UNPACKED_BYTES >> 20} MiB")
-    import openpyxl  # which is slow to import
+    from openpyxl.reader.excel import ExcelReader  # which is slow to import
 
     with warnings.catch_warnings(action="ignore"):  # they are about styles
-        sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
-    if len(sheets) > MOST_SHEETS:
+        (reader := ExcelReader(io.BytesIO(data), read_only=True, data_only=True)).read()
+    if len(reader.wb.worksheets) > MOST_SHEETS:
         raise VecgameError(f"a workbook may have at most {MOST_SHEETS} sheets")
-    return [(sheet.title, _sheet_rows(sheet)) for sheet in sheets if sheet.sheet_state == "visible"]
+    xml = {each.name: reader.archive.read(at.target) for each, at in reader.parser.find_sheets()}
+    sheets = (sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible")
+    return [(each.title, _sheet_rows(each, xml[each.title].decode("latin-1"))) for each in sheets]
 
 
-def _sheet_rows(sheet: Any) -> Rows:
+def _sheet_rows(sheet: Any, xml: str) -> Rows:
+    """openpyxl gives a blank for an unsaved formula or a merged cell, so the `xml` shows those."""
     sheet.reset_dimensions()  # programs state them wrongly, and cells outside would be lost
-    for number, row in enumerate(islice(sheet.iter_rows(values_only=True), _EXCELS_ROWS), 1):
+    if formula := re.search(r'<c r="(\w+)"(?![^<>]*"str")[^<>]*><f[^<]*</f>(?!<v>[^<])', xml):
+        raise VecgameError(f"cell {formula[1]} has a formula with no saved value; save it in Excel")
+    merged = {*re.findall(r'mergeCell ref="(\w+):', xml)}
+    for number, row in enumerate(islice(sheet.iter_rows(), _EXCELS_ROWS), 1):
+        cells = [_text(c.value) for at, c in enumerate(row) if at < MOST_COLUMNS or c.value]
+        for at, text in enumerate(cells[:MOST_COLUMNS]):
+            is_play = text and (plays.play(text) or conditions.is_condition(text))
+            if is_play and row[at].coordinate in merged and any(map(labels.is_name, cells[:at])):
+                raise VecgameError(f"row {number}: {text!r} is merged; write it in each cell")
         if row:
-            yield (
-                f"row {number}",
-                [*map(_text, (*row[:MOST_COLUMNS], *filter(None, row[MOST_COLUMNS:])))],
-            )
+            yield f"row {number}", cells
 
 
 def from_json(text: str) -> Rows:
@@ -109,9 +118,7 @@ def _json_rows(value: Any, key: str, path: list[str]) -> Rows:
 
 
 def _is_record(item: Any, may_have_lists: bool) -> bool:
-    if not isinstance(item, dict):
-        return False
-    return all(
+    return isinstance(item, dict) and all(
         _is_flat(x if may_have_lists and isinstance(x, list) else [x]) for x in item.values()
     )
 

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from vecgame.games.blackjack.charts.layout import COLUMNS, PAIRS, ROWS, UPCARDS
+from vecgame.games.blackjack.charts.reader import conditions
 
 _NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _CARD_WORDS = {word: str(value) for value, word in enumerate(_NUMBERS, 2)}
@@ -13,24 +14,17 @@ _CARD_WORD = re.compile(rf"\b({'|'.join(_CARD_WORDS)})(?:e?(s))?\b")
 _HEADINGS = {"hard": "hard", "soft": "soft", "pair": "pair", "split": "pair", "splitting": "pair"}
 _HEADINGS |= {"surrender": "surrender", "surrendering": "surrender"}
 _FILLERS = (
-    "total|hand|table|chart|strategy|basic|player|your|you|late|early|value|sum|card|of|for|the|s|"
-    "decision|play|option|vs|dealer|up|upcard|blackjack|section|when|to|deviation|index|indice|"
-    "key|legend|note"
+    "total hand table chart strategy basic player your you late early value sum card of for the s "
+    "decision play option vs dealer up upcard blackjack section when to deviation index indice key "
+    "legend note count true running tc rc condition threshold trigger number action move do change "
+    "positive negative other my and or at is down shoe game rule situation sheet best correct "
+    "optimal recommended new then what"
 )
+TITLE_WORDS = {*_FILLERS.split()}  # which say nothing of how to play
 
 _CARD = r"(10|[2-9atjqk])"
 _KIND = r"hard|soft|pairs?(?: of)?|[hsp](?= ?(?:\d|[at]\b))"
 _BOUNDS = {"hard": (4, 21), "soft": (12, 21), "pair": (2, 11)}
-
-# Open ranges: the pattern, whether it runs upwards, and whether it leaves out its end.
-_OPEN_RANGES = (
-    (r"(.+?) ?(?:\+|(?:or|and|&) (?:more|higher|up|above|over))", True, False),
-    (r"(.+?) ?(?:-|(?:or|and|&) (?:less|lower|fewer|below|under))", False, False),
-    (r"(?:>=|≥) ?(.+)", True, False),
-    (r"(?:<=|≤) ?(.+)", False, False),
-    (r"> ?(.+)", True, True),
-    (r"< ?(.+)", False, True),
-)
 
 
 def _normalised(text: str) -> str:
@@ -58,7 +52,9 @@ def columns(text: str) -> tuple[str, ...]:
     text = re.sub(r"^(?:(?:dealer(?:'s)?|upcard|up|card|shows|vs?\.?|d) ?)+", "", _normalised(text))
     if text in COLUMNS["total"]:
         return (text,)
-    if card := _rank(re.sub(r"^(10|t)[-/, jqk]*k$", "10", re.sub(r"^(?:a/11?|1/11)$", "a", text))):
+    if card := _rank(
+        re.sub(r"^(?:(10|t)[-/, jqk]*k|f)$", "10", re.sub(r"^(?:a/11?|1/11)$", "a", text))
+    ):
         return (UPCARDS[card - 2],)
     if span := re.fullmatch(r"(\w+) ?(?:-|to) ?(\w+)", text):
         low, high = map(_rank, span.groups())
@@ -81,20 +77,10 @@ def words(text: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def heading(text: str) -> str:
     """What a heading such as "Soft totals" announces: hard, soft, pair, surrender, or ""."""
-    kinds = _kinds(text)
-    return kinds.pop() if len(kinds) == 1 else ""
-
-
-def is_caption(text: str) -> bool:
-    """Whether a text, such as "Soft totals" or "Dealer's upcard", only says what stands near it."""
-    return bool(words(text)) and "" not in _kinds(text) and "(" not in text
-
-
-def _kinds(text: str) -> set[str]:
-    """The kinds of hand that a text names, with "" for any word that no heading has."""
     found = " ".join(words(re.sub(r"^\W*\d\. |(?<=\w) ?\(.*\)", "", text[:100])))
     found = re.sub(r"\bgiv(?:e|ing) up\b", "surrender", found)
-    return {_HEADINGS.get(word, "") for word in found.split() if not re.fullmatch(_FILLERS, word)}
+    kinds = {_HEADINGS.get(word, "") for word in found.split() if word not in TITLE_WORDS}
+    return kinds.pop() if len(kinds) == 1 else ""
 
 
 def heading_in_name(name: str) -> str:
@@ -132,12 +118,12 @@ def rows(text: str, heading: str) -> tuple[str, ...]:
         if hand[0] != "pair" and 0 < hand[1] < _BOUNDS[hand[0]][0]:
             return (f"{hand[0]} {hand[1]}",)
         return _span(*hand, hand[1])
-    for pattern, upwards, exclusive in _OPEN_RANGES:
-        if (found := re.fullmatch(pattern, text)) and (hand := _hand(found[1], section)):
-            kind, end = hand
-            low, high = _BOUNDS[kind]
-            low, high = (end + exclusive, high) if upwards else (low, end - exclusive)
-            return _span(kind, low, high)
+    signs, rest = conditions.signs_and_rest(text)
+    if len(signs) == 1 and (hand := _hand(rest.strip(), section)):
+        (kind, end), sign = hand, signs.pop()
+        low, high = _BOUNDS[kind]
+        low, high = (end + (sign == ">"), high) if ">" in sign else (low, end - (sign == "<"))
+        return _span(kind, low, high)
     for dash in re.finditer("-|to", text):
         first = _hand(text[: dash.start()].strip(), section)
         rest = text[dash.end() :].strip()

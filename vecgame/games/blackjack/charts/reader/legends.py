@@ -17,8 +17,7 @@ _NEXT_DEFINITION = rf"[\s,;|.]+(?=(?:{_CODE})(?:\s*[=:]|\s+-\s))"
 
 def definitions(cells: list[str]) -> dict[str, str]:
     """The codes that these cells explain, as in "B = double, else stand", with their plays."""
-    if cells:
-        cells = [cell for cell in (re.sub(_TITLE, "", cells[0]), *cells[1:]) if cell]
+    cells = [*filter(None, (re.sub(_TITLE, "", cell) for cell in cells))]
     if not cells or len(cells) > 24:
         return {}
     in_twos = [",".join(cells[at : at + 2]) for at in range(0, len(cells), 2)]
@@ -31,7 +30,7 @@ def definitions(cells: list[str]) -> dict[str, str]:
     return {}
 
 
-def apply(sheets: list[Sheet], blocks: list[Block], assumptions: list[str]) -> list[Block]:
+def apply(sheets: list[Sheet], blocks: list[Block]) -> list[Block]:
     """Replace the chart's own codes with the standard ones that its legend gives for them.
 
     A legend's code matches cells in any letter case, unless some cell matches it exactly.
@@ -41,9 +40,9 @@ def apply(sheets: list[Sheet], blocks: list[Block], assumptions: list[str]) -> l
     plain = {}
     for text in sorted(texts):
         code = legend.get(text) or any_case.get(text.lower())
-        if code and _changes_meaning(play(text), code):
-            plain[text] = code
-            assumptions.append(f"{text} is read as {code}, as the legend says")
+        # A legend such as "Ds = double" says less than the code does, and takes nothing from it.
+        if code and not (play(text) or "?").startswith(code):
+            plain[text] = text if play(text) in ANSWERS and code != IF_DOUBLING else code
     return [[replace(e, text=plain.get(e.text, e.text)) for e in block] for block in blocks]
 
 
@@ -58,12 +57,3 @@ def _legend(sheets: list[Sheet]) -> dict[str, str]:
             legend[key] = longer
             line.taken |= line.unused.keys()
     return legend
-
-
-def _changes_meaning(usual: str | None, code: str) -> bool:
-    """Whether the legend's `code` differs from a spelling's usual play, or adds a fallback."""
-    if usual in ANSWERS:
-        return False
-    if usual is None or usual[0] != code.replace(IF_DOUBLING, "P")[0]:
-        return True
-    return usual in ("D", "R") and code != usual

@@ -12,7 +12,7 @@ from vecgame.games.blackjack.charts.reader import formats, labels
 from vecgame.games.blackjack.charts.reader.formats import MOST_COLUMNS
 from vecgame.games.blackjack.charts.reader.plays import play
 
-_MOST_BYTES, _MOST_LINES = 1 << 18, 5000
+_MOST_BYTES, _MOST_LINES, _LONGEST_CELL = 1 << 18, 5000, 2000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "utf_16_le", "utf_16_be"]
 _NO_CONTENT = re.compile(r"[-:=`+ ]*|sep=.?")  # Markdown's rules and fences, and Excel's hint
 
@@ -103,9 +103,10 @@ def _delimited(text: str, name: str, spaces: bool) -> Sheet:
 def _sheet(rows: formats.Rows, name: str, glue: str = ",") -> Sheet:
     sheet = Sheet([], name and f"{name}, ", labels.heading_in_name(name), glue)
     for count, (place, row) in enumerate(rows):
-        if count >= _MOST_LINES or (any(row[MOST_COLUMNS:]) and glue != " "):
-            limit = f"at most {_MOST_LINES} lines and {MOST_COLUMNS} columns are read"
-            raise VecgameError(f"{sheet.source}{place}: {limit}")
+        is_long = any(row[MOST_COLUMNS:]) or any(len(cell) > _LONGEST_CELL for cell in row)
+        if count >= _MOST_LINES or is_long:
+            limit = f"{_MOST_LINES} lines and {MOST_COLUMNS} columns of {_LONGEST_CELL} characters"
+            raise VecgameError(f"{sheet.source}{place}: at most {limit} are read")
         cells = [" ".join(_plain(cell).split()) for cell in row[:MOST_COLUMNS]]
         if not all(map(_NO_CONTENT.fullmatch, cells)):
             numbers_the_rows = cells[0] == "#" and glue != " " and any(cells[1:])

@@ -1,0 +1,148 @@
+"""What the learners of networks share: a loss, saving, warm starts and earlier generations."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map
+
+from vecgame.checks import VecgameError
+from vecgame.models.networks.memory import bytes_of_a_row, weight_bytes
+from vecgame.models.policies.network import NetworkPolicy
+from vecgame.models.rl import attributes
+from vecgame.models.rl.learner import Learner, Setup
+from vecgame.models.rl.losses import Loss
+from vecgame.models.rl.settings import per_run_keys, with_values
+from vecgame.models.rl.torch_optimiser import TorchOptimiser
+from vecgame.policy import Policy
+
+_ATTRIBUTES = "attributes"  # their name in a checkpoint
+
+
+class NetworkLearner(Learner):
+    """A learner whose state is the `modules` that it names: networks and optimisers.
+
+    A user's subclass also has its other tensors, modules and optimisers saved.
+    """
+
+    def __init__(self, setup: Setup, default_games: int, **modules: nn.Module) -> None:
+        super().__init__(setup, default_games)
+        self._kept = nn.ModuleDict()
+        for name in [name for name, part in modules.items() if not isinstance(part, nn.Module)]:
+            vars(self)[f"_named_{name}"] = modules.pop(
+                name
+            )  # such as an optimiser of `torch.optim`
+        self.modules = nn.ModuleDict({**modules, "kept": self._kept})
+        for part in self.modules.modules():
+            if isinstance(part, TorchOptimiser) and not part.is_capturable:
+                setup.graphs.enabled = False
+
+    def loss(self, *arguments: Any, **named: Any) -> Loss:
+        """What one run minimises, for each row of a batch; and curves by name, for each row too."""
+        raise NotImplementedError
+
+    def loss_of_each_run(self, batch: Any, *outputs: Tensor) -> Loss:
+        """Call `loss`. A user's own is written for one run, so in a stack `vmap` calls it."""
+        if type(self).loss.__module__.startswith("vecgame."):
+            return self.loss(batch, *outputs)
+        settings = self.settings
+
+        def loss_of_one_run(own: dict[str, Any], batch: Any, *outputs: Tensor) -> Loss:
+            self.settings = with_values(settings, own)
+            found = self.loss(batch, *outputs)
+            parts = [found[0], *found[1].values()] if isinstance(found, tuple) else []
+            if {getattr(part, "shape", None) for part in parts} != {batch.legal.shape[:-1]}:
+                raise VecgameError(
+                    f"{type(self).__name__}.loss must return a loss for each row, and a "
+                    "dictionary of curves with a value for each row"
+                )
+            return found
+
+        try:
+            if not self.setup.shape:
+                return loss_of_one_run({}, batch, *outputs)
+            columns = {key: getattr(settings, key) for key in per_run_keys(type(settings))}
+            own = tree_map(lambda column: column[:, 0], columns)
+            found: Loss = torch.vmap(loss_of_one_run, randomness="different")(own, batch, *outputs)
+            return found
+        finally:
+            self.settings = settings
+
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent."""
+        return self.games / self.budget
+
+    def best_network(self) -> nn.Module:
+        """The network that `policy` follows: by default, the first of the modules."""
+        return next(iter(self.modules.values()))
+
+    def take_weights(self, network: nn.Module) -> None:
+        """Start from the weights of another run's network."""
+        self.best_network().load_state_dict(network.state_dict())
+
+    def keep_generation(self, number: int, ratio: int = 2) -> None:
+        """Keep the best network as generation `number`, if that is a power of `ratio`."""
+        if any(number == ratio**power for power in range(number.bit_length())):
+            self._kept[str(number)] = copy.deepcopy(self.best_network())
+
+    def memory_for(self, rows: int, generations: int = 8) -> float:
+        """The bytes for steps on so many decisions, for kept generations and for a checkpoint."""
+        setup, network = self.setup, self.best_network()
+        kept = max(generations - len(self._kept), 0) * weight_bytes(network)
+        state = kept + sum(tensor.nbytes for tensor in self.state_dict().values())
+        step = rows * bytes_of_a_row(network, setup.game, setup.device) + 4 * weight_bytes(network)
+        checkpoint = 2 * state if setup.device.type == "cpu" else 0  # a copy, and then its bytes
+        return kept + max(step, checkpoint)
+
+    def policy(self) -> Policy:
+        return NetworkPolicy(self.best_network())
+
+    def generations(self) -> dict[str, Policy]:
+        temperature = getattr(self.policy(), "temperature", 0)
+        return {name: NetworkPolicy(network, temperature) for name, network in self._kept.items()}
+
+    def warm_start(self, policy: Policy) -> None:
+        if not isinstance(policy, NetworkPolicy) or _shapes(policy.network) != _shapes(
+            self.best_network()
+        ):
+            raise VecgameError("the run to start from has another model; use the same `model`")
+        if isinstance(mine := self.policy(), NetworkPolicy) and mine.acting != policy.acting:
+            warnings.warn(
+                f"the run to start from learned {policy.acting} play, and {type(self).__name__} "
+                f"reads the same weights for {mine.acting} play, so it may start out weaker",
+                stacklevel=2,
+            )
+        self.take_weights(policy.network)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        is_ours = type(self).__module__.startswith("vecgame.")
+        others = {} if is_ours else attributes.unnamed_attributes(self, self.modules)
+        return self.modules.state_dict() | (
+            {_ATTRIBUTES: attributes.pack(others)} if others else {}
+        )
+
+    def policy_state(self) -> dict[str, Tensor]:
+        return self.best_network().state_dict() if self._needs_one_network() else self.state_dict()
+
+    def load_policy_state(self, state: Mapping[str, Tensor]) -> None:
+        (self.best_network() if self._needs_one_network() else self).load_state_dict(state)
+
+    def _needs_one_network(self) -> bool:
+        policy = self.policy()
+        return type(policy) is NetworkPolicy and policy.network is self.best_network()
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._kept.clear()
+        for number in sorted({int(key.split(".")[1]) for key in state if key.startswith("kept.")}):
+            self._kept[str(number)] = copy.deepcopy(self.best_network())
+        self.modules.load_state_dict({key: t for key, t in state.items() if key != _ATTRIBUTES})
+        if _ATTRIBUTES in state:
+            attributes.unpack(state[_ATTRIBUTES], self, self.setup.device)
+
+
+def _shapes(network: nn.Module) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(weights.shape) for name, weights in network.state_dict().items()}

@@ -1,0 +1,250 @@
+"""One of the runs that a `Trainer` trains: its grades, when it ends, and its result."""
+
+import math
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from vecgame.checks import VecgameError, describe
+from vecgame.grading.solver import Metric
+from vecgame.models import Learner, NetworkPolicy
+from vecgame.policy import Lookup, Policy
+from vecgame.progress import Stopwatch
+from vecgame.runs.building import build_earlier_learner
+from vecgame.runs.checkpoint import BEST, SavedPolicy
+from vecgame.training.checkpointer import Checkpointer
+from vecgame.training.evaluator import Evaluator
+from vecgame.training.logger import POSITION, Logger
+from vecgame.training.spec import RunSpec
+from vecgame.training.stack import Stack
+
+
+class Member:
+    """Row `row` of `stack`. It has its folder from the start, and all else from `begin` on."""
+
+    stack: Stack
+    row: int
+    logger: Logger
+
+    def __init__(self, spec: RunSpec, clock: Stopwatch, together: int) -> None:
+        self.spec, self._clock, self._together = spec, clock, together
+        self.checkpointer, self.is_open = Checkpointer(spec), True
+        self.stopped_by: str | None = None  # what has asked the run to end within its budget
+        self._evaluator: Evaluator | None = None
+        self._solved_policy: Policy | None = None  # of the latest grade, until that is drawn
+        self.graded_at, self._drawn_at = 0, -1  # in games
+
+    def begin(
+        self, learner: Learner, evaluator: Evaluator, drawing: ProcessPoolExecutor | None
+    ) -> None:
+        """Write the first checkpoint, and take up the curves."""
+        for key, reason in learner.unused_settings().items():
+            if key in self.spec.typed:
+                warnings.warn(f"{key} has no effect here, because {reason}", stacklevel=1)
+        if self.spec.config.stop_at is not None:
+            evaluator.warn_if_out_of_reach(self.spec.config.stop_at)
+        checkpointer, self._threads = self.checkpointer, torch.get_num_threads()
+        checkpointer.begin(learner, self.seconds)
+        self.logger = Logger(checkpointer.folder, learner, checkpointer.config, drawing)
+        self._evaluator, self._setup_seconds = evaluator, self._clock.age
+        self._logged_at = learner.games, self.seconds
+        grades = {row["step"]: row for row in self.logger.earlier_rows if "win_rate/seat_0" in row}
+        self.graded_at = max(grades, default=0)
+        best = checkpointer.policies.get(BEST)
+        if best and self.metric and best.games in grades:  # format 3 may rank by another baseline
+            checkpointer.policies[BEST] = best._replace(grade=grades[best.games][self.metric.name])
+        if self.graded_at == learner.games:
+            self._note_whether_goal_is_met()
+
+    @property
+    def evaluator(self) -> Evaluator:
+        assert self._evaluator
+        return self._evaluator
+
+    @property
+    def seconds(self) -> float:
+        """Of training, over all its starts."""
+        return self._clock.seconds + (self.spec.saved.seconds if self.spec.saved else 0)
+
+    @property
+    def metric(self) -> Metric | None:
+        """What ranks the run."""
+        return next((m for m in self.evaluator.metrics if m.name in self.logger.latest), None)
+
+    @property
+    def objective(self) -> float | None:
+        """The latest value of that metric."""
+        return self.logger.latest[self.metric.name] if self.metric else None
+
+    def new_row(self, curves: dict[str, float]) -> dict[str, float]:
+        """A row of metrics for the last update, with the speed since the one before."""
+        games, seconds = self.stack.learner.games, self.seconds
+        for name, value in curves.items():
+            if not math.isfinite(value):
+                raise VecgameError(
+                    f"{name} is {value} after {games:,} games; try a lower learner.lr. "
+                    "The last good checkpoint is kept."
+                )
+        speed = (games - self._logged_at[0]) / max(seconds - self._logged_at[1], 1e-9)
+        row = {"step": games, "games": games, "seconds": round(seconds, 3)}
+        row |= {name: value for name, value in curves.items() if name not in POSITION}
+        return row | {"speed/games_per_second": speed}
+
+    def log(self, row: dict[str, float]) -> None:
+        self.logger.add_row(row)
+        self._logged_at = self.stack.learner.games, self.seconds
+
+    def policy_to_grade(self, is_last: bool) -> Policy:
+        """The policy, as a lookup if it can be one."""
+        if is_last:
+            self.evaluator.require_finite(self.stack.alone(self.row))
+        fresh = None if is_last else self.stack.learner.fresh_lookup(self.row)
+        return self.evaluator.tabulated(fresh or self.stack.policy(self.row))
+
+    def grade(self, policy: Policy, exact: dict[str, float], is_last: bool) -> dict[str, float]:
+        """A point for each curve of the policy's strength, given its `exact` scores."""
+        evaluator, learner = self.evaluator, self.stack.learner
+        self._solved_policy = policy if exact else None
+        scores = evaluator.sample_scores(policy, learner.games if is_last else 0) | exact
+        if learner.has_league_members and evaluator.grades_league_members(is_last):
+            scores |= evaluator.league_scores(self.stack.alone(self.row))
+        self.logger.latest |= scores
+        self.graded_at = learner.games
+        self._note_whether_goal_is_met()
+        if is_last or self.stopped_by or evaluator.is_picture_due(learner):
+            self.draw()
+        elif learner.setup.shape:  # the lookups of a whole stack would take much memory
+            self._solved_policy = None
+        return scores
+
+    def keep_if_best(self) -> None:
+        if self.metric:
+            self.checkpointer.keep_if_best(self.metric, self.saved_policy(self.objective))
+
+    def saved_policy(self, grade: float | None = None) -> SavedPolicy:
+        learner, state = self.stack.learner, self.stack.states("policy_state")[self.row]
+        return SavedPolicy(learner.games, learner.updates, grade, state)
+
+    def draw(self) -> None:
+        """Add the pictures of the policy that has just been graded, unless they are there."""
+        games, policy, solver = self.stack.learner.games, self._solved_policy, self.evaluator.solver
+        if self._drawn_at == games:
+            return
+        learner, self._drawn_at, self._solved_policy = self.stack.alone(self.row), games, None
+        if isinstance(policy, Lookup):
+            policy = Lookup(learner.setup.game, policy.probabilities, source=learner.policy())
+        if solver and policy and (sketch := solver.sketch(policy, f"{games:,} games")):
+            self.logger.add_picture("strategy", games, sketch)
+        for tag, own_sketch in learner.sketches().items():
+            self.logger.add_picture(tag, games, own_sketch)
+
+    def _note_whether_goal_is_met(self) -> None:
+        metric, grade, goal = self.metric, self.objective, self.spec.config.stop_at
+        if metric and grade is not None and goal is not None and metric.is_as_good(grade, goal):
+            self.stopped_by = self.stopped_by or "stop_at"
+
+    def should_stop_early(self) -> bool:
+        """Whether something has asked the run to end within its budget."""
+        limit = self.spec.config.max_seconds
+        if limit is not None and self.seconds >= limit:
+            self.stopped_by = self.stopped_by or "max_seconds"
+        return bool(self.stopped_by)
+
+    def stage_checkpoint(self) -> None:
+        """The curves are written first, so that a checkpoint is never ahead of them."""
+        self.logger.flush()
+        self.checkpointer.stage(self.stack.learner, self.stack.states()[self.row], self.seconds)
+
+    def finish(self) -> None:
+        """End a run that has been graded and saved, and print its result."""
+        learner, metric, solver = self.stack.alone(self.row), self.metric, self.evaluator.solver
+        result, report = self._result(), dict(learner.closing_report())
+        # A learner's curve may be an estimate, which it replaces by a better one at the end.
+        own_objective, summary = report.pop("objective", None), report.pop("summary", "")
+        objective = self.objective if own_objective is None else own_objective
+        line = brief = f"{metric.name} {objective:.6f}" if metric else ""
+        if isinstance(policy := learner.policy(), NetworkPolicy):
+            result["acting"] = policy.acting
+            line += f" for {policy.acting} play"
+        if solver and solver.metric.name in result:
+            result["assumes"] = solver.assumes
+            if self.spec.solved_game != self.spec.game:
+                result["assumes"] += ", although the game is played with real decks"
+            line += f"; assumes {result['assumes']}" * (metric == solver.metric)
+        if metric:
+            result |= {"metric": asdict(metric), "objective": objective}
+        if best := self.checkpointer.policies.get(BEST):
+            grade = self._unbiased_grade(best, learner, own_objective)
+            result["best"] = {"games": best.games, "objective": grade}
+        if learner.games < learner.budget:
+            result["stopped_by"] = self.stopped_by
+            line = f"stopped by {self.stopped_by}; {line}".removesuffix("; ")
+        self.logger.flush(waits=True)
+        self.checkpointer.write_result("done", result | report)
+        self.close()
+        if self._together > 1:
+            return print(f"{self.spec.name}: {learner.games:,} games, {brief}".removesuffix(", "))
+        times = (
+            f"{learner.games:,} games in {result['seconds']:.1f} s, after "
+            f"{self._setup_seconds:.1f} s to set up and "
+            f"{result['compile_seconds']:.1f} s to compile or load kernels"
+        )
+        print("\n".join(filter(None, [times, line, summary])))
+
+    def _unbiased_grade(
+        self, best: SavedPolicy, learner: Learner, own_objective: float | None
+    ) -> float | None:
+        """The best of many sampled grades is partly luck, so that policy is measured again.
+
+        A learner that has reported its `own_objective` does that by its closing report.
+        """
+        if best.games == learner.games or (own_objective is None and not self.evaluator.is_sampled):
+            return best.grade if own_objective is None else own_objective
+        earlier = build_earlier_learner(self.checkpointer.config, learner.setup.engine, best)
+        if own_objective is None:
+            return self.evaluator.on_fresh_deals(earlier.policy(), learner.games)
+        return float(earlier.closing_report()["objective"])
+
+    def record_end(self, error: BaseException | None = None) -> None:
+        """Record that the run has failed, or else that it was interrupted and can be resumed."""
+        if self.spec.saved and not hasattr(self, "stack"):  # it has not changed its folder yet
+            return
+        result = self._result() if hasattr(self, "stack") else {"together": self._together}
+        with suppress(OSError):  # a full disk must not hide the first cause
+            if isinstance(error, Exception):
+                self.checkpointer.write_result("failed", result | {"error": describe(error)})
+            else:
+                self.checkpointer.write_result("interrupted", result)
+
+    def close(self) -> None:
+        self.is_open = False
+        self.checkpointer.close()
+
+    def _result(self) -> dict[str, Any]:
+        """What result.json holds however the run ends."""
+        learner, solver, latest = self.stack.learner, self.evaluator.solver, self.logger.latest
+        setup, exact = learner.setup, dict[str, float]()
+        if solver and solver.metric.name in latest:
+            exact[solver.metric.name] = latest[solver.metric.name]
+            if isinstance(decks := getattr(self.spec.solved_game, "decks", None), int):
+                exact["graded_decks"] = decks
+        return {
+            "setup_seconds": self._setup_seconds,
+            "game": setup.game.id,
+            "device": setup.device.type,
+            "backend": setup.engine.backend,
+            "ranks": setup.ranks,
+            "threads": self._threads,
+            "together": self._together,
+            "games": learner.games,
+            "seconds": self.seconds,
+            **exact,
+            "graded_games": self.graded_at or None,
+            "compile_seconds": self._clock.compile_seconds,
+            "grading_seconds": self.evaluator.seconds,
+            "graphs": setup.graphs.enabled,
+        }
