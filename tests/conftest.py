@@ -30,6 +30,10 @@ if torch.backends.mps.is_available():
     except RuntimeError:
         torch.backends.mps.is_available = lru_cache(lambda: False)
 
+# Triton reads this as it is imported. Its interpreter runs the fused kernels on CPU tensors.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
 # The tree of a set of blackjack rules takes up to a second to build, so the tests share them.
 _cached_tree = lru_cache(maxsize=6)(solver.Tree)
 solver.Tree = lambda game: _cached_tree(replace(game, cut_card=0))

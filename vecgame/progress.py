@@ -75,6 +75,13 @@ class Stopwatch:
         return float(self._compiling.duration) if self._compiling.done else 0.0
 
 
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Have another compiler's work timed and shown as Numba's is."""
+    with event.trigger_event("numba:compiler_lock"), event.trigger_event("numba:compile"):
+        yield
+
+
 def say(text: str) -> None:
     """Print a line about the job's progress."""
     _status.spoke_at = time.monotonic()

@@ -76,7 +76,7 @@ class League(RolloutLearner):
         self._lineage, self._has_bred = Lineage(size, survivors, setup.shape, setup.device), True
 
         def trainer(numbers: range, settings: LeagueSettings) -> ValueTrainer:
-            return ValueTrainer(setup, setup.networks(numbers), settings, self.loss_of_each_run)
+            return self._trainer_of(setup, setup.networks(numbers), settings)
 
         of_each_child = [own for own in each_run for _ in range(children)]
         columns = as_columns(of_each_child, setup.device) if setup.shape else settings

@@ -38,6 +38,12 @@ class RolloutLearner(NetworkLearner):
         curves = {"loss/advantage": advantage, "loss/value": value, "loss/win": win}
         return loss + settings.win_weight * win, curves
 
+    def _trainer_of(
+        self, setup: Setup, network: nn.Module, settings: SelfPlaySettings
+    ) -> ValueTrainer:
+        is_ours = type(self).__module__.startswith("vecgame.")
+        return ValueTrainer(setup, network, settings, self.loss_of_each_run, is_ours)
+
     @property
     def keeps_lookup(self) -> bool:
         return bool(self.setup.game.table_size) and type(self).policy is NetworkLearner.policy
@@ -70,7 +76,7 @@ class SelfPlay(RolloutLearner):
         each_run = self.read_settings(setup, settings)
         setup.among_ranks.require_share("batch", self.settings.batch)
         default_games = _GAMES_WITH_LOOKUP if setup.game.table_size else _GAMES_WITHOUT_LOOKUP
-        self._trainer = ValueTrainer(setup, setup.network(), self.settings, self.loss_of_each_run)
+        self._trainer = self._trainer_of(setup, setup.network(), self.settings)
         self._actor = Actor(setup, self._trainer.ema, self.settings.batch, each_run)
         super().__init__(setup, default_games, student=self._trainer.state, **self._actor.state)
 

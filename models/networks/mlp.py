@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from vecgame.checks import Range, checked
 from vecgame.core import Game
 from vecgame.engines.devices import CPU, require_memory
+from vecgame.models.networks import fusion
 from vecgame.models.networks.memory import MIN_WEIGHT_COPIES
-from vecgame.models.networks.precision import in_chosen_precision
+from vecgame.models.networks.precision import chosen_precision, in_chosen_precision
 
 _MAX_ONE_HOT_SIZE = 64
 _FEW_ROWS = 300  # for which one-hot inputs take less time than preparing embeddings
@@ -65,7 +66,9 @@ class MLP(nn.Module):
         }.items():
             self.register_buffer(name, torch.tensor(numbers, dtype=torch.int64), persistent=False)
         self.all_small, self.stake = len(small) == len(sizes), game.stake
-        widths = [len(inputs) + len(sizes), *hidden, len(game.actions) + 1]
+        every = [*inputs, *((field, None) for field in range(len(sizes)))]
+        self.encoding: fusion.Encoding = tuple((field, hot, sizes[field]) for field, hot in every)
+        widths = [len(self.encoding), *hidden, len(game.actions) + 1]
         weights = sum(a * b for a, b in pairwise(widths))
         require_memory(CPU, MIN_WEIGHT_COPIES * 4 * weights, f"a model of {weights:,} weights")
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
@@ -80,6 +83,11 @@ class MLP(nn.Module):
     @in_chosen_precision
     def compute(self, observation: Tensor) -> Tensor:
         """What `forward` gives, in the quickest way. It also serves an ensemble's template."""
+        if self.is_fused() and observation.numel():
+            from vecgame.models.networks import mlp_kernels
+
+            weights, exact = [*self.parameters()], chosen_precision() == "fp32"
+            return self._in_rewards(mlp_kernels.outputs(self.encoding, weights, observation, exact))
         if observation.is_cpu and observation.shape[:-1].numel() > _FEW_ROWS and len(self.small):
             return self._in_rewards(self._by_lookup(observation))
         is_shared = observation.dim() > 2 and observation.stride(0) == 0  # all members see the same
@@ -89,6 +97,17 @@ class MLP(nn.Module):
         for depth, (weight, bias) in enumerate(self.weights_and_biases()):
             x = product(bias.unsqueeze(-2), self._activation(x) if depth else x, weight.mT)
         return self._in_rewards(x)
+
+    def is_fused(self) -> bool:
+        """Whether Triton kernels compute it now."""
+        *hidden, last = cast(Iterable[nn.Linear], self.layers)
+        return (
+            0 < len(hidden) <= fusion.MOST_LAYERS
+            and max(layer.out_features for layer in hidden) <= fusion.MOST_UNITS
+            and last.out_features <= fusion.MOST_OUTPUTS
+            and self.uses_relu()
+            and fusion.is_on(last.weight)
+        )
 
     def weights_and_biases(self) -> list[tuple[Tensor, Tensor]]:
         return [(layer.weight, layer.bias) for layer in cast(Iterable[nn.Linear], self.layers)]

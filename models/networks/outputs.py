@@ -33,6 +33,12 @@ def _call(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
 
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
+    out = joined_outputs(network, view)
+    return out[..., :-1], out[..., -1]
+
+
+def joined_outputs(network: nn.Module, view: View) -> Tensor:
+    """Both in one tensor `[table, action + 1]`, as the network gives them."""
     template = template_of(network)
     if is_plain_mlp(template):
         out = template.compute(view.observation)
@@ -44,7 +50,7 @@ def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
             f"{type(template).__name__} must return a value for each action and a logit of "
             f"winning, shape {wanted}, not {list(out.shape)}"
         )
-    return out[..., :-1], out[..., -1]
+    return out
 
 
 def values_of(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
@@ -64,6 +70,9 @@ def map_values(
 def in_chunks(ask: Callable[[View], Tensor], network: nn.Module, view: View) -> Tensor:
     """Call `ask`, which runs `network`, on a chunk of the views at a time and without gradients."""
     mapped = torch.no_grad()(ask)
+    template = template_of(network)
+    if is_plain_mlp(template) and template.is_fused():  # its activations take no memory
+        return mapped(view)
     if isinstance(network, Ensemble):
         rows = max((_ROWS_PER_THREAD if view.legal.is_cpu else _ENSEMBLE_ROWS) // network.size, 1)
         parts = zip(view.observation.split(rows, 1), view.legal.split(rows, 1), strict=True)

@@ -16,7 +16,12 @@ Precision: TypeAlias = Literal["fp32", "tf32", "bf16"]
 _Network = TypeVar("_Network", bound=nn.Module)
 _Arguments = ParamSpec("_Arguments")
 
-_current: Precision = "fp32"  # for the whole process, since an update uses several threads
+_current: Precision | None = None  # for the whole process, since an update uses several threads
+
+
+def chosen_precision() -> Precision | None:
+    """That of the update that is being made, or None outside one."""
+    return _current
 
 
 @contextmanager
@@ -55,7 +60,7 @@ def in_chosen_precision(
 
     @wraps(forward)
     def call(network: _Network, /, *given: _Arguments.args, **named: _Arguments.kwargs) -> Tensor:
-        if _current == "fp32":
+        if _current in (None, "fp32"):
             return forward(network, *given, **named)
         device = next(network.parameters()).device.type
         # A CUDA graph cannot use autocast's cache of converted weights.

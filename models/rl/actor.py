@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from vecgame.engines.devices import CPU
+from vecgame.engines.devices import CPU, sync_is_slow
 from vecgame.engines.listing import listing
 from vecgame.engines.threads import in_background
 from vecgame.models.networks.ensemble import ensemble_shape
@@ -23,6 +23,8 @@ from vecgame.models.rl.value_trainer import SelfPlaySettings
 from vecgame.policy import Lookup
 
 _GAMES_AT_ONCE = 1 << 15  # enough to keep CPU threads, or a GPU, busy
+# Games that a GPU plays step by step take hardly longer for so many than for one batch.
+_STEPWISE_GAMES, _STEPWISE_LAG = 1 << 18, 8
 _NEVER = -1  # as the update of the last sync
 
 
@@ -143,8 +145,16 @@ class Actor:
         return self._interval or max(observations // (2 * self._batch), 1)
 
     @cached_property
+    def _is_bound_by_launches(self) -> bool:
+        """Whether a GPU plays step by step. A snapshot then plays a share of the games so far."""
+        is_stepwise = not self._sampler.is_in_kernel
+        return is_stepwise and sync_is_slow(self._setup.device) and not self._interval
+
+    @property
     def _updates_at_once(self) -> int:
         """How many updates' games are played together. A snapshot lasts a multiple of that."""
+        if self._is_bound_by_launches:
+            return max(min(self.synced_at // _STEPWISE_LAG, _STEPWISE_GAMES // self._batch), 1)
         return max(min(_GAMES_AT_ONCE // self._batch, self._longest_interval // 4), 1)
 
     @property
@@ -164,4 +174,5 @@ class Actor:
         """The bytes of the prefetched batches, and of a lookup while it is being graded."""
         game = self._setup.game
         row = 8 * (game.words + len(game.observation_sizes) + 4 * len(game.actions))
-        return _GAMES_AT_ONCE * row + 3 * game.table_size
+        games = _STEPWISE_GAMES if self._is_bound_by_launches else _GAMES_AT_ONCE
+        return games * row + 3 * game.table_size

@@ -29,6 +29,9 @@ from vecgame.teams import Policies
 
 Probabilities: TypeAlias = Callable[[View], Tensor]
 
+# Tabulating so many for each game of a batch takes less time there than playing turn by turn.
+_OBSERVATIONS_A_GAME_ON_CUDA = 8
+
 
 def _has_fewer_observations(game: Game, than: int) -> bool:
     """A lookup is at most a few dozen times too large, so a huge one is not even listed."""
@@ -60,6 +63,8 @@ class Collector:
         if pool and setup.game.seats > 1:
             self._opponents = pool if isinstance(pool, Opponents) else Opponents(setup.engine, pool)
         self.has_few_observations = _has_fewer_observations(setup.game, than=batch)
+        worth = batch * (_OBSERVATIONS_A_GAME_ON_CUDA if setup.device.type == "cuda" else 1)
+        self._tabulates = _has_fewer_observations(setup.game, than=worth)
 
     def memory_needed(self) -> float:
         """About how many bytes `collect` takes, for the steps of its turns and for its batch."""
@@ -163,8 +168,8 @@ class Collector:
         return Tables(engine, words, counters), lineups.flatten(0, 1)
 
     def _acting(self) -> Probabilities:
-        """The policy, or its lookups if that asks it about fewer observations."""
-        if self.has_few_observations and not getattr(self._policy, "plans", False):
+        """The policy, or its lookups if those are quicker."""
+        if self._tabulates and not getattr(self._policy, "plans", False):
             return self._tabulated(self._policy)
         return self._policy
 

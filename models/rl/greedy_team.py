@@ -19,8 +19,10 @@ from vecgame.checks import VecgameError
 from vecgame.core import LEGAL, Row, allows, jitable
 from vecgame.engines import Program, drivers
 from vecgame.engines.listing import Listing, listing
-from vecgame.models.networks.ensemble import Ensemble, ask_owners, ensemble_shape
+from vecgame.models.networks.ensemble import Ensemble, ask_owners, ensemble_shape, template_of
+from vecgame.models.networks.mlp import MLP, is_plain_mlp
 from vecgame.models.networks.outputs import is_built_in, map_values
+from vecgame.models.networks.precision import training_in
 from vecgame.models.rl.learner import Setup
 from vecgame.policy import Lookup, View, one_hot
 
@@ -147,10 +149,21 @@ class GreedyTeam:
         self._least_priority.fill_(_WARM_UP_PRIORITY if is_warming_up else self._clear_priority)
         if not self.program:
             return
-        if isinstance(self._network, Ensemble) and self.lookups.is_cpu:
-            self._tabulate_new_members(self._network)
-        else:
-            self._fill_lookups()
+        network = template_of(self._network)
+        with training_in("fp32"):  # a lookup is graded, so it has to play as a checkpoint does
+            if is_plain_mlp(network) and network.is_fused():
+                self._tabulate_in_kernel(network)
+            elif isinstance(self._network, Ensemble) and self.lookups.is_cpu:
+                self._tabulate_new_members(self._network)
+            else:
+                self._fill_lookups()
+
+    def _tabulate_in_kernel(self, network: MLP) -> None:
+        from vecgame.models.rl.update_kernels import tabulate
+
+        priority = self._tie_gaps / network.stake, self._least_priority
+        entry = {"priority_unit": _ACTIONS, "priorities": _PRIORITIES}
+        tabulate(self.lookups, network, *self._listing, *priority, **entry)
 
     def _tabulate(self) -> None:
         views, places = self._listing

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from vecgame.checks import VecgameError, checked
+from vecgame.models.networks import fusion
 from vecgame.models.networks.ensemble import Ensemble, ensemble_shape, flatten_parameters, trainable
 from vecgame.models.networks.outputs import is_built_in
 from vecgame.models.networks.precision import tf32_if_chosen
@@ -65,8 +66,8 @@ class Optimiser(nn.Module):
         self._clips = isinstance(max_grad_norm, Tensor) or max_grad_norm < math.inf
         self._decays = isinstance(weight_decay, Tensor) or weight_decay != 0
         one = self.weights.new_ones((*self._shape, 1))
-        numbers = lr, max_grad_norm, weight_decay, 1 - momentum, 1 - beta2
-        self._settings = torch.cat([one * number for number in numbers], -1)
+        self._lr, self._max_norm, self._decay = one * lr, one * max_grad_norm, one * weight_decay
+        self._rates = torch.cat([one * (1 - momentum), one * (1 - beta2)], -1)
         self.current_lr = one * lr
         self.register_buffer("moments", torch.stack([torch.zeros_like(self.weights)] * 2, -2))
         self.register_buffer("steps", one.new_zeros(self._shape, dtype=torch.int64))
@@ -90,7 +91,7 @@ class Optimiser(nn.Module):
     def anneal_lr(self, progress: float | Tensor) -> None:
         """Set the learning rate by the schedule, along which `progress` goes from 0 to 1."""
         share = _SCHEDULES[self._schedule](progress)
-        torch.mul(self._settings[..., :1], share, out=self.current_lr).clamp_(min=0)
+        torch.mul(self._lr, share, out=self.current_lr).clamp_(min=0)
 
     def step(self, loss: Tensor) -> None:
         """Take one step of gradient descent on `loss`, or on each member's in an ensemble."""
@@ -99,23 +100,28 @@ class Optimiser(nn.Module):
             gradient = self.ranks.sum(gradient) / self.ranks.count
         self.apply_gradient(gradient)
 
-    def flat_gradient(self, loss: Tensor) -> Tensor:
-        """The gradient of `loss`, in the shape of `weights`."""
+    def flat_gradient(self, loss: Tensor, factors: Tensor | None = None) -> Tensor:
+        """The gradient of `loss`, or of `(loss * factors).sum()`, in the shape of `weights`."""
         with tf32_if_chosen():
-            parts = torch.autograd.grad(loss, self._trainable, materialize_grads=True)
+            parts = torch.autograd.grad(loss, self._trainable, factors, materialize_grads=True)
         return torch.cat([part.reshape(*self._shape, -1) for part in parts], -1)
 
     def apply_gradient(self, gradient: Tensor) -> None:
         """Clip a flat gradient to `max_grad_norm`, and take a step against it."""
-        _, max_norm, decay, rates = self._settings.split([1, 1, 1, 2], -1)
         if self._clips:
-            gradient = gradient / (gradient.norm(dim=-1, keepdim=True) / max_norm).clamp(min=1)
+            norm = gradient.norm(dim=-1, keepdim=True)
+            gradient = gradient / (norm / self._max_norm).clamp(min=1)
         if self._decays:
-            self.weights.mul_(1 - self.current_lr * decay)
+            self.weights.mul_(1 - self.current_lr * self._decay)
         self.steps.add_(1)
         if self.optimizer:
             return self.optimizer.step(gradient, self.current_lr)
-        rates = rates[..., None]
+        if fusion.is_on(self.weights):
+            from vecgame.models.rl.update_kernels import adam_step
+
+            state = self.moments, self.steps, self.current_lr, self._rates
+            return adam_step(self.weights, gradient, *state, epsilon=_ADAM_EPSILON)
+        rates = self._rates[..., None]
         self.moments.lerp_(torch.stack([gradient, gradient.square()], -2), rates)
         mean, square = (self.moments / (1 - (1 - rates) ** self.steps[..., None, None])).unbind(-2)
         self.weights.addcdiv_(self.current_lr * mean, square.sqrt() + _ADAM_EPSILON, value=-1)

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Count, Range, Rate, Samples, Share, VecgameError, Weight
+from vecgame.models.networks import fusion
 from vecgame.models.networks.ensemble import flatten_parameters
-from vecgame.models.networks.outputs import is_built_in, outputs
+from vecgame.models.networks.outputs import is_built_in, joined_outputs, outputs
 from vecgame.models.rl.learner import Setup
 from vecgame.models.rl.losses import Loss, calibration_error
 from vecgame.models.rl.optimiser import Optimiser, Schedule, copy_buffers, ema_rate
@@ -46,6 +47,7 @@ class ValueTrainer:
     """Regresses a network, or each member of an ensemble, on the labels of rollouts.
 
     `loss` takes a batch and the network's outputs, with the axis of the setup's runs if it has one.
+    If it `is_default_loss`, a kernel may stand in for it.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class ValueTrainer:
         network: nn.Module,
         settings: SelfPlaySettings,
         loss: Callable[..., Loss],
+        is_default_loss: bool = False,
     ) -> None:
         self._setup, self._ema_span, self._loss = setup, settings.ema_span, loss
         self.network, self.ema = network, copy.deepcopy(network).eval()
@@ -75,6 +78,11 @@ class ValueTrainer:
             self.state.register_buffer(name, buffer)
 
         self._progress = self.ema_weights.new_zeros(())  # a graph can read only tensors
+        self._term_weights: Tensor | None = None  # [member, term] of the default loss
+        if is_default_loss:
+            one = torch.ones_like(self.optimiser.current_lr)
+            terms = settings.advantage_weight, settings.value_weight, settings.win_weight
+            self._term_weights = torch.cat([one * weight for weight in terms], -1)
         self._last_batch: Batch | None = None
         self._curve_names: list[str] = []
         wrap, recheck = setup.graphs.wrap, not is_built_in(network)
@@ -96,6 +104,8 @@ class ValueTrainer:
     def _sums(self, *columns: Tensor) -> Tensor:
         """One vector of sums over the rows: the gradient, the curves, and the rows' count."""
         batch = Batch(*columns).without_padding()
+        if self._term_weights is not None and fusion.is_on(self.ema_weights):
+            return self._fused_sums(batch, self._term_weights)
         has_state = batch.has_state
         batch = batch._replace(legal=batch.legal | ~has_state[..., None])  # or a loss may be NaN
         values, win_logit = outputs(self.network, View(batch.observation, batch.legal))
@@ -107,6 +117,17 @@ class ValueTrainer:
         sums = (rows.view(-1, *has_state.shape) * has_state).sum(-1).movedim(0, -1)
         gradient = self.optimiser.flat_gradient((loss.view_as(has_state) * has_state).sum())
         return torch.cat([gradient, sums], -1)
+
+    def _fused_sums(self, batch: Batch, term_weights: Tensor) -> Tensor:
+        from vecgame.models.rl.update_kernels import rollout_loss
+
+        legal = batch.legal
+        if not is_built_in(self.network):  # it may divide by the number of legal actions
+            legal = legal | ~batch.has_state[..., None]
+        out = joined_outputs(self.network, View(batch.observation, legal))
+        of_out, sums = rollout_loss(out.detach(), batch, term_weights, self._setup.game.stake)
+        self._curve_names = ["loss/advantage", "loss/value", "loss/win"]
+        return torch.cat([self.optimiser.flat_gradient(out, of_out), sums], -1)
 
     def _step(self, sums: Tensor) -> Tensor:
         optimiser, means = self.optimiser, sums[..., :-1] / sums[..., -1:].clamp(min=1)

@@ -29,7 +29,8 @@ from vecgame.engines.shortcuts import HasShortcut, Shortcut, count_payoffs, shoe
 
 PlayShoes: TypeAlias = Callable[[int, range], Tensor]  # from a seed and shoes to their sums
 
-_MAX_ROLLOUT_TABLES = 1 << 17  # that step-by-step rollouts hold in memory at once
+# The tables that step-by-step rollouts hold in memory at once.
+_MAX_ROLLOUT_TABLES, _MAX_ROLLOUT_TABLES_ON_CUDA = 1 << 17, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -368,4 +369,5 @@ class Engine(ABC):
 
 def _chunks(rows: Tensor, copies: int) -> tuple[Tensor, ...]:
     """Split `rows` into chunks that are small enough to hold `copies` of each row in memory."""
-    return rows.split(math.ceil(_MAX_ROLLOUT_TABLES / copies)) if len(rows) else ()
+    most = _MAX_ROLLOUT_TABLES_ON_CUDA if rows.is_cuda else _MAX_ROLLOUT_TABLES
+    return rows.split(math.ceil(most / copies)) if len(rows) else ()
