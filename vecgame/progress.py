@@ -12,8 +12,6 @@ from importlib import import_module
 from typing import Any, TypeAlias
 
 from numba.core import event
-from rich.console import Console
-from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
 LONGEST_SILENCE = 10.0  # seconds
 
@@ -137,9 +135,13 @@ def _is_in_notebook() -> bool:
 
 @contextmanager
 def _terminal_bar(total: int) -> Iterator[_MoveBar | None]:
+    from rich.console import Console  # here, so that `import vecgame` does not wait for it
+
     if not (console := Console(stderr=True)).is_terminal:
         yield None
         return
+    from rich.progress import Progress, TextColumn, TimeElapsedColumn
+
     note = TextColumn("{task.fields[status]}", markup=False)
     columns = TimeElapsedColumn(), *Progress.get_default_columns(), note
     above_bar = sys.stdout.isatty()  # what is printed to a file or a pipe has to stay there

@@ -24,7 +24,7 @@ OUTPUTS = tl.constexpr(MOST_OUTPUTS)
 _CHUNK = tl.constexpr(64)  # the first layer takes so many inputs at a time
 _NORMALISED, _NEVER = -1, 1 << 20  # in the place of the value at which a one-hot input is 1
 _FLOAT16_INTEGERS = 2048  # it holds all up to this one
-TUNING = {"forward": (64, 4, 1), "backward": (64, 4, 1), "tabulate": (64, 4, 1)}
+TUNING = {"forward": (128, 4, 1), "backward": (64, 4, 1), "tabulate": (128, 4, 1)}
 _BACKWARD_PROGRAMS = 528  # four for each multiprocessor of an H100
 
 
@@ -61,8 +61,8 @@ def _product(a: tl.tensor, b: tl.tensor, total: tl.tensor, exact: tl.constexpr) 
     """
     rounded_a, rounded_b = a.to(tl.float16), b.to(tl.float16)
     if exact:
-        total = tl.dot((a - rounded_a).to(tl.float16), rounded_b, total)
         total = tl.dot(rounded_a, (b - rounded_b).to(tl.float16), total)
+        total = tl.dot((a - rounded_a).to(tl.float16), rounded_b, total)
     return tl.dot(rounded_a, rounded_b, total)
 
 

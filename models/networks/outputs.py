@@ -4,6 +4,7 @@ A network is built as `Network(game, **settings)`. It maps `observation[table, f
 `legal[table, action]` to `[table, action + 1]`: each action's value, then the logit of winning.
 """
 
+import copy
 from collections.abc import Callable
 from typing import cast
 
@@ -12,13 +13,15 @@ from torch import Tensor, nn
 
 from vecgame.checks import VecgameError
 from vecgame.engines.threads import parallel_map
+from vecgame.models.networks import fusion
 from vecgame.models.networks.ensemble import Ensemble, template_of
 from vecgame.models.networks.mlp import is_plain_mlp
-from vecgame.models.networks.precision import in_chosen_precision
+from vecgame.models.networks.precision import in_chosen_precision, training_in
 from vecgame.policy import View, in_batches
 
 _ROWS_PER_THREAD = 1 << 15
 _ENSEMBLE_ROWS = 1 << 19  # of all members, in one call on a GPU
+_CHECKED_ROWS, _TOLERANCE = 1000, 0.1  # at a low precision, rounding turns a few units on or off
 
 
 def is_built_in(network: nn.Module) -> bool:
@@ -51,6 +54,25 @@ def joined_outputs(network: nn.Module, view: View) -> Tensor:
             f"winning, shape {wanted}, not {list(out.shape)}"
         )
     return out
+
+
+@torch.enable_grad()
+def check_fusion(network: nn.Module) -> None:
+    """Refuse the fused kernels unless they give PyTorch's gradient, since compilers have faults."""
+    if not (is_plain_mlp(network) and network.is_fused()):
+        return
+    network, sizes = copy.deepcopy(network).requires_grad_(), network.sizes
+    steps = torch.arange(1, 1 + len(sizes), device=sizes.device)
+    seen = (torch.arange(_CHECKED_ROWS, device=sizes.device)[:, None] * 37 // steps % sizes).short()
+
+    def results(out: Tensor) -> tuple[Tensor, ...]:
+        return out, *torch.autograd.grad(out.square().mean(), [*network.parameters()])
+
+    with training_in("fp32"):
+        expected = results(network(seen, seen))
+    pairs = zip(results(network.compute(seen)), expected, strict=True)
+    if not all((ours - plain).norm() <= _TOLERANCE * plain.norm() for ours, plain in pairs):
+        fusion.refuse(sizes.device, "on this card they give other results than PyTorch")
 
 
 def values_of(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:

@@ -100,10 +100,10 @@ class Optimiser(nn.Module):
             gradient = self.ranks.sum(gradient) / self.ranks.count
         self.apply_gradient(gradient)
 
-    def flat_gradient(self, loss: Tensor, factors: Tensor | None = None) -> Tensor:
-        """The gradient of `loss`, or of `(loss * factors).sum()`, in the shape of `weights`."""
+    def flat_gradient(self, loss: Tensor) -> Tensor:
+        """The gradient of `loss`, in the shape of `weights`."""
         with tf32_if_chosen():
-            parts = torch.autograd.grad(loss, self._trainable, factors, materialize_grads=True)
+            parts = torch.autograd.grad(loss, self._trainable, materialize_grads=True)
         return torch.cat([part.reshape(*self._shape, -1) for part in parts], -1)
 
     def apply_gradient(self, gradient: Tensor) -> None:

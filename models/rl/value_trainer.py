@@ -127,7 +127,8 @@ class ValueTrainer:
         out = joined_outputs(self.network, View(batch.observation, legal))
         of_out, sums = rollout_loss(out.detach(), batch, term_weights, self._setup.game.stake)
         self._curve_names = ["loss/advantage", "loss/value", "loss/win"]
-        return torch.cat([self.optimiser.flat_gradient(out, of_out), sums], -1)
+        # This has the same gradient. Passing `of_out` to autograd would import SymPy, for seconds.
+        return torch.cat([self.optimiser.flat_gradient((out * of_out).sum()), sums], -1)
 
     def _step(self, sums: Tensor) -> Tensor:
         optimiser, means = self.optimiser, sums[..., :-1] / sums[..., -1:].clamp(min=1)

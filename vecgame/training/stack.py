@@ -14,6 +14,8 @@ from vecgame.engines.devices import CPU, find_device, free_memory, require_memor
 from vecgame.engines.selftest.device_check import check_network
 from vecgame.models import MLP, Learner, NetworkLearner
 from vecgame.models.networks.ensemble import Ensemble
+from vecgame.models.networks.outputs import check_fusion
+from vecgame.models.networks.precision import training_in
 from vecgame.models.rl.overflow import OverflowGuard
 from vecgame.models.rl.ranks import Ranks
 from vecgame.models.rl.settings import per_run_keys
@@ -55,6 +57,8 @@ class LearnerFactory:
         if not self._has_checked_network:
             if isinstance(learner, NetworkLearner):
                 check_network(learner.best_network(), engine.game, engine.device)
+                with training_in(learner.setup.precision):
+                    check_fusion(learner.best_network())
             if learner.games < learner.budget:
                 require_memory(engine.device, _bytes_of(learner), "this model with this batch")
             self._has_checked_network = True

@@ -10,8 +10,7 @@ from vecgame import Leduc
 from vecgame.engines import open_engine
 from vecgame.engines.devices import CPU
 from vecgame.models import MLP, SelfPlay, Setup
-from vecgame.models.networks import fusion, mlp_kernels
-from vecgame.models.rl import update_kernels
+from vecgame.models.networks import fusion
 
 target, seen = GPUTarget("cuda", int(sys.argv[1]), 32), set()
 card = SimpleNamespace(
@@ -20,15 +19,16 @@ card = SimpleNamespace(
 triton.runtime.driver.set_active(card)
 
 
-def compile_only(kernel, grid, *arguments, **constants):
-    compiled = kernel.warmup(*arguments, grid=grid, **constants)
+def compile_only(kernel, *arguments, grid, warmup, run=triton.JITFunction.run, **constants):
+    compiled = run(kernel, *arguments, grid=grid, warmup=True, **constants)
+    assert "wgmma" not in compiled.asm["ptx"] and "tcgen05" not in compiled.asm["ptx"]
     if compiled.hash not in seen:
         seen.add(compiled.hash)
         print(compiled.name, compiled.metadata.shared, flush=True)
 
 
 fusion.has_triton = lambda _: True
-mlp_kernels.launch = update_kernels.launch = compile_only
+triton.JITFunction.run = compile_only
 for hidden in [64, 64], [fusion.MOST_UNITS] * fusion.MOST_LAYERS:
     setup = Setup(open_engine(Leduc(), CPU), lambda hidden=hidden: MLP(Leduc(), hidden))
     SelfPlay(setup, batch=64).next_update()

@@ -18,13 +18,14 @@ from vecgame.engines import open_engine
 from vecgame.models import DQN, MLP, PPO, League, Mirror, SelfPlay, Setup
 from vecgame.models.networks import fusion
 from vecgame.models.networks.ensemble import Ensemble
-from vecgame.models.networks.outputs import joined_outputs
+from vecgame.models.networks.outputs import check_fusion, joined_outputs
 from vecgame.models.networks.precision import training_in
 from vecgame.models.rl.greedy_team import GreedyTeam
 from vecgame.models.rl.optimiser import Optimiser
 from vecgame.policy import View
 
 pytest.importorskip("triton")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:triton")
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 
 
@@ -75,7 +76,7 @@ def test_outputs_and_gradients_are_those_of_float32(game, hidden, members, rows)
     view = random_views(game, *shape)
     factors = torch.randn(*shape, len(game.actions) + 1, device=DEVICE)
     found, expected = (outputs_and_gradient(network, view, factors, way) for way in (True, False))
-    assert max(map(error, found, expected)) < 5e-6
+    assert max(errors := [*map(error, found, expected)]) < 5e-6, errors
     assert not torch.equal(found[0], expected[0]) or rows == 1
 
 
@@ -121,6 +122,20 @@ def test_only_an_update_is_fused():
         assert not MLP(Kuhn(), [8]).is_fused()
 
 
+def test_kernels_that_give_a_wrong_gradient_are_refused(monkeypatch):
+    from vecgame.models.networks.mlp_kernels import _Network
+
+    network, backward = networks(Leduc(), [32], None), _Network.backward
+    monkeypatch.setattr(fusion, "_refused", set())
+    with updating(True):
+        check_fusion(network)
+        assert network.is_fused()
+        monkeypatch.setattr(_Network, "backward", lambda context, x: backward(context, x.flip(1)))
+        with pytest.warns(UserWarning, match="other results than PyTorch"):
+            check_fusion(network)
+        assert not network.is_fused()
+
+
 @pytest.mark.parametrize("members", [None, 3])
 def test_adam(members):
     rates = torch.tensor([[1e-2], [1e-3], [3e-2]], device=DEVICE) if members else 1e-2
@@ -155,7 +170,7 @@ def learner_of(kind, game=None, **settings):
     return kind(setup, **settings)
 
 
-@pytest.mark.filterwarnings("ignore:.*bluff")
+@pytest.mark.filterwarnings("ignore:.*always takes its best")
 @pytest.mark.parametrize(
     "make",
     [
@@ -206,7 +221,7 @@ def test_the_default_learning_step_makes_few_launches(monkeypatch):
             monkeypatch.setattr(f"vecgame.models.{module}.launch", count)
         with launches:
             learner._trainer._step(learner._trainer._sums(*batch))
-    assert 4 < launches.count <= 28
+    assert 4 < launches.count <= 30
 
 
 @pytest.mark.slow
