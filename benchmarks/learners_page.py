@@ -1,4 +1,4 @@
-"""Turns the comparison of learners into a page of the manual and its figure."""
+"""Turns the comparison of learners into a section of the manual and its figure."""
 
 import math
 import textwrap
@@ -40,6 +40,7 @@ GAMES = {
     "leduc": Contest("Leduc poker", ("game=leduc",), NASH_CONV),
 }
 _OURS = "selfplay", "league", "mirror"
+_HEADING = "## At equal time"
 
 
 def write_page(
@@ -48,7 +49,7 @@ def write_page(
     folder: Path,
     figures: str,
 ) -> Path:
-    """Write the page and its figure, from each game's outcome for each learner."""
+    """Write the section and its figure, from each game's outcomes. The rest of the page stays."""
     figure = new_figure(4.3 * len(results), 5.6)
     for axes, (game, outcomes) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
@@ -59,27 +60,27 @@ def write_page(
     write_figure(figure, folder / "images" / "learners.png", figures)
     runs = next(iter(outcomes.values())).curves
     parts = [
-        "# The learners compared",
+        _HEADING,
         _paragraph(
-            f"Each [learner](learners.md) trains for {runs[0][-1].seconds:g} seconds on one core "
-            f"({processor()}), and is graded exactly; 0 is perfect. Curves are means over "
-            f"{len(runs)} seeds, a band goes from the best seed to the worst, and the tables give "
-            "95% intervals. `make compare` writes this page and its figure. Twenty-one uses the "
-            "infinite deck, on which its grade is exact."
+            f"Each learner trains for {runs[0][-1].seconds:g} seconds on one core ({processor()}), "
+            f"and is graded exactly. Curves are means over {len(runs)} seeds, a band spans the "
+            "seeds, and the tables give 95% intervals. Twenty-one uses the infinite deck. "
+            "`make compare` writes this section."
         ),
         "![Exact grades of the learners against time](images/learners.png)",
         *(part for game, outcomes in results.items() for part in _section(GAMES[game], outcomes)),
-        "## Tuning",
+        "### Tuning",
         _paragraph(
             "On each game, every learner tried each combination of these values for the same time, "
-            "on a seed of its own. The best was then trained afresh for the figures above. All "
-            "other settings are the defaults, and all networks are the default 64-64 `mlp`. The "
-            "[classic agents](agents.md) and [evolution](holdem.md#evolution) are recipes for "
-            "other games, so they are left out. A league needs opponents, so it skips blackjack."
+            "on a seed of its own, and the best was trained afresh. All else is the default. A "
+            "league needs opponents, so it skips blackjack."
         ),
         _table(["Learner", "Values tried"], [[f"`{name}`", _tried(grids[name])] for name in grids]),
     ]
-    (page := folder / "comparison.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    page = folder / "comparison.md"
+    before, _, rest = (page.read_text("utf-8") if page.exists() else "").partition(_HEADING)
+    _, next_heading, after = rest.partition("\n## ")
+    page.write_text(before + "\n\n".join(parts) + "\n" + next_heading + after, encoding="utf-8")
     return page
 
 
@@ -96,7 +97,7 @@ def _section(game: Contest, outcomes: Mapping[str, Outcome]) -> list[str]:
         for learner in ranked
     ]
     head = ["Learner", f"Final `{game.metric.name}`", "Games", "Chosen settings"]
-    return [f"## {game.title}", _table(head, rows), _paragraph(_losses(ranked))]
+    return [f"### {game.title}", _table(head, rows), _paragraph(_losses(ranked))]
 
 
 def _losses(ranked: list[str]) -> str:
@@ -119,7 +120,7 @@ def _tried(grid: Mapping[str, list[float]]) -> str:
 
 
 def _paragraph(text: str) -> str:
-    return textwrap.fill(text, 100, break_on_hyphens=False)
+    return textwrap.fill(text, 120, break_on_hyphens=False)
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:

@@ -33,7 +33,11 @@ def test_the_best_settings_are_run_on_other_seeds_and_losses_are_named(tmp_path)
     assert seeds == [{100}, {0, 1, 2}] and "league" not in outcomes
     assert outcomes["ppo"].settings == learners.settings_of("ppo")[3]
     (tmp_path / "images").mkdir()
+    start, end = "# Title\n\n## At equal time\n\n", "|\n\n## Next\n\nKept.\n"
+    (tmp_path / "comparison.md").write_text(f"{start}### Stale\n\n{end}")
     page = learners_page.write_page({"blackjack": outcomes}, learners.GRIDS, tmp_path, "png")
     assert "| `cfr` | 0.011 ± 0.0025 |" in page.read_text()
     assert "Our `selfplay` ends behind `cfr`." in page.read_text()
+    assert page.read_text().startswith(start) and page.read_text().endswith(end)
+    assert "Stale" not in page.read_text()
     assert (tmp_path / "images" / "learners.png").stat().st_size
