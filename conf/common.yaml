@@ -16,12 +16,11 @@ hydra:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   # Hydra would write its files before the job could check that its folder is free.
   output_subdir: null
-  # Hydra would print what every library logs, under its own name.
+  # Hydra would print what every library logs, under its own name. A sweep lists its own jobs.
   hydra_logging:
     root:
       level: WARNING
     loggers:
-      hydra: {level: INFO}
-      hydra_plugins: {level: INFO}
+      hydra_plugins.hydra_optuna_sweeper: {level: INFO}
       matplotlib: {level: ERROR}
       numba: {level: ERROR}

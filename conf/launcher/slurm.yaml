@@ -1,5 +1,5 @@
 # @package _global_
-# One Slurm job for each group or lone run. If it is preempted or out of time, it resumes.
+# One Slurm job for each stack or lone run. If it is preempted or out of time, it resumes.
 defaults:
   - override /hydra/launcher: submitit_slurm
 

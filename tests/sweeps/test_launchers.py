@@ -30,7 +30,7 @@ def free_port():
 
 
 @pytest.mark.slow
-def test_joblibs_workers_share_the_cores_take_a_group_each_and_survive_a_failed_job(
+def test_joblibs_workers_share_the_cores_take_a_stack_each_and_survive_a_failed_job(
     cli, monkeypatch
 ):
     joblib = pytest.importorskip("joblib")
@@ -127,7 +127,7 @@ def test_optuna_gives_each_of_joblibs_workers_a_trial_and_fails_if_all_do(cli):
     keys = "launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.n_trials=2"
     process = cli.start("-m", "sweeper=optuna", *keys, "learner.lr=choice(-1,-2)", "out=study")
     said = process.communicate()[0]
-    assert process.returncode == 1 and "launching 2 jobs" in said and "every trial failed" in said
+    assert process.returncode == 1 and "2 jobs: 2 alone" in said and "every trial failed" in said
 
 
 @pytest.mark.slow

@@ -214,3 +214,8 @@ def test_a_repeated_seed_counts_once(tmp_path):
     (row,) = sweep.ranking
     assert (row["runs"], row["mean"], row["high95"]) == pytest.approx((2, 0.2, 1.4706), abs=1e-4)
     assert "job 2 repeats its seed and is left out" in repr(sweep)
+    board = Board(tmp_path, [])
+    board.add(read_job(tmp_path / name, name) for name in "012")
+    board.close()
+    mean = scalars(tmp_path / "board/mean", "mean/nash_conv")
+    assert mean == pytest.approx({100: geometric_mean([0.1, 0.3])})

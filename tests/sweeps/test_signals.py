@@ -105,7 +105,7 @@ def test_a_second_ctrl_c_does_not_wait_for_a_slow_save(cli):
 
 
 @pytest.mark.slow
-def test_joblibs_groups_all_save_at_sigterm_to_the_parent(cli):
+def test_joblibs_stacks_all_save_at_sigterm_to_the_parent(cli):
     def have_trained():
         return sum(bool(read_metrics(job)) for job in jobs()) == 4
 

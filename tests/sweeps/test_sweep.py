@@ -11,6 +11,7 @@ import yaml
 from places import FIXTURES
 from sweep_files import write_run
 
+import vecgame
 from vecgame.display import new_figure
 from vecgame.grading.solver import NASH_CONV, REGRET, Metric
 from vecgame.runs.curves import Point, against
@@ -80,10 +81,21 @@ def test_an_older_run_is_ranked_even_without_its_curve(tmp_path):
         ({"seed": 1, "learner": {"added": 1}}, ["learner.added"]),
     ],
 )
-def test_groups_differ_in_what_is_learned_or_swept(tmp_path, other, keys):
+def test_settings_differ_in_what_is_learned_or_swept(tmp_path, other, keys):
     write_run(tmp_path / "0", GRADES, tables=None, trust=False)
     write_run(tmp_path / "1", GRADES, **other)
     assert compared_keys(read_jobs(tmp_path)) == keys
+
+
+def test_keys_that_follow_from_a_class_neither_label_nor_explain(tmp_path):
+    presets = [{"_target_": "a.PPO", "lr": 1, "clip": 1}, {"_target_": "a.DQN", "lr": 2, "tau": 1}]
+    for name, preset in enumerate(presets):
+        write_run(tmp_path / str(name), {100 * (name + 1): 0.1 + name}, learner=preset)
+    sweep = vecgame.Sweep(tmp_path)
+    assert [row["settings"] for row in sweep.ranking] == ["learner=a.PPO", "learner=a.DQN"]
+    assert [*sweep.importance] == ["learner._target_"] and sweep.runs[1]["learner.lr"] == 2
+    write_run(tmp_path / "2", {100: 0.5}, learner=presets[0] | {"lr": 3})
+    assert compared_keys(read_jobs(tmp_path)) == ["learner._target_", "learner.lr"]
 
 
 def test_an_interval_stops_at_the_floor_but_not_before_a_value():

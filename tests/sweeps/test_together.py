@@ -13,11 +13,11 @@ from places import FIXTURES
 import vecgame
 from vecgame.cli.arguments import resuming_command
 from vecgame.models import DQN
-from vecgame.models.learners.selfplay import SelfPlayStack
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
 from vecgame.runs.folder import read_result
-from vecgame.training import group, stack_check
+from vecgame.training import stack, trainer
+from vecgame.training.checkpointer import Checkpointer
 
 SMALL = "game.players=2", "model.hidden=[16]", "learner.batch=256", "games=5000", "grades=2"
 
@@ -27,18 +27,20 @@ def results(folder, key):
     return [read_result(run).get(key) for run in runs]
 
 
-def assert_same_runs(one, other, numbers):
+def assert_same_runs(one, other, numbers, rounding=0):
+    """Bit for bit, unless they have trained in stacks of other sizes, which round otherwise."""
     untimed = {"seconds": 0, "speed/games_per_second": 0}
     for number in map(str, numbers):
         a, b = (Checkpoint.load(Path(sweep, number)) for sweep in (one, other))
-        torch.testing.assert_close(a.state, b.state, rtol=0, atol=0)
+        torch.testing.assert_close(a.state, b.state, rtol=rounding, atol=rounding)
         rows = [[r | untimed for r in read_metrics(Path(sweep, number))] for sweep in (one, other)]
-        assert rows[0] == rows[1]
+        assert rows[0] == [pytest.approx(row, rel=rounding, abs=rounding) for row in rows[1]]
 
 
 def test_each_job_is_an_ordinary_run_that_can_go_on_alone(cli):
     cli.train(SMALL[0], "-m", *SMALL[1:], "seed=0,1", "learner.lr=1e-3,1e-2", "out=sweep")
-    assert "4 jobs: a group of 4 together" in cli.printed
+    assert "4 jobs: a stack of 4\n" in cli.printed and "HYDRA" not in cli.printed
+    assert "  #3: seed=1 learner.lr=0.01\n" in cli.printed
     best = min(range(4), key=results("sweep", "objective").__getitem__)
     assert f"The best run is sweep/{best}" in cli.printed
     assert results("sweep", "together") == [4] * 4
@@ -65,18 +67,19 @@ def test_a_stacks_final_grades_lie_within_the_spread_of_lone_runs(cli):
 @pytest.mark.parametrize(
     ("keys", "line", "together"),
     [
-        ("model.hidden=[4],[5]", "2 groups of 2 together (they differ in model.hidden)", [2] * 4),
-        ("learner=selfplay,league", "a group of 2 together, 2 alone (League cannot", [2, 2, 1, 1]),
+        ("model.hidden=[4],[5]", "2 stacks of 2 (they differ in model.hidden)", [2] * 4),
+        ("learner=selfplay,league", "2 stacks of 2 (they differ in learner)", [2] * 4),
+        ("together=true stop_at=0.5,0.4", "a stack of 4", [4] * 4),
         ("together=false", "2 alone (together=false)", [1, 1]),
         ("max_seconds=9", "2 alone (max_seconds would be shared", [1, 1]),
         ("stop_at=0.5", "2 alone (a CPU is no faster together)", [1, 1]),
         ("hydra.output_subdir=.hydra", "2 alone (Hydra has callbacks", [1, 1]),
         ("learner.weight_decay=${hydra:job.num}", "each alone", [1, 1]),
-        ("game.players=5 learner.batch=8 games=8", "too many observations", [1, 1]),
+        ("game.players=5 learner.batch=8 games=8", "a stack of 2", [2, 2]),
     ],
 )
 def test_one_line_says_how_a_sweep_was_divided(cli, monkeypatch, keys, line, together):
-    monkeypatch.setattr("vecgame.training.sample_games.SampleGames.scores", lambda *_: {})
+    monkeypatch.setattr("vecgame.training.evaluator.Evaluator.sample_scores", lambda *_: {})
     cli.train("-m", *SMALL, "games=256", *keys.split(), "seed=0,1", "out=sweep")
     assert line in cli.printed and results("sweep", "together") == together
 
@@ -84,7 +87,7 @@ def test_one_line_says_how_a_sweep_was_divided(cli, monkeypatch, keys, line, tog
 def test_a_job_that_diverges_or_stops_ends_by_itself(cli):
     line = "-m", *SMALL, "together=true", "stop_at=0.3", "grades=8", "games=2e4"
     said = cli.refusal("train", *line, "learner.lr=1e-4,1e30,0.05,2e-4", "out=mixed")
-    assert "mixed/1: loss/action is nan" in said
+    assert "mixed/1: loss/advantage is nan" in said
     assert results("mixed", "status") == ["done", "failed", "done", "done"]
     assert results("mixed", "stopped_by") == [None, None, "stop_at", None]
     assert results("mixed", "games")[2] < 2e4
@@ -92,27 +95,44 @@ def test_a_job_that_diverges_or_stops_ends_by_itself(cli):
     assert_same_runs("mixed", "calm", [0, 3])
 
 
-def test_a_refused_job_leaves_the_others_in_their_group(cli):
+def test_a_refused_job_leaves_the_others_in_their_stack(cli):
     line = "-m", *SMALL, "games=256", "learner.lr=1e-3,3e-3,1e300", "out=sweep"
     assert "learner.lr" in cli.refusal("train", *line)
     assert results("sweep", "together")[:2] == [2, 2]
 
 
-def test_the_last_run_of_a_stack_resumes_bit_for_bit_beside_new_jobs(cli, monkeypatch):
-    line, save = ("-m", *SMALL, "checkpoint_seconds=0"), Checkpoint.save
-    cli.train(*line, "seed=0,1", "out=whole")
+def fill_the_disk(patch, last_saved):
+    """The runs with these names cannot be saved beyond so many updates."""
+    stage = Checkpointer.stage
 
-    def fill_the_disk(checkpoint, folder):
-        if folder.name == "1" and checkpoint.updates > 5:
+    def failing(checkpointer, learner, *rest):
+        if learner.updates > last_saved.get(checkpointer.folder.name, 99):
             raise OSError(28, "No space left on device")
-        save(checkpoint, folder)
+        stage(checkpointer, learner, *rest)
 
+    patch.setattr(Checkpointer, "stage", failing)
+
+
+def test_the_last_run_of_a_stack_resumes_beside_new_jobs(cli, monkeypatch):
+    line = "-m", *SMALL, "checkpoint_seconds=0"
+    cli.train(*line, "seed=0,1", "out=whole")
     with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "save", fill_the_disk)
+        fill_the_disk(patch, {"1": 5})
         cli.refusal("train", *line, "seed=0,1", "out=broken")
     cli.train(*line, "seed=0,1,2,3", "out=broken", "if_exists=resume")
-    assert "a group of 2 together and 1 alone (they differ in progress), 1 finished" in cli.printed
-    assert_same_runs("whole", "broken", range(2))
+    assert "a stack of 2 and 1 alone (they differ in progress), 1 finished" in cli.printed
+    assert_same_runs("whole", "broken", range(2), rounding=1e-5)
+
+
+def test_a_requeued_stack_is_divided_again_by_its_worker(cli, monkeypatch):
+    line = "-m", *SMALL, "seed=0,1,2,3", "checkpoint_seconds=0", "out=sweep", "if_exists=resume"
+    with monkeypatch.context() as patch:
+        fill_the_disk(patch, {"0": 9, "1": 5, "2": 9})
+        cli.refusal("train", *line)
+    monkeypatch.setattr("vecgame.sweeps.planning.progress", lambda spec: (0, 0))  # as submitted
+    cli.train(*line)
+    assert "a stack of 3, 1 finished" in cli.printed
+    assert results("sweep", "together") == [2, 1, 2, 4] and results("sweep", "games") == [5120] * 4
 
 
 def test_the_command_that_resumes_a_sweep_keeps_the_folders_of_its_jobs():
@@ -124,21 +144,13 @@ def test_a_full_disk_between_two_checkpoints_loses_nothing(cli, monkeypatch):
     """The runs are left at three different updates, and one of them has finished."""
     line = "-m", *SMALL, "seed=0,1,2,3", "checkpoint_seconds=0"
     cli.train(*line, "out=whole")
-    save, last_saved = Checkpoint.save, {"0": 9, "1": 5, "2": 12}
-
-    def fill_the_disk(checkpoint, folder):
-        if checkpoint.updates > last_saved.get(folder.name, 99):
-            raise OSError(28, "No space left on device")
-        save(checkpoint, folder)
-
     with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "save", fill_the_disk)
-        patch.setattr(group, "_is_worth_keeping", lambda *_: True)
+        fill_the_disk(patch, {"0": 9, "1": 5, "2": 12})
         assert cli.refusal("train", *line, "out=broken").count("error: broken/") == 3
     assert [Checkpoint.load(Path("broken", n)).updates for n in "0123"] == [9, 5, 12, 20]
     cli.train(*line, "out=broken", "if_exists=resume")
-    assert Checkpoint.load(Path("broken/2")).place_in_stack == (2, 4)
-    assert_same_runs("whole", "broken", range(4))
+    assert "3 alone (they differ in progress), 1 finished already" in cli.printed
+    assert_same_runs("whole", "broken", range(4), rounding=1e-5)
 
 
 @pytest.mark.slow
@@ -158,34 +170,35 @@ def test_a_killed_stack_resumes_bit_for_bit_and_ctrl_c_says_how(cli):
     assert_same_runs("whole", "my sweep", range(3))
 
 
-def test_a_stack_that_learns_otherwise_warns_once_and_runs_in_turn(cli, monkeypatch):
-    update = SelfPlayStack.update
+def test_a_subclass_stacks_unless_it_learns_otherwise_there(cli):
+    Path("stacked_or_not.py").write_text(
+        "from vecgame.models import SelfPlay\n"
+        "class Plain(SelfPlay): pass\n"
+        "class Mixing(SelfPlay):\n"
+        "    def update(self):\n"
+        "        curves = super().update()\n"
+        "        if self.setup.shape:\n"
+        "            self.load_state_dict({k: t.flip(0) for k, t in self.state_dict().items()})\n"
+        "        return curves\n"
+    )
+    classes = "learner._target_=stacked_or_not.Plain,stacked_or_not.Mixing"
+    cli.train("-m", *SMALL, "games=256", classes, "seed=0,1", "out=sweep")
+    assert cli.printed.count("these 2 runs train in turn: Mixing learns otherwise") == 1
+    assert results("sweep", "together") == [2, 2, 1, 1]
 
-    def mixing_members(stack):
-        curves = update(stack)
-        stack._trainer.optimiser.moments.copy_(stack._trainer.optimiser.moments.flip(1))
-        return curves
 
-    monkeypatch.setattr(SelfPlayStack, "update", mixing_members)
-    monkeypatch.setattr(stack_check, "_failed_devices", set())
-    cli.train("-m", *SMALL, "games=256", "model.hidden=[4],[5]", "seed=0,1", "out=sweep")
-    assert cli.printed.count("runs its jobs in turn") == 1
-    assert results("sweep", "together") == [1] * 4
-
-
-def test_a_group_that_does_not_fit_the_memory_is_split(cli, monkeypatch):
-    monkeypatch.setattr(SelfPlayStack, "bytes_of_a_member", lambda member: 1)
-    monkeypatch.setattr(stack_check, "free_memory", lambda device: 6)
+def test_a_stack_that_does_not_fit_the_memory_is_split(cli, monkeypatch):
+    monkeypatch.setattr(stack, "_bytes_of", lambda learner: 1e8)
+    monkeypatch.setattr(stack, "free_memory", lambda device: 7e8)
     cli.train("-m", *SMALL, "games=256", "seed=range(5)", "out=sweep")
-    assert results("sweep", "together") == [2, 2, 3, 3, 3] and "room for 3 runs" in cli.printed
+    assert results("sweep", "together") == [2, 2, 3, 3, 3] and "room for 3 at once" in cli.printed
 
 
 def test_a_gpus_batched_grades_equal_the_cpus(cli, monkeypatch):
     line = "-m", *SMALL, "seed=0,1,2"
     cli.train(*line, "out=cpu")
-    for module in (group, stack_check):
-        monkeypatch.setattr(module, "sync_is_slow", lambda device: True)
-    monkeypatch.setattr(group, "_GRADED_TOGETHER", 2)
+    monkeypatch.setattr(trainer, "sync_is_slow", lambda device: True)
+    monkeypatch.setattr(trainer, "_GRADED_TOGETHER", 2)
     cli.train(*line, "out=gpu")
     assert results("gpu", "together") == [3] * 3
     assert results("gpu", "nash_conv") == pytest.approx(results("cpu", "nash_conv"), rel=1e-9)

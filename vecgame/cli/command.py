@@ -5,30 +5,45 @@ import logging
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple
 
-import hydra
+from hydra import version
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import _run_hydra, create_automatic_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from vecgame.checks import VecgameError
-from vecgame.cli.arguments import for_hydra, resuming_command
+from vecgame.cli import arguments
+from vecgame.grading.solver import Metric
 from vecgame.progress import say
 from vecgame.signals import caught_signals
-from vecgame.sweeps import launcher
-from vecgame.sweeps.hooks import SweepHooks
-from vecgame.training.compose import hydra_errors_reported, is_sweep, job_from_hydra
+from vecgame.sweeps.composer import Composer
+from vecgame.sweeps.multirun import JobFailed, Multirun
+from vecgame.sweeps.search import search
+from vecgame.training.compose import given_values, hydra_errors_reported, is_sweep, job_from_hydra
 from vecgame.training.spec import Job
 
-Work: TypeAlias = Callable[[Job], float | None]
-"""Does a job, and returns the number that Hydra's sweepers optimise, if it has one."""
+_CONFIGS = "pkg://vecgame.conf"
 
 
-class _Reported(Exception):
-    """A job failed and has said why. Hydra lets the rest of a sweep run, then raises this."""
+class Command(NamedTuple):
+    """train.py or evaluate.py."""
+
+    name: str  # of its config
+    work: Callable[[Job], float | None]  # does a job, and returns its objective, if it has one
+    metric_of: Callable[[Job], Metric | None]  # what that objective will be
+    path_keys: Collection[str]
+    make_sweep: Callable[..., Multirun] = Multirun
 
 
 class _Saying(logging.Handler):
@@ -38,55 +53,80 @@ class _Saying(logging.Handler):
         say(record.getMessage())
 
 
-def run(name: str, work: Work, path_keys: Collection[str], hooks: SweepHooks) -> None:
-    """Run `work` for each job that the command line asks for, with the config `name`."""
-
-    def task(config: DictConfig) -> float | None:
-        return _run_job(work, config, name)
-
+def run(command: Command) -> None:
+    """Do each job that the command line asks for."""
     _find_the_users_modules()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # have Hydra raise, instead of printing a traceback
     gc.freeze()  # or start-up spends its time searching PyTorch's modules for garbage
-    typed = sys.argv.copy()
     try:
-        with (
-            caught_signals(may_end_process=True),
-            hydra_errors_reported(),
-            _ending_sweep(hooks, typed if name == "train" else None),
-        ):
-            sys.argv[1:] = for_hydra(sys.argv[1:], path_keys)
-            with hooks.installed():
-                hydra.main("pkg://vecgame.conf", name, version_base="1.3")(task)()
-            if hooks.folder:
-                launcher.name_the_best_trial(hooks.folder)
-    except _Reported:
+        with caught_signals(may_end_process=True), hydra_errors_reported():
+            _dispatch(command)
+    except JobFailed:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
     except VecgameError as error:
         sys.exit(f"error: {error}")
     finally:
+        GlobalHydra.instance().clear()
         gc.unfreeze()
 
 
-@contextmanager
-def _ending_sweep(hooks: SweepHooks, resumable: list[str] | None) -> Iterator[None]:
-    """Let the hooks finish. After a signal, say how to go on with a `resumable` command line."""
+def _dispatch(command: Command) -> None:
+    """As `hydra.main` does, which would take only `sys.argv` and leave no say in a sweep."""
+    version.setbase("1.3")
+    parser = get_args_parser()
+    options = parser.parse_intermixed_args()
+    settings, name = options.overrides, options.config_name or command.name
+    options.overrides = arguments.for_run(settings, command.path_keys)
+    if options.experimental_rerun:
+        raise VecgameError("--experimental-rerun is not supported; continue a run with resume=")
+    shows = "help", "hydra_help", "cfg", "resolve", "info", "shell_completion"
+    if any(getattr(options, option) for option in shows):
+        return _run_hydra(options, parser, lambda _: None, _CONFIGS, name)
+    hydra = _open_hydra(command, options)
+    if options.multirun or hydra.get_mode(name, options.overrides) == RunMode.MULTIRUN:
+        _run_sweep(command, hydra, name, arguments.for_sweep(settings, command.path_keys))
+    else:
+        hydra.run(name, partial(_run_job, command), [*options.overrides, "hydra.mode=RUN"])
+
+
+def _open_hydra(command: Command, options: Namespace) -> Hydra:
+    places = create_automatic_config_search_path(__file__, None, options.config_path or _CONFIGS)
+    if options.config_dir is not None:
+        if not (folder := Path(options.config_dir).absolute()).is_dir():
+            raise VecgameError(f"Additional config directory '{folder}' not found")
+        places.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
+    return Hydra.create_main_hydra2(command.name, places)
+
+
+def _run_sweep(command: Command, hydra: Hydra, name: str, overrides: list[str]) -> None:
+    config = hydra.compose_config(name, overrides, RunMode.MULTIRUN, with_log_configuration=True)
+    if arguments.SWEEP_FOLDER in given_values(overrides):
+        resumes = config.get("if_exists") == "resume"
+        arguments.require_free_sweep(Path(config.hydra.sweep.dir), resumes)
+    callbacks, composer = Callbacks(config), Composer(hydra.config_loader, config, command.name)
+    sweep = command.make_sweep(config, composer, callbacks, partial(_run_job, command))
+    callbacks.on_multirun_start(config=config, config_name=name)
     is_interrupted = False
     try:
-        yield
+        if "BasicSweeper" in config.hydra.sweeper._target_:
+            sweep.run_grid()
+        else:
+            search(sweep, command.metric_of)
     except (KeyboardInterrupt, SystemExit):
         is_interrupted = True
-        if resumable and hooks.folder:
-            say(f"continue the sweep with: {resuming_command(resumable, hooks.folder)}")
+        if "if_exists" in config:  # only training can resume
+            say(f"continue the sweep with: {arguments.resuming_command(sys.argv, sweep.folder)}")
         raise
     finally:
-        hooks.finish(is_interrupted)
+        sweep.close(is_interrupted)
+    callbacks.on_multirun_end(config=config, config_name=name)
 
 
 @contextmanager
 def as_a_job() -> Iterator[None]:
-    """Prepare the process, which may be a launcher's worker, for a job or a group of jobs."""
+    """Prepare the process, which may be a launcher's worker, for a job or a stack of jobs."""
     _find_the_users_modules()
     with hydra_errors_reported(), caught_signals(may_end_process=True), warnings.catch_warnings():
         warnings.showwarning = lambda text, *_: say(f"warning: {text}")
@@ -96,11 +136,10 @@ def as_a_job() -> Iterator[None]:
         yield
 
 
-def failed(cause: str) -> float | Exception:
-    """Say why a job of a sweep has failed, and return what its sweeper is to get."""
+def failed(cause: str) -> JobFailed:
+    """Say why a job has failed, and return its outcome."""
     say(f"error: {cause}")
-    worst = launcher.worst_objective(HydraConfig.get())
-    return _Reported(cause) if worst is None else worst
+    return JobFailed(cause)
 
 
 def free_memory() -> None:
@@ -108,25 +147,24 @@ def free_memory() -> None:
     gc.collect()
 
 
-def _run_job(work: Work, config: DictConfig, name: str) -> float | None:
-    context = HydraConfig.get()
-    folder = Path(os.path.relpath(context.runtime.output_dir))
+def _run_job(command: Command, config: DictConfig) -> float | None:
+    hydra = HydraConfig.get()
+    folder = Path(os.path.relpath(hydra.runtime.output_dir))
     try:
         with as_a_job():
-            launcher.require_submitted(context)
-            outcome: float | Exception | None = work(
-                job_from_hydra(config, context, folder, context.job.config_name != name)
-            )
+            # Hydra uses a launcher only in a multirun, and would train on a cluster's login node.
+            if not is_sweep(hydra) and "Slurm" in hydra.launcher._target_:
+                raise VecgameError(
+                    "launcher=slurm submits jobs only with -m; add it, even for one run"
+                )
+            has_own_config = hydra.job.config_name != command.name
+            return command.work(job_from_hydra(config, hydra, folder, has_own_config))
     except VecgameError as error:
-        if not is_sweep(context):
-            say(f"error: {error}")
-            sys.exit(1)
-        outcome = failed(str(error))
-    if is_sweep(context):
-        free_memory()
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+        failure = failed(str(error))
+    finally:
+        if is_sweep(hydra):
+            free_memory()
+    raise failure  # outside the handler, so that it keeps no frame of the job alive
 
 
 def _find_the_users_modules() -> None:

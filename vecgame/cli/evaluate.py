@@ -15,7 +15,6 @@ from vecgame.grading.solver import Metric
 from vecgame.progress import heartbeat
 from vecgame.runs import folder
 from vecgame.signals import caught_signals
-from vecgame.sweeps.hooks import SweepHooks
 from vecgame.training.spec import Job, parse
 
 _OPTIONAL_KEYS = dict.fromkeys(key for task in TASKS.values() for key in task.reads)
@@ -24,7 +23,7 @@ _PATH_KEYS = {"out", "policy", "opponents", *(key for task in TASKS.values() for
 
 def main() -> None:
     """Evaluate as the command line says."""
-    command.run("evaluate", _evaluate, _PATH_KEYS, SweepHooks("evaluate", _metric_of))
+    command.run(command.Command("evaluate", _evaluate, _metric_of, _PATH_KEYS))
 
 
 def _metric_of(job: Job) -> Metric | None:

@@ -4,6 +4,7 @@ A job appears as `SETTINGS/seed=N`, with links to its own event files. `SETTINGS
 of their grades, and the band from the lowest to the highest.
 """
 
+import json
 import os
 import re
 import shutil
@@ -20,10 +21,10 @@ import numpy as np
 
 from vecgame.checks import describe
 from vecgame.progress import say
-from vecgame.runs.curves import curve, is_number, read_metrics
+from vecgame.runs.curves import is_number
 from vecgame.runs.events import Band, EventFile
 from vecgame.runs.folder import METRICS, RESULT, read_result
-from vecgame.sweeps.jobs import SweepJob, label, setting_text, varying_keys
+from vecgame.sweeps.jobs import SweepJob, label, naming_keys, setting_text, varying_keys
 
 _POLL_SECONDS = 3
 _LONGEST_NAME = 200  # bytes; file systems allow 255
@@ -37,6 +38,7 @@ class _Setting:
 
     def __init__(self, folder: Path, metric: str) -> None:
         self.curves: dict[str, dict[int, float]] = {}  # by job, and then by games
+        self.first_jobs: dict[str, str] = {}  # by seed; as in the ranking, a repeat is left out
         self._folder, self.metric, self._written = folder / "mean", metric, list[_BandPoint]()
         self._events = _new_event_file(self._folder)
         self._band = Band(
@@ -55,8 +57,8 @@ class _Setting:
             self._events.restart_from(1)  # TensorBoard's Python loader ignores a run's first
         if same < len(self._written):
             self._events.restart_from(points[same - 1][0] + 1 if same else 1)
-        for games, *values in points[same:]:
-            self._events.add_scalars({games: dict(zip(self._band, values, strict=True))})
+        if new := points[same:]:
+            self._events.add_scalars({at: dict(zip(self._band, x, strict=True)) for at, *x in new})
         self._written = points
 
     def _points(self) -> list[_BandPoint]:
@@ -79,7 +81,8 @@ class Board:
     def __init__(self, root: Path, swept: Iterable[str]) -> None:
         self.folder, self._root, self._swept = root.absolute() / "board", root.absolute(), [*swept]
         self._jobs: dict[str, SweepJob] = {}
-        self._columns: dict[str, bool] | None = None  # of HParams, and whether each is text
+        # The columns of HParams with whether each is text, and the keys that name a setting.
+        self._layout: tuple[dict[str, bool], list[str]] | None = None
         self._settings: dict[tuple[str, str], _Setting] = {}
         self._places: dict[str, tuple[Path, _Setting]] = {}  # each job's folder on the board
         self._changed_at: dict[str, int] = {}  # its files, when they were last read
@@ -129,10 +132,10 @@ class Board:
                 job.settings["graded_on"] = "infinite" if job.lacks_real_deck else "own deck"
         swept = [key for key in self._swept if any(key in job.settings for job in jobs)]
         columns = {key: _is_text(jobs, key) for key in swept + varying_keys(jobs)}
-        if columns != self._columns:
-            self._columns = columns
+        named_by = [key for key in dict.fromkeys(swept + naming_keys(jobs)) if key != "seed"]
+        if (columns, named_by) != self._layout:
+            self._layout = columns, named_by
             self._start_afresh()
-        named_by = [key for key in columns if key != "seed"]
         for job in jobs:
             if job.name not in self._places:
                 self._place(job, label(job, named_by), columns)
@@ -171,13 +174,28 @@ class Board:
         for events in run.glob("events.out.tfevents.*.vecgame"):
             if not (link := folder / events.with_suffix(".link").name).is_symlink():
                 link.symlink_to(os.path.relpath(events, folder))
-        points = curve(read_metrics(run), setting.metric)
-        setting.curves[job.name] = {int(point.games): point.value for point in points}
+        grades, seed = _grades(run, setting.metric), label(job, ["seed"])
+        if grades:
+            setting.first_jobs.setdefault(seed, job.name)
+        if setting.first_jobs.get(seed) == job.name:
+            setting.curves[job.name] = grades
         if is_number((result := read_result(run)).get("objective")):
             # HParams shows the first five curves by name, and capitals come first.
             final = {f"Final/{setting.metric}": result["objective"]}
             _new_event_file(folder).add_scalars({result["games"]: final})
         return True
+
+
+def _grades(run: Path, metric: str) -> dict[int, float]:
+    """By games. Few rows have one, and parsing all would hold the GIL that training needs."""
+    grades, name = {}, json.dumps(metric).encode()
+    with suppress(FileNotFoundError):
+        for line in (run / METRICS).read_bytes().splitlines():
+            if name in line:
+                with suppress(ValueError, KeyError, TypeError):  # it is cut short or garbled
+                    if is_number((row := json.loads(line))[metric]):
+                        grades[int(row["step"])] = row[metric]
+    return grades
 
 
 def _is_text(jobs: list[SweepJob], key: str) -> bool:

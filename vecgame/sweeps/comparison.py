@@ -9,23 +9,23 @@ import numpy as np
 
 from vecgame.runs.curves import is_number
 from vecgame.sweeps.jobs import SweepJob, label, setting_text
-from vecgame.sweeps.ranking import Group
+from vecgame.sweeps.ranking import Setting
 
 _SIGNIFICANCE = 0.05
 _MOST_NAMED = 5
 _MOSTLY_NEW = 0.8  # in a random search, more than this share of the settings bring a new value
 
 
-def importance(groups: Sequence[Group], keys: Sequence[str]) -> dict[str, float]:
+def importance(settings: Sequence[Setting], keys: Sequence[str]) -> dict[str, float]:
     """For each key, the share of the variance of the runs' scores that it explains by itself.
 
     That is its main effect, or eta squared. The rest is due to seeds and to interactions.
     """
-    jobs = [job for group in groups for job in group.jobs]
-    scores = np.array([group.score(job) for group in groups for job in group.jobs])
+    jobs = [job for setting in settings for job in setting.jobs]
+    scores = np.array([setting.score(job) for setting in settings for job in setting.jobs])
     shares = {}
     for key in keys:
-        levels = _levels(jobs, key, len(groups) if len(keys) > 1 else math.inf)
+        levels = _levels(jobs, key, len(settings) if len(keys) > 1 else math.inf)
         means = np.bincount(levels, scores) / np.bincount(levels)
         shares[key] = float(means[levels].var() / scores.var()) if np.ptp(scores) else 0.0
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
@@ -45,26 +45,26 @@ def _levels(jobs: Sequence[SweepJob], key: str, settings: float) -> Any:
     return ranks * max(int(math.sqrt(len(distinct))), 2) // len(distinct)
 
 
-def comparisons(groups: Sequence[Group]) -> list[dict[str, Any]]:
-    """Test the first group against each other one, by Student's test on the seeds that both have.
+def comparisons(settings: Sequence[Setting]) -> list[dict[str, Any]]:
+    """Test the first setting against each other one, by Student's test on the seeds that both have.
 
     `p` is corrected for the number of tests by Holm's method, and is NaN with fewer than two seeds.
     """
-    winner, rows = _scores_by_seed(groups[0]), list[dict[str, Any]]()
-    for group in groups[1:]:
-        other = _scores_by_seed(group)
+    winner, rows = _scores_by_seed(settings[0]), list[dict[str, Any]]()
+    for setting in settings[1:]:
+        other = _scores_by_seed(setting)
         leads = [winner[seed] - other[seed] for seed in other if seed in winner]
-        is_ahead = bool(leads) and (sum(leads) < 0) == group.metric.lower_is_better
+        is_ahead = bool(leads) and (sum(leads) < 0) == setting.metric.lower_is_better
         p = _paired_p(leads) if len(leads) > 1 else math.nan
-        rows.append({"settings": group.settings, "seeds": len(leads), "p": p, "is_worse": is_ahead})
+        rows.append({"settings": setting.label, "seeds": len(leads), "p": p, "is_worse": is_ahead})
     tested, highest = sorted((row for row in rows if row["seeds"] > 1), key=lambda r: r["p"]), 0.0
     for done, row in enumerate(tested):
         row["p"] = highest = min(max(highest, (len(tested) - done) * row["p"]), 1)
     return [row | {"is_worse": row["is_worse"] and row["p"] < _SIGNIFICANCE} for row in rows]
 
 
-def _scores_by_seed(group: Group) -> dict[str, float]:
-    return {label(job, ["seed"]): group.score(job) for job in group.jobs}
+def _scores_by_seed(setting: Setting) -> dict[str, float]:
+    return {label(job, ["seed"]): setting.score(job) for job in setting.jobs}
 
 
 def _paired_p(differences: Sequence[float]) -> float:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,14 +10,8 @@ import numpy as np
 from vecgame.display import Axes, Figure, new_figure, short
 from vecgame.grading.solver import Metric
 from vecgame.runs.curves import Point
-from vecgame.sweeps.ranking import Group
-from vecgame.sweeps.statistics import (
-    Along,
-    estimate,
-    geometric_curve,
-    geometric_estimate,
-    mean_curve,
-)
+from vecgame.sweeps.ranking import Setting
+from vecgame.sweeps.statistics import Along, estimate, mean_curve
 
 _MOST_PLOTTED = 10  # as many as there are colours
 _MARKERS = "osD^vP<X>*"  # they tell curves apart in black and white
@@ -26,23 +20,21 @@ _LEGEND_WIDTH = 72  # characters
 
 def draw_curves(
     axes: Axes,
-    groups: Mapping[str, Sequence[Sequence[Point]]],
+    settings: Mapping[str, Sequence[Sequence[Point]]],
     metric: Metric,
     along: Along = "games",
     spans_runs: bool = False,
     is_geometric: bool = False,
 ) -> None:
-    """Draw each group's mean curve with its 95% band, and put a legend below the axes.
+    """Draw each setting's mean curve with its 95% band, and put a legend below the axes.
 
-    `groups` has the curves of each label's runs. A mean is dotted while some of its runs have no
+    `settings` has the curves of each label's runs. A mean is dotted while some of its runs have no
     grade yet. The figure needs a constrained layout, with room for the legend. With `spans_runs`, a
     band goes from the lowest run to the highest instead.
     """
     lines, labels, means, lows = [], [], [], []
-    for place, (label, curves) in enumerate(groups.items()):
-        points = (
-            geometric_curve(curves, along) if is_geometric else mean_curve(curves, metric, along)
-        )
+    for place, (label, curves) in enumerate(settings.items()):
+        points = mean_curve(curves, metric, along, is_geometric)
         colour = f"C{place}"
         x = np.array([getattr(point, along) for point in points])
         runs, mean, low, high, _ = np.array([point.grade for point in points]).reshape(-1, 5).T
@@ -76,7 +68,7 @@ def draw_curves(
     if along == "games":
         axes.xaxis.set_major_formatter(lambda games, _: short(games))
     axes.set_xlabel("games played" if along == "games" else "seconds of training")
-    axes.set_ylabel(_named(metric), parse_math=False)
+    axes.set_ylabel(with_direction(metric), parse_math=False)
     axes.grid(alpha=0.25)
     legend = axes.legend(
         lines, labels, loc="upper left", bbox_to_anchor=(0, -0.17), fontsize=9, frameon=False
@@ -90,7 +82,7 @@ def _legend_entry(label: str, runs: int) -> str:
     return textwrap.fill(f"{label} ({count})", _LEGEND_WIDTH)
 
 
-def _named(metric: Metric) -> str:
+def with_direction(metric: Metric) -> str:
     return f"{metric.name} ({'lower' if metric.lower_is_better else 'higher'} is better)"
 
 
@@ -108,57 +100,45 @@ def _scale(axes: Axes, metric: Metric, means: list[float], lows: list[float]) ->
         axes.set_ylim(bottom=min(lowest * 1.3, 0))
 
 
-def mean_name(group: Group) -> str:
-    """The kind of mean that ranks the group."""
-    return "geometric mean" if group.is_geometric else "mean"
-
-
-def final_label(metric: Metric) -> str:
-    return f"final {_named(metric)}"
-
-
-def draw_sweep(ranked: Sequence[Group]) -> Figure:
-    """For each metric, the curves and the final grades of its groups, which come best first."""
-    totals = Counter(group.metric for group in ranked)
-    shown: dict[Metric, dict[str, Group]] = {metric: {} for metric in totals}
-    for group in ranked:
-        if (rank := len(shown[group.metric]) + 1) <= _MOST_PLOTTED:
-            shown[group.metric][f"{rank}. {group.settings}"] = group
-    entries = [_legend_entry(label, 1) for groups in shown.values() for label in groups]
-    if not any(job.curve for group in ranked for job in group.jobs):  # as in evaluate.py's sweeps
-        figure = new_figure(11, 4.2 * len(shown))
-        for groups, (axes,) in zip(
-            shown.values(), figure.subplots(len(shown), squeeze=False), strict=True
-        ):
-            _draw_finals(axes, [*groups.values()], [textwrap.fill(label, 48) for label in groups])
-        return figure
-    figure = new_figure(11, 4.2 * len(shown) + 0.2 * sum(text.count("\n") + 1 for text in entries))
-    grid = figure.subplots(len(shown), 2, squeeze=False, width_ratios=(2, 1))
-    for (metric, groups), (curves, finals) in zip(shown.items(), grid, strict=True):
-        by_label = {label: [job.curve for job in group.jobs] for label, group in groups.items()}
-        values = (point.value for own in by_label.values() for curve in own for point in curve)
-        is_geometric = next(iter(groups.values())).is_geometric and min(values, default=0) > 0
-        draw_curves(curves, by_label, metric, is_geometric=is_geometric)
-        some = f": the best {len(groups)} of {totals[metric]}" * (len(groups) < totals[metric])
-        mean = "Geometric mean" if is_geometric else "Mean"
-        curves.set_title(f"{mean} over seeds, with its 95% band{some}", fontsize=11)
-        _draw_finals(finals, [*groups.values()], [f"{rank + 1}." for rank in range(len(groups))])
+def draw_sweep(ranked: Sequence[Setting]) -> Figure:
+    """For each metric, the curves and the final grades of its settings, which come best first."""
+    by_metric = defaultdict(list)
+    for setting in ranked:
+        by_metric[setting.metric].append(setting)
+    has_curves = any(job.curve for setting in ranked for job in setting.jobs)
+    shown = (setting for settings in by_metric.values() for setting in settings[:_MOST_PLOTTED])
+    legend_lines = sum(_legend_entry(f"10. {each.label}", 1).count("\n") + 1 for each in shown)
+    figure = new_figure(11, 4.2 * len(by_metric) + 0.2 * legend_lines * has_curves)
+    widths = (2, 1) if has_curves else (1,)
+    grid = figure.subplots(len(by_metric), len(widths), squeeze=False, width_ratios=widths)
+    for (metric, settings), row in zip(by_metric.items(), grid, strict=True):
+        best = {f"{n}. {each.label}": each for n, each in enumerate(settings[:_MOST_PLOTTED], 1)}
+        if has_curves:
+            curves = {label: [job.curve for job in each.jobs] for label, each in best.items()}
+            values = (point.value for own in curves.values() for curve in own for point in curve)
+            is_geometric = settings[0].is_geometric and min(values, default=0) > 0
+            draw_curves(row[0], curves, metric, is_geometric=is_geometric)
+            some = f": the best {len(best)} of {len(settings)}" * (len(best) < len(settings))
+            mean = "Geometric mean" if is_geometric else "Mean"
+            row[0].set_title(f"{mean} over seeds, with its 95% band{some}", fontsize=11)
+        labels = [label.split()[0] if has_curves else textwrap.fill(label, 48) for label in best]
+        _draw_finals(row[-1], [*best.values()], labels)
     return figure
 
 
-def _draw_finals(axes: Axes, groups: list[Group], labels: list[str]) -> None:
-    for place, group in enumerate(groups):
-        grades, colour = group.grades, f"C{place}"
-        final = geometric_estimate(grades) if group.is_geometric else estimate(grades, group.metric)
+def _draw_finals(axes: Axes, settings: list[Setting], labels: list[str]) -> None:
+    for place, setting in enumerate(settings):
+        grades, colour = setting.grades, f"C{place}"
+        final = estimate(grades, setting.metric, setting.is_geometric)
         if final.runs > 1:
             axes.hlines(place, final.low, final.high, color=colour, alpha=0.4, linewidth=4)
         axes.plot(grades, [place] * len(grades), "|", color="0.2", markersize=11)
         axes.plot(final.mean, place, _MARKERS[place], color=colour)
-    axes.set_yticks(range(len(groups)), labels, parse_math=False)
-    axes.set_ylim(len(groups) - 0.5, -0.5)
-    axes.set_xlabel(f"final {groups[0].metric.name}", parse_math=False)
-    axes.set_title(f"Each run (|), {mean_name(groups[0])}, 95% interval", fontsize=11)
-    if groups[0].is_geometric and axes.dataLim.x1 > 10 * axes.dataLim.x0:
+    axes.set_yticks(range(len(settings)), labels, parse_math=False)
+    axes.set_ylim(len(settings) - 0.5, -0.5)
+    axes.set_xlabel(f"final {settings[0].metric.name}", parse_math=False)
+    axes.set_title(f"Each run (|), {settings[0].mean_name}, 95% interval", fontsize=11)
+    if settings[0].is_geometric and axes.dataLim.x1 > 10 * axes.dataLim.x0:
         axes.set_xscale("log")
     else:
         axes.locator_params("x", nbins=4)

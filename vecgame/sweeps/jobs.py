@@ -1,9 +1,9 @@
-"""Reads the jobs of a sweep from their files, any of which may be damaged, and groups them.
+"""Reads the jobs of a sweep from their files, any of which may be damaged.
 
 Nothing that a job names is imported or built.
 """
 
-import re
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -29,10 +29,13 @@ from vecgame.runs.curves import (
 )
 from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, read_result
 from vecgame.runs.migrate import current_config
+from vecgame.sweeps import migrate
 
+MANIFEST = "jobs.json"
 # Of a run that was trained on. It counts as a setting, since its learning rate followed those.
 TRAINED_ON = "earlier_budgets"
 _CLASSES = "game", "model", "learner"
+_TARGETS = [f"{group}._target_" for group in _CLASSES]
 # With the seed, these decide what is learned.
 _DECISIVE = (
     *(*_CLASSES, "games", "stop_at", "max_seconds", "init_from", "opponents"),
@@ -72,10 +75,7 @@ def read_jobs(root: Path) -> list[SweepJob]:
     sweeps = {run.parent for run in runs if run.name.isdigit() and run != root}
     numbered = (each for each in folders if each.name.isdigit() and each.parent in sweeps)
     runs |= {each for each in numbered if "task" not in read_result(each)}
-    for sweep in sweeps:  # and a gap in the numbers is one whose folder is gone
-        numbers = {int(each.name) for each in sweep.iterdir() if each.name.isdecimal()}
-        if 0 in numbers and max(numbers) < 2 * len(numbers):
-            runs |= {sweep / str(number) for number in set(range(max(numbers))) - numbers}
+    runs |= {sweep / name for sweep in folders for name in read_manifest(sweep)}
     read = read_job
     if not runs:
         runs, read = set(filter(_is_evaluation, folders)), _read_evaluation
@@ -83,31 +83,26 @@ def read_jobs(root: Path) -> list[SweepJob]:
         raise VecgameError(f"{root} holds no training runs, and no jobs of evaluate.py")
     ordered = sorted(runs, key=lambda path: (len(str(path)), path))
     jobs = [read(folder, str(folder.relative_to(root))) for folder in ordered]
-    _tell_decks_apart(jobs)
+    if not all(job.lacks_real_deck for job in jobs if job.metric):
+        for job in jobs:
+            if job.metric and job.lacks_real_deck:
+                job.metric = migrate.on_the_infinite_deck(job.metric)
     return jobs
 
 
-def _tell_decks_apart(jobs: list[SweepJob]) -> None:
-    """Rename what older runs took from the infinite deck's solver, if they are among newer ones."""
-    if all(job.lacks_real_deck for job in jobs if job.metric):
-        return
-    for job in jobs:
-        if job.metric and job.lacks_real_deck:
-            name = re.sub(
-                r"^nash_conv$|(?<![\w/])optimal(?![\w/])", r"\g<0>_infinite", job.metric.name
-            )
-            job.metric = replace(job.metric, name=name)
+def read_manifest(root: Path) -> dict[str, dict[str, Any]]:
+    """Each job's settings, by its folder. Empty if the manifest is missing or unreadable."""
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        jobs = json.loads((root / MANIFEST).read_bytes())["jobs"]
+        return {name: dict(settings) for name, settings in jobs.items()}
+    return {}
 
 
 def _is_run(folder: Path) -> bool:
     if folder.name.startswith(RESPONDER) and "task" in read_result(folder.parent):
         return False
-    if any(any(folder.glob(pattern)) for pattern in _TRAINING_FILES):
-        return True
-    result = read_result(folder)
-    if "vecgame" in result and "task" not in result:
-        return "ranks" in result or ((folder / CONFIG).exists() and not _is_evaluation(folder))
-    return "learner" in _read_config(folder)
+    has_training_files = any(any(folder.glob(pattern)) for pattern in _TRAINING_FILES)
+    return has_training_files or "learner" in _read_config(folder)
 
 
 def _is_evaluation(folder: Path) -> bool:
@@ -144,7 +139,7 @@ def _read_config(folder: Path) -> dict[str, Any]:
 def read_job(folder: Path, name: str) -> SweepJob:
     """A training run."""
     if not folder.exists():
-        return SweepJob(name, "damaged", "its folder is missing")
+        return SweepJob(name, "unfinished", "it has not started, or its folder was deleted")
     job, result = SweepJob(name), read_result(folder)
     try:
         saved, fault = Checkpoint.load(folder), ""
@@ -154,9 +149,7 @@ def read_job(folder: Path, name: str) -> SweepJob:
     config = saved.config if saved else current_config(_read_config(folder))
     job.settings = dotted_keys(config)
     if saved:
-        job.settings[TRAINED_ON] = saved.earlier_budgets
-    if saved and not saved.is_graded_on_its_deck and "learner.survivors" in job.settings:
-        job.settings["learner.survivors"] = 2  # as in every league of formats 1 and 2
+        job.settings |= {TRAINED_ON: saved.earlier_budgets} | migrate.implied_settings(saved)
     try:
         if not isinstance(result.get("status"), str):
             if (folder / RESULT).exists():
@@ -201,18 +194,12 @@ def _read_grades(job: SweepJob, folder: Path, result: dict[str, Any]) -> None:
     if metric and (pool := job.settings.get("opponents")):  # only equal opponents can be compared
         metric = replace(metric, name=f"{metric.name}={pool}".replace("'", ""))
     job.metric, job.grade = metric, grade
-    has_decks = bool(job.settings.get("game.decks")) and "nash_conv" in result
-    job.lacks_real_deck = has_decks and _is_graded_on_the_infinite_deck(result)
+    job.lacks_real_deck = migrate.lacks_real_deck(job.settings, result)
     job.seconds = result["seconds"] if is_number(result.get("seconds")) else None
     if is_whole and last is not None and (last == grade or "objective" in result):
         job.curve = points
     else:
         job.warnings.append(f"{METRICS} is missing, cut short or garbled, so its curve is left out")
-
-
-def _is_graded_on_the_infinite_deck(result: dict[str, Any]) -> bool:
-    """An older result lacks `graded_decks`, and says it in words."""
-    return result.get("graded_decks") == 0 or "the infinite deck" in str(result.get("assumes"))
 
 
 def setting_text(value: Any) -> str:
@@ -238,16 +225,19 @@ def _differing(jobs: Iterable[SweepJob]) -> list[str]:
 
 
 def _added(jobs: list[SweepJob]) -> list[str]:
-    """The keys that only some jobs give to the same class, as `+model.width=7` does."""
-    given: dict[tuple[str, str], list[set[str]]] = defaultdict(list)
+    """The keys that only some jobs give to the same classes, as `+model.width=7` does."""
+    added: set[str] = set()
+    for same in _by_classes(jobs):
+        given = [{key for key, value in job.settings.items() if value is not None} for job in same]
+        added |= set.union(*given) - set.intersection(*given)
+    return sorted(key for key in added if key.partition(".")[0] in _CLASSES)
+
+
+def _by_classes(jobs: Iterable[SweepJob]) -> Iterable[list[SweepJob]]:
+    found = defaultdict(list)
     for job in jobs:
-        for group in _CLASSES:
-            keys = {key for key, value in job.settings.items() if value is not None}
-            own = {key for key in keys if key.startswith(f"{group}.")}
-            given[group, str(job.settings.get(f"{group}._target_"))].append(own)
-    return sorted(
-        {key for sets in given.values() for key in set.union(*sets) - set.intersection(*sets)}
-    )
+        found[label(job, _TARGETS)].append(job)
+    return found.values()
 
 
 def varying_keys(jobs: list[SweepJob]) -> list[str]:
@@ -257,18 +247,27 @@ def varying_keys(jobs: list[SweepJob]) -> list[str]:
     return [*dict.fromkeys(_differing(jobs) + added), *["seed"] * (len(seeds) > 1)]
 
 
+def naming_keys(jobs: list[SweepJob]) -> list[str]:
+    """The varying keys, without the seed and those that follow from the choice of a class.
+
+    A class comes with a preset, and a learner also with a budget.
+    """
+    own = {*_TARGETS, *(key for same in _by_classes(jobs) for key in varying_keys(same))}
+    keys = (key for key in varying_keys(jobs) if key != "seed")
+    return [key for key in keys if key in own or key.partition(".")[0] not in (*_CLASSES, "games")]
+
+
 def compared_keys(jobs: list[SweepJob]) -> list[str]:
-    """The keys that tell the groups of a sweep apart.
+    """The keys that tell the settings of a sweep apart.
 
     A key such as `tables` does not change what is learned. It counts only if the sweep is about
     it, which shows in runs that agree in their seed and in all that is decisive.
     """
-    graded = [job for job in jobs if job.metric]
-    keys = [key for key in _differing(jobs) if key.partition(".")[0] in _DECISIVE]
-    keys += _added(graded)
+    keys = [key for key in naming_keys(jobs) if key.partition(".")[0] in _DECISIVE]
     repeats = defaultdict(list)
-    for job in graded:
-        repeats[label(job, [*keys, "seed"])].append(job)
+    for job in jobs:
+        if job.metric:
+            repeats[label(job, [*keys, "seed"])].append(job)
     return list(
         dict.fromkeys(keys + [key for same in repeats.values() for key in _differing(same)])
     )

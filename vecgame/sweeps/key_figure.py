@@ -9,26 +9,26 @@ import numpy as np
 
 from vecgame.display import Axes, Figure, new_figure
 from vecgame.runs.curves import is_number
-from vecgame.sweeps.figure import final_label, mean_name
+from vecgame.sweeps.figure import with_direction
 from vecgame.sweeps.jobs import SweepJob, label
-from vecgame.sweeps.ranking import Group
+from vecgame.sweeps.ranking import Setting
 
 _MOST_KEYS, _COLUMNS = 8, 3
 _MOST_LEVELS = 12  # a key with more values is drawn on an axis of numbers, as after a random search
 
 
-def draw_keys(groups: Sequence[Group], importance: Mapping[str, float]) -> Figure:
-    """The groups share a metric, and `importance` has the most important key first."""
-    keys, jobs = [*importance][:_MOST_KEYS], [job for group in groups for job in group.jobs]
+def draw_keys(settings: Sequence[Setting], importance: Mapping[str, float]) -> Figure:
+    """The settings share a metric, and `importance` has the most important key first."""
+    keys, jobs = [*importance][:_MOST_KEYS], [job for setting in settings for job in setting.jobs]
     panels = len(keys) + (len(keys) > 1)
     columns, rows = min(panels, _COLUMNS), -(-panels // _COLUMNS)
     figure = new_figure(max(4.4 * columns, 6), 3.9 * rows)
     for number, key in enumerate(keys, 1):
         axes = figure.add_subplot(rows, columns, number)
-        _against_key(axes, jobs, key, groups[0])
+        _against_key(axes, jobs, key, settings[0])
         axes.set_title(f"Explains {importance[key]:.0%} of the variance", fontsize=11)
     if len(keys) > 1:
-        _heat_map(figure, figure.add_subplot(rows, columns, panels), jobs, keys[:2], groups[0])
+        _heat_map(figure, figure.add_subplot(rows, columns, panels), jobs, keys[:2], settings[0])
     return figure
 
 
@@ -51,44 +51,44 @@ def _positions(axis: Any, jobs: Sequence[SweepJob], key: str) -> tuple[list[floa
     return [places[text] for text in texts], True
 
 
-def _means(places: Sequence[Any], jobs: Sequence[SweepJob], group: Group) -> dict[Any, float]:
-    """The mean grade at each place, of the kind that ranks the groups."""
+def _means(places: Sequence[Any], jobs: Sequence[SweepJob], setting: Setting) -> dict[Any, float]:
+    """The mean grade at each place, of the kind that ranks the settings."""
     grades = defaultdict(list)
     for place, job in zip(places, jobs, strict=True):
         grades[place].append(job.grade or 0)
-    mean = statistics.geometric_mean if group.is_geometric else statistics.fmean
+    mean = statistics.geometric_mean if setting.is_geometric else statistics.fmean
     return {place: mean(grades[place]) for place in sorted(grades)}
 
 
-def _spans_decades(jobs: Sequence[SweepJob], group: Group) -> bool:
+def _spans_decades(jobs: Sequence[SweepJob], setting: Setting) -> bool:
     grades = [job.grade or 0 for job in jobs]
-    return group.is_geometric and max(grades) > 5 * min(grades)
+    return setting.is_geometric and max(grades) > 5 * min(grades)
 
 
-def _against_key(axes: Axes, jobs: Sequence[SweepJob], key: str, group: Group) -> None:
+def _against_key(axes: Axes, jobs: Sequence[SweepJob], key: str, setting: Setting) -> None:
     x, has_levels = _positions(axes.xaxis, jobs, key)
     axes.plot(x, [job.grade or 0 for job in jobs], ".", color="0.45", alpha=0.7, label="a run")
     if has_levels:
-        means = _means(x, jobs, group)
-        axes.plot([*means], [*means.values()], "o-", color="C0", label=mean_name(group))
-    axes.set_yscale("log" if _spans_decades(jobs, group) else "linear")
-    axes.set_ylabel(final_label(group.metric), parse_math=False)
+        means = _means(x, jobs, setting)
+        axes.plot([*means], [*means.values()], "o-", color="C0", label=setting.mean_name)
+    axes.set_yscale("log" if _spans_decades(jobs, setting) else "linear")
+    axes.set_ylabel(f"final {with_direction(setting.metric)}", parse_math=False)
     axes.grid(alpha=0.25)
     axes.legend(fontsize=9)
 
 
 def _heat_map(
-    figure: Figure, axes: Axes, jobs: Sequence[SweepJob], keys: Sequence[str], group: Group
+    figure: Figure, axes: Axes, jobs: Sequence[SweepJob], keys: Sequence[str], setting: Setting
 ) -> None:
     """Brighter is better. Without a grid of values, each setting is a dot."""
     (x, x_has_levels), (y, y_has_levels) = (
         _positions(axis, jobs, key)
         for axis, key in zip((axes.xaxis, axes.yaxis), keys, strict=True)
     )
-    means = _means([*zip(x, y, strict=True)], jobs, group)
+    means = _means([*zip(x, y, strict=True)], jobs, setting)
     colours: dict[str, Any] = {
-        "cmap": "viridis_r" if group.metric.lower_is_better else "viridis",
-        "norm": "log" if _spans_decades(jobs, group) else "linear",
+        "cmap": "viridis_r" if setting.metric.lower_is_better else "viridis",
+        "norm": "log" if _spans_decades(jobs, setting) else "linear",
     }
     drawn: Any
     if x_has_levels and y_has_levels:
@@ -102,5 +102,5 @@ def _heat_map(
     else:
         columns, rows = zip(*means, strict=True)
         drawn = axes.scatter(columns, rows, c=[*means.values()], s=60, **colours)
-    figure.colorbar(drawn).set_label(final_label(group.metric), parse_math=False)
-    axes.set_title(f"The {mean_name(group)} for both keys", fontsize=11)
+    figure.colorbar(drawn).set_label(f"final {with_direction(setting.metric)}", parse_math=False)
+    axes.set_title(f"The {setting.mean_name} for both keys", fontsize=11)

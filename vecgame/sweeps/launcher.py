@@ -1,9 +1,8 @@
-"""What a job needs from Hydra's launchers and sweepers, and what they need from it.
+"""The workers of Hydra's launchers: how many there are, and which GPU each takes.
 
 `hydra` below is Hydra's own part of a job's config.
 """
 
-import math
 import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -12,33 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from omegaconf import OmegaConf
 
 from vecgame.checks import VecgameError
 from vecgame.engines.jit import cuda
-from vecgame.runs.folder import CHECKPOINT, RESULT, read_result, require_unused, try_lock, user_path
+from vecgame.runs.folder import try_lock
 from vecgame.runs.targets import named_class
 from vecgame.training.compose import is_sweep
 
 _ONE_JOB_A_CORE = -1  # as Joblib writes it
 _ANY_GPU = "auto", "cuda"
-
-
-def require_free_sweep(folder: str, resumes: bool) -> None:
-    """Refuse a used folder early: Hydra writes multirun.yaml before any job can refuse its own."""
-    root = user_path(folder)
-    require_unused(root)
-    if resumes or not (root / "multirun.yaml").exists():
-        return
-    results = (read_result(file.parent) for file in root.glob(f"*/{RESULT}"))
-    if any(root.glob(f"*/{CHECKPOINT}")) or any(each.get("status") == "done" for each in results):
-        raise VecgameError(f"{folder} already holds a sweep; choose another `out`")
-
-
-def require_submitted(hydra: Any) -> None:
-    """Hydra uses a launcher only in a multirun, and would train on a cluster's login node."""
-    if not is_sweep(hydra) and "Slurm" in hydra.launcher._target_:
-        raise VecgameError("launcher=slurm submits jobs only with -m; add it, even for one run")
 
 
 @dataclass(frozen=True)
@@ -102,25 +83,3 @@ def _place_in_sweep(sweep: Path, process: int) -> tuple[int, ExitStack]:
     while not (lock := try_lock(sweep / f".vecgame.place{number}.lock")):
         number += 1
     return number, lock
-
-
-def worst_objective(hydra: Any) -> float | None:
-    """What a failed job tells a sweeper that optimises, so that its search goes on."""
-    direction = hydra.sweeper.get("direction") or hydra.sweeper.get("optim", {}).get("maximize")
-    if direction is None:
-        return None
-    return -math.inf if direction is True or "maximize" in str(direction) else math.inf
-
-
-def name_the_best_trial(sweep: Path) -> None:
-    """Optuna prints the best settings, but not which run has them, nor that every run failed."""
-    if not (summary := sweep / "optimization_results.yaml").exists():
-        return
-    if (best := OmegaConf.select(OmegaConf.load(summary), "best_value")) is None:
-        return
-    if not math.isfinite(best):
-        raise VecgameError("every trial failed")
-    for result in sorted(sweep.glob(f"*/{RESULT}")):
-        if read_result(result.parent).get("objective") == best:
-            print(f"The best trial is {os.path.relpath(result.parent)}")
-            return

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple, cast
 
@@ -11,10 +10,10 @@ from vecgame.sweeps.jobs import SweepJob, label
 from vecgame.sweeps.statistics import estimate
 
 
-class Group(NamedTuple):
+class Setting(NamedTuple):
     """The jobs that differ only in their seed."""
 
-    settings: str
+    label: str  # the values that tell it from the others
     metric: Metric
     jobs: list[SweepJob]
     is_geometric: bool  # whether all grades of this metric are positive, in the whole sweep
@@ -22,6 +21,10 @@ class Group(NamedTuple):
     @property
     def grades(self) -> list[float]:
         return [cast(float, job.grade) for job in self.jobs]
+
+    @property
+    def mean_name(self) -> str:
+        return "geometric mean" if self.is_geometric else "mean"
 
     def score(self, job: SweepJob) -> float:
         """What is averaged and tested: the grade or, as grades span decades, its logarithm."""
@@ -33,7 +36,7 @@ class Group(NamedTuple):
         final = estimate(self.grades, self.metric)
         seconds = [job.seconds for job in self.jobs if job.seconds is not None]
         return {
-            "settings": self.settings,
+            "settings": self.label,
             "metric": self.metric.name,
             "runs": final.runs,
             "mean": final.mean,
@@ -45,14 +48,9 @@ class Group(NamedTuple):
             "jobs": [job.name for job in self.jobs],
         }
 
-    def warnings(self) -> Iterator[dict[str, str]]:
-        """What a reader of this group's figures should know."""
-        for job in self.jobs:
-            yield from ({"job": job.name, "warning": warning} for warning in job.warnings)
 
-
-def ranked_groups(jobs: list[SweepJob], keys: list[str]) -> list[Group]:
-    """The jobs grouped by their values of `keys`: metric by metric, and the best group first."""
+def ranked_settings(jobs: list[SweepJob], keys: list[str]) -> list[Setting]:
+    """The settings that these `keys` tell apart: metric by metric, and the best setting first."""
     found: dict[tuple[str, Metric], dict[str, SweepJob]] = defaultdict(dict)  # and then by seed
     for job in jobs:
         if job.metric:
@@ -60,12 +58,12 @@ def ranked_groups(jobs: list[SweepJob], keys: list[str]) -> list[Group]:
             if (first := by_seed.setdefault(label(job, ["seed"]), job)) is not job:
                 first.warnings.append(f"job {job.name} repeats its seed and is left out")
 
-    def place(group: Group) -> tuple[str, float]:
-        mean = fmean(map(group.score, group.jobs))
-        return group.metric.name, mean if group.metric.lower_is_better else -mean
+    def place(setting: Setting) -> tuple[str, float]:
+        mean = fmean(map(setting.score, setting.jobs))
+        return setting.metric.name, mean if setting.metric.lower_is_better else -mean
 
     reaching_zero = {job.metric for job in jobs if (job.grade or 0) <= 0}
-    groups = (
-        Group(*key, [*own.values()], key[1] not in reaching_zero) for key, own in found.items()
+    settings = (
+        Setting(*key, [*own.values()], key[1] not in reaching_zero) for key, own in found.items()
     )
-    return sorted(groups, key=place)
+    return sorted(settings, key=place)

@@ -13,22 +13,22 @@ from vecgame.sweeps import comparison
 from vecgame.sweeps.figure import draw_sweep
 from vecgame.sweeps.jobs import compared_keys, label, read_jobs, varying_keys
 from vecgame.sweeps.key_figure import draw_keys
-from vecgame.sweeps.ranking import ranked_groups
+from vecgame.sweeps.ranking import ranked_settings
 
 
 class Results:
     """All that is known of the jobs in or below `root`.
 
-    Each metric has its own ranking. The `contenders` are the groups of the commonest metric.
+    Each metric has its own ranking. The `contenders` are the settings of the commonest metric.
     """
 
     def __init__(self, root: Path) -> None:
         self.root, self.jobs = root, read_jobs(root)
         self.keys = compared_keys(self.jobs)
-        self.groups = ranked_groups(self.jobs, self.keys)
+        self.settings = ranked_settings(self.jobs, self.keys)
         metrics = Counter(job.metric for job in self.jobs if job.metric)
         main = max(metrics, key=metrics.__getitem__, default=None)
-        self.contenders = [group for group in self.groups if group.metric == main]
+        self.contenders = [setting for setting in self.settings if setting.metric == main]
         self.importance = comparison.importance(self.contenders, self.keys) if main else {}
         self.comparisons = comparison.comparisons(self.contenders) if main else []
 
@@ -42,7 +42,7 @@ class Results:
         ]
 
     def ranking(self) -> list[dict[str, Any]]:
-        return [group.summary() for group in self.groups]
+        return [setting.summary() for setting in self.settings]
 
     def failures(self) -> list[dict[str, str]]:
         """The jobs that cannot be ranked."""
@@ -59,7 +59,8 @@ class Results:
         ]
 
     def warnings(self) -> list[dict[str, str]]:
-        return [warning for group in self.groups for warning in group.warnings()]
+        ranked = (job for setting in self.settings for job in setting.jobs)
+        return [{"job": job.name, "warning": text} for job in ranked for text in job.warnings]
 
     def best_folder(self) -> Path | None:
         """That of the best job of the best setting."""
@@ -71,14 +72,14 @@ class Results:
 
     def figures(self) -> dict[str, Figure]:
         """By the names of their files."""
-        figures = {"sweep": draw_sweep(self.groups)} if self.groups else {}
+        figures = {"sweep": draw_sweep(self.settings)} if self.settings else {}
         if len(self.contenders) > 1:
             figures["sweep_keys"] = draw_keys(self.contenders, self.importance)
         return figures
 
     def as_text(self, most_rows: int | None = None) -> str:
         """The ranking, what follows from it, and what is wrong with any job."""
-        lines = [_table(self.ranking(), most_rows) if self.groups else "no job can be ranked"]
+        lines = [_table(self.ranking(), most_rows) if self.settings else "no job can be ranked"]
         if len(self.contenders) > 1:
             lines.append(comparison.verdict(self.comparisons))
         if len(self.importance) > 1:
@@ -93,8 +94,8 @@ class Results:
         return "\n".join(lines)
 
 
-def _cell(setting: Any) -> Any:
-    return str(setting) if isinstance(setting, list) else setting
+def _cell(value: Any) -> Any:
+    return str(value) if isinstance(value, list) else value
 
 
 def _table(ranked: list[dict[str, Any]], most_rows: int | None) -> str:

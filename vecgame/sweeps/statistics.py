@@ -13,8 +13,6 @@ from vecgame.runs.curves import Point
 
 Along: TypeAlias = Literal["games", "seconds"]
 
-_UNBOUNDED = Metric("logarithm", floor=None)
-
 
 def half_interval(values: Sequence[float]) -> float:
     """Half the width of Student's 95% interval for the mean of two or more values."""
@@ -31,8 +29,15 @@ class Estimate(NamedTuple):
     half_width: float  # before the interval is cut at the metric's floor
 
 
-def estimate(values: Sequence[float], metric: Metric) -> Estimate:
-    """The interval stops at the metric's floor, or at the lowest value if that lies below it."""
+def estimate(values: Sequence[float], metric: Metric, is_geometric: bool = False) -> Estimate:
+    """The interval stops at the metric's floor, or at the lowest value if that lies below it.
+
+    A geometric mean has the interval of the values' logarithms.
+    """
+    if is_geometric:
+        logs = estimate([*map(math.log, values)], Metric("logarithm", floor=None))
+        mean, low, high = (math.exp(min(each, 700)) for each in (logs.mean, logs.low, logs.high))
+        return Estimate(logs.runs, mean, low, high, (high - low) / 2)
     runs, mean = len(values), statistics.fmean(values)
     if runs == 1:
         return Estimate(runs, mean, math.nan, math.nan, math.nan)
@@ -46,16 +51,6 @@ def estimate(values: Sequence[float], metric: Metric) -> Estimate:
     return Estimate(runs, mean, low, high, half)
 
 
-def geometric_estimate(values: Sequence[float]) -> Estimate:
-    """The geometric mean of positive values, with the interval of their logarithms."""
-    return _from_logarithms(estimate([*map(math.log, values)], _UNBOUNDED))
-
-
-def _from_logarithms(logs: Estimate) -> Estimate:
-    mean, low, high = (math.exp(min(each, 700)) for each in (logs.mean, logs.low, logs.high))
-    return Estimate(logs.runs, mean, low, high, (high - low) / 2)
-
-
 class MeanPoint(NamedTuple):
     """A point on the mean curve of several runs."""
 
@@ -65,7 +60,10 @@ class MeanPoint(NamedTuple):
 
 
 def mean_curve(
-    curves: Sequence[Sequence[Point]], metric: Metric, along: Along = "games"
+    curves: Sequence[Sequence[Point]],
+    metric: Metric,
+    along: Along = "games",
+    is_geometric: bool = False,
 ) -> list[MeanPoint]:
     """The mean of finished runs at equal games or seconds, wherever one of them was graded.
 
@@ -87,12 +85,6 @@ def mean_curve(
         begun = [point for point in begun if not math.isnan(point.value)]
         games = place if along == "games" else statistics.fmean(p.games for p in begun)
         seconds = place if along == "seconds" else statistics.fmean(p.seconds for p in begun)
-        means.append(MeanPoint(games, seconds, estimate([p.value for p in begun], metric)))
+        grade = estimate([point.value for point in begun], metric, is_geometric)
+        means.append(MeanPoint(games, seconds, grade))
     return means
-
-
-def geometric_curve(curves: Sequence[Sequence[Point]], along: Along = "games") -> list[MeanPoint]:
-    """`mean_curve` of the logarithms of positive curves."""
-    logs = [[point._replace(value=math.log(point.value)) for point in curve] for curve in curves]
-    means = mean_curve(logs, _UNBOUNDED, along)
-    return [point._replace(grade=_from_logarithms(point.grade)) for point in means]

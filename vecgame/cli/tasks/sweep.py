@@ -7,7 +7,7 @@ from vecgame.checks import VecgameError
 from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import Evaluation, Report, Task
 from vecgame.runs.folder import plain, user_path
-from vecgame.sweeps.ranking import Group
+from vecgame.sweeps.ranking import Setting
 from vecgame.sweeps.results import Results
 from vecgame.sweeps.statistics import mean_curve
 
@@ -34,7 +34,7 @@ def sweep(job: Evaluation) -> Report:
     ranked, runs, best = results.ranking(), results.runs(), results.best_folder()
     tables: list[list[Any]] = [
         [_COLUMNS, *([row[column] for column in _COLUMNS] for row in ranked)],
-        [_CURVE_COLUMNS, *(row for group in results.groups for row in _curve_rows(group))],
+        [_CURVE_COLUMNS, *(row for setting in results.settings for row in _curve_rows(setting))],
         [[*runs[0]], *([*row.values()] for row in runs)],
     ]
     for name, rows in zip(_TABLES, tables, strict=True):
@@ -51,11 +51,11 @@ def sweep(job: Evaluation) -> Report:
     return fields, f"{results.as_text()}\nsee {', '.join([*figures, *_TABLES])}"
 
 
-def _curve_rows(group: Group) -> Iterator[list[Any]]:
+def _curve_rows(setting: Setting) -> Iterator[list[Any]]:
     """The rows of sweep_curves.csv. What is not known is left empty."""
-    for games, seconds, grade in mean_curve([job.curve for job in group.jobs], group.metric):
+    for games, seconds, grade in mean_curve([job.curve for job in setting.jobs], setting.metric):
         numbers = int(games), seconds, grade.runs, grade.mean, grade.low, grade.high
-        yield [group.settings, group.metric.name, *plain(numbers)]
+        yield [setting.label, setting.metric.name, *plain(numbers)]
 
 
 SWEEP = Task(
