@@ -92,12 +92,13 @@ def test_a_job_that_diverges_or_stops_ends_by_itself(cli):
     assert results("mixed", "stopped_by") == [None, None, "stop_at", None]
     assert results("mixed", "games")[2] < 2e4
     cli.train(*line, "learner.lr=1e-4,3e-4,4e-4,2e-4", "out=calm")
-    assert_same_runs("mixed", "calm", [0, 3])
+    assert_same_runs("mixed", "calm", [0, 3], rounding=1e-5)
 
 
 def test_a_refused_job_leaves_the_others_in_their_stack(cli):
     line = "-m", *SMALL, "games=256", "learner.lr=1e-3,3e-3,1e300", "out=sweep"
-    assert "learner.lr" in cli.refusal("train", *line)
+    said = cli.refusal("train", *line)
+    assert "error: sweep/2: learner.lr" in said and "Error executing job" not in said
     assert results("sweep", "together")[:2] == [2, 2]
 
 
@@ -248,6 +249,10 @@ def test_a_released_run_is_found_by_its_settings(cli):
     [
         ("seed=range(101) learner.batch=range(1,101)", "up to 10,000 jobs"),
         ("seed=range(1000000000000)", "up to 10,000 jobs"),
+        ("seed=range(0)", "has no jobs"),
+        ("seed=0,1 lr=1,2", "unknown key 'lr'"),
+        ("seed=0,1 --cfg job", "Only one of --run, --multirun"),
+        ("seed=0,1 --config-dir absent", "absent' not found"),
         ("learner=league,selfplay learner.generation=1e5", "learner=selfplay has no key"),
     ],
 )

@@ -83,7 +83,10 @@ def _dispatch(command: Command) -> None:
         raise VecgameError("--experimental-rerun is not supported; continue a run with resume=")
     shows = "help", "hydra_help", "cfg", "resolve", "info", "shell_completion"
     if any(getattr(options, option) for option in shows):
-        return _run_hydra(options, parser, lambda _: None, _CONFIGS, name)
+        try:
+            return _run_hydra(options, parser, lambda _: None, _CONFIGS, name)
+        except ValueError as error:  # options that do not go together
+            raise VecgameError(str(error)) from None
     hydra = _open_hydra(command, options)
     if options.multirun or hydra.get_mode(name, options.overrides) == RunMode.MULTIRUN:
         _run_sweep(command, hydra, name, arguments.for_sweep(settings, command.path_keys))

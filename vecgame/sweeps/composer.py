@@ -72,7 +72,7 @@ class Composer:
             job = job_from_hydra(config, config.hydra, folder, self._has_own_config)
         except OmegaConfBaseException:
             return None
-        for group in {"learner", "model"}.intersection(self.swept):
+        for group in {"learner", "model"}.intersection(self.swept, job.values):
             typed = job.typed_settings(group) | {"_target_": job.values[group].get("_target_")}
             if unknown := unknown_settings(group, typed):
                 choice = f"{group}={config.hydra.runtime.choices.get(group)}"

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stderr
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -35,8 +37,8 @@ class Multirun:
         self.config, self.composer, self.task = config, composer, task
         self.context = HydraContext(composer, callbacks)  # type: ignore[arg-type]
         self.folder = Path(config.hydra.sweep.dir)
-        self._launched = 0  # jobs, in earlier rounds
-        self._require_small_enough()
+        self.launched = 0  # jobs, in earlier rounds
+        self._check_size()
         if "Joblib" in config.hydra.launcher._target_:
             from joblib import register_parallel_backend
 
@@ -56,36 +58,41 @@ class Multirun:
         jobs = [*map(self.composer.job, overrides)]
         self.folder.mkdir(parents=True, exist_ok=True)
         OmegaConf.save(self.config, self.folder / HYDRAS_CONFIG)
-        outcomes = self._run(jobs, overrides)
-        self._launched += len(jobs)
+        outcomes = self.run_jobs(jobs, overrides)
+        self.launched += len(jobs)
         return outcomes
 
     def close(self, is_interrupted: bool) -> None:
         """Called when the command ends."""
 
-    def _run(self, jobs: Sequence[Job | None], overrides: Sequence[Sequence[str]]) -> list[Outcome]:
-        self._list(range(self._launched, self._launched + len(jobs)), overrides)
-        return self._submit(self.task, overrides)
+    def run_jobs(
+        self, jobs: Sequence[Job | None], overrides: Sequence[Sequence[str]]
+    ) -> list[Outcome]:
+        """A job is None if it cannot be composed before it runs."""
+        self.list_jobs(range(self.launched, self.launched + len(jobs)), overrides)
+        return self.submit(self.task, overrides)
 
-    def _list(self, names: Iterable[object], overrides: Sequence[Sequence[str]]) -> None:
+    def list_jobs(self, names: Iterable[object], overrides: Sequence[Sequence[str]]) -> None:
         """Print each job's folder and its swept values."""
         for name, lines in zip(names, overrides, strict=True):
             typed = (line.lstrip("+") for line in lines)
             swept = (line for line in typed if line.partition("=")[0] in self.composer.swept)
             print(f"  #{name}:", *swept, flush=True)
 
-    def _submit(self, task: Task, overrides: Sequence[Sequence[str]]) -> list[Any]:
+    def submit(self, task: Task, overrides: Sequence[Sequence[str]]) -> list[Any]:
         """What `task` returns or raises in the launcher's worker, for each list of overrides."""
         if not overrides:  # Slurm's launcher would refuse that
             return []
         launcher = Plugins.instance().instantiate_launcher(self.context, task, self.config)
-        return [*map(_returned, launcher.launch(overrides, self._launched))]
+        return [*map(_returned, launcher.launch(overrides, self.launched))]
 
-    def _require_small_enough(self) -> None:
+    def _check_size(self) -> None:
         """Every job is listed and composed before one starts."""
         if (jobs := self.config.hydra.sweeper.get("n_trials")) is None:
             swept = (each for each in self.composer.overrides if each.is_discrete_sweep())
             jobs = math.prod(len([*islice(each.sweep_iterator(), MOST_JOBS + 1)]) for each in swept)
+        if not jobs:
+            raise VecgameError("this sweep has no jobs")
         if jobs > MOST_JOBS:
             raise VecgameError(
                 f"a sweep can have up to {MOST_JOBS:,} jobs; split it by one of its keys"
@@ -94,6 +101,7 @@ class Multirun:
 
 def _returned(result: JobReturn) -> Any:
     try:
-        return result.return_value
+        with redirect_stderr(StringIO()):  # Hydra would list a failed job's overrides
+            return result.return_value
     except Exception as error:
         return error

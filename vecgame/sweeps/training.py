@@ -39,16 +39,18 @@ class TrainingSweep(Multirun):
     def close(self, is_interrupted: bool) -> None:
         if self._board:
             self._board.close()
-        if self._launched and not is_interrupted:
+        if self.launched and not is_interrupted:
             with suppress(VecgameError):  # the jobs have folders of their own elsewhere
                 print(f"\n{Results(self.folder).as_text(_PRINTED_SETTINGS)}")
                 path = shlex.quote(str(self.folder))
                 print(f"For figures and tables: evaluate.py task=sweep path={path}")
 
-    def _run(self, jobs: Sequence[Job | None], overrides: Sequence[Sequence[str]]) -> list[Outcome]:
+    def run_jobs(
+        self, jobs: Sequence[Job | None], overrides: Sequence[Sequence[str]]
+    ) -> list[Outcome]:
         if None in jobs:
             print(f"{len(jobs)} jobs: each alone (their settings depend on Hydra's own)")
-            return super()._run(jobs, overrides)
+            return super().run_jobs(jobs, overrides)
         planned, hydra = self._plan([job for job in jobs if job]), self.config.hydra
         # Hydra does these things for each job that it launches, so it has to launch them all.
         has_own_steps = hydra.callbacks or hydra.job.chdir or hydra.output_subdir
@@ -56,7 +58,7 @@ class TrainingSweep(Multirun):
         stacks, line = divide(planned, Workers.of(hydra), why_alone if has_own_steps else "")
         if len(planned) > 1:
             print(line)
-        self._list(map(self._name, planned), overrides)
+        self.list_jobs(map(self._name, planned), overrides)
 
         outcomes: dict[PlannedJob, Outcome] = {}
         for each in planned:
@@ -66,9 +68,9 @@ class TrainingSweep(Multirun):
         lines = {each: [*own] for each, own in zip(planned, overrides, strict=True)}
         for each in planned if has_numbered_folders(self.config) else ():
             lines[each].append(f"hydra.sweep.subdir={self._name(each)}")
-        by_number = dict(enumerate(stacks, self._launched))
+        by_number = dict(enumerate(stacks, self.launched))
         task = self.task if has_own_steps else partial(_run_stack, self._train_stack, by_number)
-        results = self._submit(task, [lines[stack[0]] for stack in stacks])
+        results = self.submit(task, [lines[stack[0]] for stack in stacks])
         for stack, result in zip(stacks, results, strict=True):
             own = result if isinstance(result, list) else [result] * len(stack)
             outcomes.update(zip(stack, own, strict=True))
@@ -78,7 +80,7 @@ class TrainingSweep(Multirun):
         """Give the jobs their folders, and put them in the manifest and on the board."""
         has_own_folders = any(job.values.get("out") or job.values.get("resume") for job in jobs)
         if has_numbered_folders(self.config):
-            names = [str(self._launched + place) for place in range(len(jobs))]
+            names = [str(self.launched + place) for place in range(len(jobs))]
             if not has_own_folders and all(job.values.get("if_exists") == "resume" for job in jobs):
                 names = self._manifest.find_folders(jobs, names)
             folders = (self.folder / name for name in names)
