@@ -140,6 +140,7 @@ def _draw_finals(axes: Axes, settings: list[Setting], labels: list[str]) -> None
     axes.set_title(f"Each run (|), {settings[0].mean_name}, 95% interval", fontsize=11)
     if settings[0].is_geometric and axes.dataLim.x1 > 10 * axes.dataLim.x0:
         axes.set_xscale("log")
+        axes.tick_params("x", which="minor", labelbottom=False)  # they would overlap
     else:
         axes.locator_params("x", nbins=4)
     axes.grid(axis="x", alpha=0.25)
