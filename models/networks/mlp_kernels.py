@@ -24,7 +24,7 @@ OUTPUTS = tl.constexpr(MOST_OUTPUTS)
 _CHUNK = tl.constexpr(64)  # the first layer takes so many inputs at a time
 _NORMALISED, _NEVER = -1, 1 << 20  # in the place of the value at which a one-hot input is 1
 _FLOAT16_INTEGERS = 2048  # it holds all up to this one
-TUNING = {"forward": (128, 4, 1), "backward": (64, 4, 1), "tabulate": (128, 4, 1)}
+TUNING = {"forward": (64, 4, 1), "backward": (64, 4, 1), "tabulate": (128, 8, 1)}
 _BACKWARD_PROGRAMS = 528  # four for each multiprocessor of an H100
 
 
@@ -268,7 +268,6 @@ def pack(packing: Packing, parameters: Sequence[Tensor]) -> Tensor:
 def options(kernel: str, shape: Shape) -> dict[str, Any]:
     """The constants of a launch."""
     block, warps, stages = TUNING[kernel]
-    warps = warps if shape.width <= 64 else 8
     return {"shape": shape, "block": block, "num_warps": warps, "num_stages": stages}
 
 
