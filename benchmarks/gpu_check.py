@@ -26,7 +26,6 @@ _TARGET_CARDS = "H100", "H200"
 _MEMORY_FOR_TARGETS = 40e9  # bytes; a MIG slice of those cards has less
 _LIBRARIES = "vecgame", "triton", "numba", "numba-cuda", "numpy"
 _JOBS: dict[str, Callable[[Plan], Iterable[Measurement]]] = {
-    "start": gpu_jobs.starts,
     "parity": gpu_jobs.parity,
     "default": gpu_jobs.default_run,
     "precise": gpu_jobs.precise_run,
@@ -35,6 +34,7 @@ _JOBS: dict[str, Callable[[Plan], Iterable[Measurement]]] = {
     "holdem": gpu_jobs.holdem,
     "others": gpu_jobs.other_learners,
     "sweep": gpu_jobs.sweep,
+    "user": gpu_jobs.user_code,
     "steps": gpu_jobs.stepping,
     "rounds": gpu_jobs.whole_rounds,
 }

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import torch
 
-from benchmarks.commands import python, seconds_to_first_game
+from benchmarks.commands import python
 from benchmarks.parity import differences
 from benchmarks.simulator import CASINO
 from vecgame import Blackjack, Env, Run, load_policy, match
@@ -25,7 +25,7 @@ from vecgame.runs.curves import read_metrics
 from vecgame.runs.folder import read_result
 
 _TABLES, _SAMPLES = 4096, 7
-_SWEPT_RUNS, _LONE_RUNS = 64, 8
+_SWEPT_RUNS = 64
 _COUNTED_GAMES = 20_000  # in which a policy's decisions are counted
 
 
@@ -93,23 +93,20 @@ def parity(plan: Plan) -> Iterator[Measurement]:
     yield Measurement("comparisons with the CPU, all equal", len(found))
 
 
-def starts(plan: Plan) -> Iterator[Measurement]:
-    """To the end of the first update, beyond importing PyTorch. The first has empty caches."""
-    with (
-        TemporaryDirectory() as empty,
-        patch.dict(os.environ, XDG_CACHE_HOME=empty, NUMBA_CACHE_DIR=empty),
-    ):
-        yield Measurement("the first start, seconds", seconds_to_first_game(plan.device), most=20)
-        yield Measurement("a later start, seconds", seconds_to_first_game(plan.device), most=3)
-
-
 def default_run(plan: Plan) -> Iterator[Measurement]:
-    """Its seconds include grades and pictures, but not start-up."""
-    with plan.trained("", plan.games(4e6)) as (run, result):
-        yield Measurement("the default run, seconds", result["seconds"], most=3)
+    """It is run twice, first with empty caches. Training includes grades and pictures."""
+    with TemporaryDirectory() as out:
+        caches = dict.fromkeys(["XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "TRITON_CACHE_DIR"], out)
+        keys, run = plan.keys("", plan.games(4e6)), Path(out, "later")
+        with patch.dict(os.environ, caches):
+            first, later = (plan.train(*keys, f"out={out}/{name}") for name in ("first", "later"))
+        result = read_result(run)
+        yield Measurement("the default run, seconds of training", result["seconds"], most=2)
         yield Measurement("  of them for exact grades", result["grading_seconds"])
+        yield Measurement("  the whole command", later, most=9)
+        yield Measurement("  the whole command, at a first start", first, most=25)
         yield Measurement("  grades", _grades(run), least=20)
-        yield Measurement("  NashConv", result["nash_conv"], most=6e-5)
+        yield Measurement("  NashConv", result["nash_conv"], most=5e-5)
 
 
 def precise_run(plan: Plan) -> Iterator[Measurement]:
@@ -120,10 +117,8 @@ def precise_run(plan: Plan) -> Iterator[Measurement]:
 
 
 def leduc(plan: Plan) -> Iterator[Measurement]:
-    with plan.trained("experiment=leduc_gpu", f"{plan.games(4e6)} learner.batch=4096") as (
-        _,
-        result,
-    ):
+    small = f"{plan.games(4e6)} learner.batch=4096"
+    with plan.trained("experiment=leduc_gpu", small) as (_, result):
         yield Measurement("experiment=leduc_gpu, seconds", result["seconds"], most=15)
         yield Measurement("  NashConv", result["nash_conv"], most=0.04)
 
@@ -136,8 +131,8 @@ def ppo(plan: Plan) -> Iterator[Measurement]:
         setup = Setup(open_engine(run.game, CPU), torch.nn.Identity)
         decisions = len(Collector(setup, run.policy, _COUNTED_GAMES).play(0)) / _COUNTED_GAMES
     rate = decisions * result["games"] / result["seconds"]
-    yield Measurement("experiment=ppo_gpu, decisions a second", rate, least=3e7)
-    yield Measurement("  NashConv", result["nash_conv"], most=0.005)
+    yield Measurement("experiment=ppo_gpu, decisions a second", rate, least=1.2e8)
+    yield Measurement("  NashConv", result["nash_conv"], most=3e-4)
 
 
 def holdem(plan: Plan) -> Iterator[Measurement]:
@@ -158,7 +153,7 @@ def other_learners(plan: Plan) -> Iterator[Measurement]:
             keys = f"learner={learner} game=leduc seed=0,1 together=true grades=1 games=1e6"
             plan.train("-m", *plan.keys(keys, plan.games(4e5)), f"out={out}")
             together = read_result(Path(out, "0"))["together"]
-        yield Measurement(f"learner={learner}, runs in a group", together, least=2)
+        yield Measurement(f"learner={learner}, runs in a stack", together, least=2)
     with plan.trained("learner=league grades=1", plan.games(1e6)) as (_, result):
         yield Measurement("learner=league, games a second", _rate(result))
 
@@ -167,26 +162,37 @@ def _rate(result: dict[str, Any]) -> float:
     return float(result["games"] / result["seconds"])
 
 
+def _swept(plan: Plan, keys: str) -> tuple[float, list[dict[str, Any]]]:
+    """The seconds of the whole command of a sweep that trains together, and its runs' results."""
+    runs, small = _SWEPT_RUNS if plan.is_full else 4, f"{plan.games(1e6)} grades=2"
+    with TemporaryDirectory() as out:
+        typed = plan.keys(f"{keys} seed=range({runs}) together=true", small)
+        seconds = plan.train("-m", *typed, f"out={out}")
+        return seconds, [read_result(Path(out, str(run))) for run in range(runs)]
+
+
 def sweep(plan: Plan) -> Iterator[Measurement]:
-    """Many default runs together, beside the first few of them in turn."""
-    together, alone = (_SWEPT_RUNS, _LONE_RUNS) if plan.is_full else (4, 2)
-    small, found, waits = f"{plan.games(1e6)} grades=2", {}, {}
-    with TemporaryDirectory() as out:  # a run of one update, whose time is nearly all start-up
-        keys = *plan.keys("games=1 grades=1", ""), f"out={out}"
-        start_up = plan.train(*keys) - read_result(Path(out))["seconds"]
-    for runs, way in (together, "together=true"), (alone, "together=false"):
-        with TemporaryDirectory() as out:
-            keys = *plan.keys(f"seed=range({runs}) {way}", small), f"out={out}"
-            waits[runs] = plan.train("-m", *keys) - start_up
-            found[runs] = [read_result(Path(out, str(run))) for run in range(runs)]
-            yield Measurement(f"{way}, grades of a run", _grades(Path(out, "0")), least=10)
-    in_turn = waits[alone] * together / alone
-    median = statistics.median(result["nash_conv"] for result in found[together])
-    third_quartile = statistics.quantiles([result["nash_conv"] for result in found[alone]])[2]
-    yield Measurement(f"{together} runs together, seconds", waits[together], most=30)
-    yield Measurement("  in groups of", min(result["together"] for result in found[together]))
-    yield Measurement("  times as fast as in turn", in_turn / waits[together], least=10)
-    yield Measurement("  median NashConv, beside the lone runs' quartile", median, third_quartile)
+    seconds, results = _swept(plan, "")
+    runs, training = len(results), max(result["seconds"] for result in results)
+    yield Measurement(f"{runs} default runs, seconds of training", training, most=15)
+    yield Measurement("  the whole command", seconds, most=25)
+    yield Measurement("  in stacks of", min(result["together"] for result in results), least=runs)
+    median = statistics.median(result["nash_conv"] for result in results)
+    yield Measurement("  median NashConv", median, most=6e-5)
+
+
+def user_code(plan: Plan) -> Iterator[Measurement]:
+    """Runs in turn are reckoned from one run's training, so none is charged for a start."""
+    keys = "model._target_=benchmarks.user_code.Residual ~model.hidden ~model.activation games=2e6"
+    results = _swept(plan, keys)[1]
+    with plan.trained(keys, f"{plan.games(1e6)} grades=2") as (_, alone):
+        stacks = len(results) / min(result["together"] for result in results)
+        gain = len(results) * alone["seconds"] / (stacks * max(r["seconds"] for r in results))
+    name = f"{len(results)} runs of a residual network, times as fast as in turn"
+    yield Measurement(name, gain, least=5)
+    keys = "game._target_=benchmarks.user_code.OpenDeck games=1e7 grades=1"
+    with plan.trained(keys, plan.games(4e5)) as (_, result):
+        yield Measurement("self-play without a kernel, games a second", _rate(result), least=3e5)
 
 
 def stepping(plan: Plan) -> Iterator[Measurement]:

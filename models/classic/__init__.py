@@ -1,1 +1,1 @@
-"""Two older methods, kept to compare with. docs/agents.md describes them."""
+"""Two older methods, kept to compare with. docs/comparison.md describes them."""

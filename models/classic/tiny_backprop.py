@@ -1,4 +1,4 @@
-"""The 38-5-1 blackjack network, kept as a baseline. docs/agents.md describes it."""
+"""The 38-5-1 blackjack network, kept as a baseline. docs/comparison.md describes it."""
 
 import copy
 from collections.abc import Mapping

@@ -8,7 +8,7 @@ from vecgame.games.holdem.rules import HoldemRules
 
 @dataclass(frozen=True)
 class Holdem(HoldemRules):
-    """No-limit Texas hold'em. Rewards are in big blinds; docs/holdem.md has the rules."""
+    """No-limit Texas hold'em. Rewards are in big blinds; docs/games.md has the rules."""
 
     baselines = ("tight", "random")
     default_learner = "mirror_holdem"

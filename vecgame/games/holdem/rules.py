@@ -16,7 +16,7 @@ from vecgame.games.holdem.hands import rank_of, suit_of
 from vecgame.games.holdem.kernel import BOARD_CARDS, PAID_BITS, SEATS_A_WORD
 from vecgame.games.packing import BYTE_BITS, all_below, has_several, in_byte
 
-# The first fields of the observation, with their sizes. docs/holdem.md explains them.
+# The first fields of the observation, with their sizes. docs/games.md explains them.
 BETTING = {
     "street": 4,
     "position": 6,
