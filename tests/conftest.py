@@ -12,7 +12,7 @@ import torch
 
 from vecgame.cli import evaluate, train
 from vecgame.games.blackjack.analysis import odds, solver
-from vecgame.training import painter
+from vecgame.training import logger
 
 # The tests run side by side, so each takes one core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -111,10 +111,10 @@ def cli(tmp_path, tmp_path_factory, monkeypatch, capsys):
     monkeypatch.setattr("torch.backends.mps.is_available", lru_cache(lambda: False))
     # Hydra composes each config twice, the first time only to see whether it sets `hydra.mode`.
     monkeypatch.setattr("hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None)
-    # A run's pictures take longer than a small run does. test_painter.py paints real ones.
-    monkeypatch.setattr(painter, "_painted", lambda sketch: painter.Png(b"", 1, 1))
+    # A run's pictures take longer than a small run does. test_logger.py draws real ones.
+    monkeypatch.setattr(logger, "_drawn", lambda sketch: logger.Png(b"", 1, 1))
     # So do the sample games of a large game, which a network has to play.
-    monkeypatch.setattr("vecgame.training.sample_games._GAMES_IF_LARGE", 600)
+    monkeypatch.setattr("vecgame.training.evaluator._GAMES_IF_LARGE", 600)
     return Commands(monkeypatch, capsys)
 
 

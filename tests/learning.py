@@ -1,7 +1,7 @@
 """Learners for the tests: built by hand, or trained by the one loop."""
 
 from tempfile import TemporaryDirectory
-from unittest.mock import Mock, patch
+from unittest.mock import patch
 
 import torch
 
@@ -25,7 +25,7 @@ def trained(learner, game, games="null", *settings, model=None, **own_settings):
     with (
         TemporaryDirectory() as out,
         patch.object(exact, "_solver_or_reason", return_value=""),
-        patch.object(evaluator, "SampleGames", return_value=Mock(scores=lambda *_: {})),
+        patch.object(evaluator.Evaluator, "sample_scores", lambda *_: {}),
     ):
         trainer = Trainer(*keys, f"out={out}", game=game, model=model, learner=learner)
         trainer.train_to_end()
