@@ -91,9 +91,8 @@ class DQN(BatchLearner):
         self.replay.add(played)
         self.optimiser.anneal_lr(progress)
         setup, size = self.setup, self.settings.minibatch
-        draws = self.optimiser.steps[..., None] * size + setup.engine.numbers(
-            0, self.settings.steps * size
-        )
+        drawn_before = self.optimiser.steps[..., None] * size
+        draws = drawn_before + setup.engine.numbers(0, self.settings.steps * size)
         for rows in self.replay.random_rows(setup.counters(draws)).split(size, -1):
             weight, curves = self._step(*self.replay.take(rows[..., setup.among_ranks.share(size)]))
         return means(curves, weight)
@@ -106,9 +105,8 @@ class DQN(BatchLearner):
             best = online.masked_fill(~next_legal, -torch.inf).argmax(-1)
             bootstrap = of_action(values_of(self.target, next_observation, next_legal), best)
         batch = Minibatch(observation, legal, action, reward, bootstrap.where(has_next, reward))
-        loss, curves = self.loss_of_each_run(
-            batch, *outputs(self.network, View(observation, legal))
-        )
+        values, win_logit = outputs(self.network, View(observation, legal))
+        loss, curves = self.loss_of_each_run(batch, values, win_logit, is_real=weight > 0)
         self.optimiser.step(mean(loss, weight))
         ema_update(self.target, self.network, self.settings.tau)
         return weight, curves

@@ -23,6 +23,7 @@ from vecgame.models.rl.settings import as_columns
 from vecgame.models.rl.value_trainer import SelfPlaySettings, ValueTrainer
 from vecgame.policy import Lookup, Policy
 
+_GAMES_WITH_LOOKUP, _GAMES_WITHOUT_LOOKUP = 9_000_000, 2_000_000  # the default budgets
 _FEWEST_GENERATIONS = 12  # in a budget, however small
 _SCORED_SHARE = 1 / 16  # of a generation's updates, this share at its end also scores the members
 # With half the games of self-play, a member can stay sure of a wrong action in a rare state. So
@@ -62,18 +63,20 @@ class League(RolloutLearner):
     }
 
     def __init__(self, setup: Setup, **given: Any) -> None:
-        each_run, game = self.read_settings(setup, given), setup.game
-        settings, size = self.settings, self.settings.size
+        each_run = self.read_settings(setup, given)
+        game, settings, size = setup.game, self.settings, self.settings.size
         if game.seats == 1:
             raise VecgameError(f"a league needs opponents, and {game.name} has one seat")
         if (survivors := settings.survivors or size - 1) >= size:
             raise VecgameError(
                 f"learner.survivors={survivors} must be less than learner.size={size}"
             )
-        default_games, children = 9_000_000 if game.table_size else 2_000_000, size - survivors
+        children = size - survivors
+        default_games = _GAMES_WITH_LOOKUP if game.table_size else _GAMES_WITHOUT_LOOKUP
         generation = min(settings.generation, (setup.games or default_games) // _FEWEST_GENERATIONS)
         self._batch = children * max(min(settings.batch, generation // children), 1)
-        self._lineage, self._has_bred = Lineage(size, survivors, setup.shape, setup.device), True
+        self._lineage = Lineage(size, survivors, setup.shape, setup.device)
+        self._has_bred = True  # false between a ranking and the next update
 
         def trainer(numbers: range, settings: LeagueSettings) -> ValueTrainer:
             return ValueTrainer(setup, setup.networks(numbers), settings, self.loss_of_each_run)
@@ -81,7 +84,8 @@ class League(RolloutLearner):
         of_each_child = [own for own in each_run for _ in range(children)]
         columns = as_columns(of_each_child, setup.device) if setup.shape else settings
         self._children = trainer(range(survivors, size), columns)
-        self._members = trainer(range(size), replace(each_run[0], optimizer="adam"))  # never steps
+        # Only the children take steps. This trainer stores the weights and moments of all members.
+        self._members = trainer(range(size), LeagueSettings())
         ema = cast(Ensemble, self._members.ema)
         self._places = [ema.select(slice(n, None, size) if setup.shape else n) for n in range(size)]
         self._scoreboard = Scoreboard(ema, setup.shape, setup.device)

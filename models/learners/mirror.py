@@ -145,7 +145,7 @@ class Mirror(BatchLearner):
         log_p = log_policy(values_of(self.actor, *seen), batch.legal, stake)
         with torch.no_grad():
             log_magnet = log_policy(values_of(self.magnet, *seen), batch.legal, stake)
-        loss, curves = self.loss_of_each_run(batch, log_p, log_magnet)
+        loss, curves = self.loss_of_each_run(batch, log_p, log_magnet, is_real=weight > 0)
         self.actor_optimiser.step(mean(loss, weight))
         ema_update(self.magnet, self.actor, self.settings.magnet_rate)
         ema_update(self.average, self.actor, ema_rate(self.actor_optimiser.steps))

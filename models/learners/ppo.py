@@ -110,7 +110,7 @@ class PPO(BatchLearner):
         if self._has_magnet:
             with torch.no_grad():
                 log_magnet = log_policy(values_of(self.magnet, *seen), batch.legal, stake)
-        loss, curves = self.loss_of_each_run(batch, log_p, value, log_magnet)
+        loss, curves = self.loss_of_each_run(batch, log_p, value, log_magnet, is_real=weight > 0)
         self.optimiser.step(mean(loss, weight))
         return curves
 

@@ -3,7 +3,8 @@
 import copy
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from operator import itemgetter
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -31,10 +32,9 @@ class NetworkLearner(Learner):
     def __init__(self, setup: Setup, default_games: int, **modules: nn.Module) -> None:
         super().__init__(setup, default_games)
         self._kept = nn.ModuleDict()
+        # What is no module, such as an optimiser of `torch.optim`, is saved as an attribute.
         for name in [name for name, part in modules.items() if not isinstance(part, nn.Module)]:
-            vars(self)[f"_named_{name}"] = modules.pop(
-                name
-            )  # such as an optimiser of `torch.optim`
+            setattr(self, f"_named_{name}", modules.pop(name))
         self.modules = nn.ModuleDict({**modules, "kept": self._kept})
         for part in self.modules.modules():
             if isinstance(part, TorchOptimiser) and not part.is_capturable:
@@ -44,32 +44,47 @@ class NetworkLearner(Learner):
         """What one run minimises, for each row of a batch; and curves by name, for each row too."""
         raise NotImplementedError
 
-    def loss_of_each_run(self, batch: Any, *outputs: Tensor) -> Loss:
-        """Call `loss`. A user's own is written for one run, so in a stack `vmap` calls it."""
+    def loss_of_each_run(self, batch: Any, *outputs: Tensor, is_real: Tensor | None = None) -> Loss:
+        """Call `loss`, for a batch in which the rows outside `is_real` are padding.
+
+        A user's own loss is written for one run, and may take a mean over the batch. So on the CPU
+        it gets the real rows of each run in turn. A GPU needs fixed shapes, so there the padding
+        repeats real rows, and `vmap` makes one call for all runs.
+        """
         if type(self).loss.__module__.startswith("vecgame."):
             return self.loss(batch, *outputs)
-        settings = self.settings
+        inputs = batch, *outputs
+        is_real = batch.legal.any(-1) if is_real is None else is_real
+        if not self.setup.shape:
+            return self._loss_of_one_run({}, is_real, inputs)
+        columns = {key: getattr(self.settings, key) for key in per_run_keys(self.Settings)}
+        stacked = tree_map(lambda column: column[:, 0], columns), is_real, inputs
+        if not is_real.is_cpu:
+            return cast(Loss, torch.vmap(self._loss_of_one_run, randomness="different")(*stacked))
+        runs = (tree_map(itemgetter(run), stacked) for run in range(self.setup.runs))
+        losses = [self._loss_of_one_run(*run) for run in runs]
+        return cast(Loss, tree_map(lambda *rows: torch.stack(rows), *losses))
 
-        def loss_of_one_run(own: dict[str, Any], batch: Any, *outputs: Tensor) -> Loss:
-            self.settings = with_values(settings, own)
-            found = self.loss(batch, *outputs)
-            parts = [found[0], *found[1].values()] if isinstance(found, tuple) else []
-            if {getattr(part, "shape", None) for part in parts} != {batch.legal.shape[:-1]}:
-                raise VecgameError(
-                    f"{type(self).__name__}.loss must return a loss for each row, and a "
-                    "dictionary of curves with a value for each row"
-                )
-            return found
-
+    def _loss_of_one_run(self, own_settings: dict[str, Any], is_real: Tensor, inputs: Any) -> Loss:
+        if is_real.is_cpu:
+            inputs = tree_map(itemgetter(is_real), inputs)
+        else:
+            inputs = _padded_with_real_rows(inputs, is_real)
+        shared = self.settings
         try:
-            if not self.setup.shape:
-                return loss_of_one_run({}, batch, *outputs)
-            columns = {key: getattr(settings, key) for key in per_run_keys(type(settings))}
-            own = tree_map(lambda column: column[:, 0], columns)
-            found: Loss = torch.vmap(loss_of_one_run, randomness="different")(own, batch, *outputs)
-            return found
+            self.settings = with_values(shared, own_settings)
+            found = self.loss(*inputs)
         finally:
-            self.settings = settings
+            self.settings = shared
+        parts = [found[0], *found[1].values()] if isinstance(found, tuple) else []
+        if {getattr(part, "shape", None) for part in parts} != {inputs[0].legal.shape[:-1]}:
+            raise VecgameError(
+                f"{type(self).__name__}.loss must return a loss for each row, and a dictionary of "
+                "curves with a value for each row"
+            )
+        if is_real.is_cpu:  # the padding gets zeros
+            found = tree_map(lambda x: x.new_zeros(len(is_real)).masked_scatter(is_real, x), found)
+        return found
 
     @property
     def progress(self) -> float:
@@ -142,6 +157,18 @@ class NetworkLearner(Learner):
         self.modules.load_state_dict({key: t for key, t in state.items() if key != _ATTRIBUTES})
         if _ATTRIBUTES in state:
             attributes.unpack(state[_ATTRIBUTES], self, self.setup.device)
+
+
+def _padded_with_real_rows(columns: Any, is_real: Tensor) -> Any:
+    """These tensors of one run, in which each row of padding has become a copy of a real row."""
+    real_first = (~is_real).byte().argsort(stable=True)
+    rows = real_first[
+        torch.arange(len(is_real), device=is_real.device) % is_real.sum().clamp(min=1)
+    ]
+    # The copies are detached, since a GPU would add up their gradients in no fixed order.
+    return tree_map(
+        lambda x: x.where(is_real.view(-1, *[1] * (x.dim() - 1)), x.detach()[rows]), columns
+    )
 
 
 def _shapes(network: nn.Module) -> dict[str, tuple[int, ...]]:

@@ -15,6 +15,11 @@ from vecgame.models.rl import attributes
 _ELEMENTWISE = "Adadelta", "Adagrad", "Adam", "Adamax", "AdamW", "NAdam", "RAdam", "RMSprop", "SGD"
 
 
+def is_import_path(name: str) -> bool:
+    """Whether `name` is such as `my.module.Class` or `module:Class`, which runs that module."""
+    return "." in name or ":" in name
+
+
 def optimizer_class(name: str) -> Any:
     """The class with this name in `torch.optim`, in any case, or with this import path."""
     built_in = {
@@ -23,7 +28,7 @@ def optimizer_class(name: str) -> Any:
         if isinstance(each, type) and key != "Optimizer"
     }
     try:
-        found = pkgutil.resolve_name(name) if "." in name else built_in[name.lower()]
+        found = pkgutil.resolve_name(name) if is_import_path(name) else built_in[name.lower()]
     except KeyError:
         hint = suggestion(name, (each.__name__ for each in built_in.values()))
         raise VecgameError(f"torch.optim has no learner.optimizer={name}. {hint}") from None
@@ -55,6 +60,8 @@ class TorchOptimiser(nn.Module):
         self._is_elementwise = kind in [getattr(torch.optim, each) for each in _ELEMENTWISE]
         if isinstance(lr, Tensor) and not self._is_elementwise:
             raise VecgameError(f"{kind.__name__} is not known to be elementwise")
+        if "lr" in options:
+            raise VecgameError("optimizer_kwargs cannot hold the learning rate; set learner.lr")
         if kind.__name__ == "Muon":  # it takes only matrices
             self._shapes = [torch.Size([s[0] if len(s) > 1 else 1, -1]) for s in shapes]
         self._sizes = [shape.numel() for shape in shapes]
@@ -72,7 +79,7 @@ class TorchOptimiser(nn.Module):
             self.optimizer = kind(
                 [each.requires_grad_() for each in self._stepped], **needed, **options
             )
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, LookupError, RuntimeError) as error:
             raise VecgameError(f"{name} refuses its settings: {first_line(error)}") from None
 
     def _parts_of(self, flat: Tensor) -> list[Tensor]:
@@ -93,7 +100,10 @@ class TorchOptimiser(nn.Module):
             weights.grad = part.to_sparse() if self._is_sparse else part
         for group in self.optimizer.param_groups:
             group["lr"] = float(lr.flatten()[0])
-        self.optimizer.step(*[lambda: 0.0] * isinstance(self.optimizer, torch.optim.LBFGS))
+        if isinstance(self.optimizer, torch.optim.LBFGS):
+            self.optimizer.step(lambda: 0.0)  # it insists on a closure, but the gradient is there
+        else:
+            self.optimizer.step()
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """A count that all members share is saved for each, so that a stack can be split."""

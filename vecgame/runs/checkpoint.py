@@ -97,11 +97,9 @@ class Checkpoint:
             record = migrate.current_record(record, found)
 
         def current(state: dict[str, Tensor], at: dict[str, Any]) -> dict[str, Tensor]:
-            return (
-                migrate.current_state(state, at["games"], at["updates"])
-                if found < FORMAT
-                else state
-            )
+            if found == FORMAT:
+                return state
+            return migrate.current_state(state, at["games"], at["updates"])
 
         for name, policy in record["policies"].items():
             keys = [key for key in state if key.startswith(_prefix(name))]

@@ -17,6 +17,7 @@ from typing import Any
 
 from vecgame.checks import VecgameError
 from vecgame.engines.jit.disk_cache import cache_folder
+from vecgame.models.rl.torch_optimiser import is_import_path
 from vecgame.runs.checkpoint import Checkpoint
 
 _GROUPS = "game", "model", "learner"
@@ -32,7 +33,7 @@ def _named_classes(config: Mapping[str, Any]) -> dict[str, str]:
     """The import paths in a config, by what they are for."""
     names = {group: str(config[group].get("_target_")) for group in _GROUPS}
     optimizer = str(config["learner"].get("optimizer"))
-    return names | ({"optimizer": optimizer} if "." in optimizer else {})
+    return names | ({"optimizer": optimizer} if is_import_path(optimizer) else {})
 
 
 def require_trusted(

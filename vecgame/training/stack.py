@@ -109,18 +109,19 @@ class Stack:
         self.learner = first if len(lone) == 1 else _stacked(spec, lone)
         self.overflows = OverflowGuard(self.learner)
         self._loaded_at = [first.updates] * len(lone)
-        self._split: dict[tuple[str, int], list[State]] = {}
+        self._copies: dict[str, list[State]] = {}
+        self._copied_at = first.updates
 
     def states(self, kind: str = "state_dict") -> list[State]:
         """Each run's `state_dict` or `policy_state` on the CPU, by one copy of each tensor."""
-        if (key := (kind, self.learner.updates)) not in self._split:
-            state = {
-                k: t.detach().to(CPU, copy=True) for k, t in getattr(self.learner, kind)().items()
-            }
+        if self._copied_at != self.learner.updates:
+            self._copies, self._copied_at = {}, self.learner.updates
+        if kind not in self._copies:
+            tensors = getattr(self.learner, kind)()
+            state = {name: t.detach().to(CPU, copy=True) for name, t in tensors.items()}
             runs = range(len(self._lone)) if self.learner.setup.shape else [...]
-            self._split = {k: v for k, v in self._split.items() if k[1] == key[1]}
-            self._split[key] = [{name: t[run] for name, t in state.items()} for run in runs]
-        return self._split[key]
+            self._copies[kind] = [{name: t[run] for name, t in state.items()} for run in runs]
+        return self._copies[kind]
 
     def alone(self, run: int) -> Learner:
         """One run's own learner, as it is now."""
@@ -159,7 +160,8 @@ def _stacked(spec: RunSpec, lone: Sequence[Learner]) -> Learner:
     own_settings = [{key: getattr(each.settings, key) for key in keys} for each in lone]
     seeds = [each.setup.seed for each in lone]
     setup = replace(first.setup, seeds=seeds, own_settings=own_settings)
-    setup.growth.factors = max(each.setup.growth.factors for each in lone)
+    rows, turns = zip(*(each.setup.growth.factors for each in lone), strict=True)
+    setup.growth.factors = max(rows), max(turns)
     learner, states = learner_for(asdict(spec.config), setup), [each.state_dict() for each in lone]
     learner.games, learner.updates = first.games, first.updates
     learner.load_state_dict({key: torch.stack([own[key] for own in states]) for key in states[0]})
@@ -175,7 +177,7 @@ def largest_stack(specs: Sequence[RunSpec]) -> tuple[int, str]:
     factory = LearnerFactory(specs[0], Ranks())
     try:
         with warnings.catch_warnings(action="ignore"):  # the real runs will say the same
-            if reason := "" if is_ours else _why_not_stackable(factory, ends):
+            if not is_ours and (reason := _why_not_stackable(factory, ends)):
                 return 1, reason
     except Exception as error:
         return 1, f"a trial of their stack fails with {describe(error).splitlines()[0][:200]}"
@@ -200,8 +202,8 @@ def _why_not_stackable(factory: LearnerFactory, specs: Sequence[RunSpec]) -> str
         for part in learner.modules.modules():
             if isinstance(part, Ensemble) and part.vmap_fault:
                 return f"torch.vmap cannot call {type(part.template).__name__}: {part.vmap_fault}"
-    if isinstance(alone[0], NetworkLearner) and _draws_random_numbers(alone[0]):
-        return ""  # a stack draws other ones, so there is nothing to compare
+    if isinstance(alone[0], NetworkLearner) and not _is_function_of_each_row(alone[0]):
+        return ""  # a stack has other random numbers and other padding, so it cannot be compared
     for run, (start, lone) in enumerate(zip(starts, alone, strict=True)):
         expected, found = lone.state_dict(), stack.alone(run).state_dict()
         has_diverged = not all(tensor.float().norm().isfinite() for tensor in expected.values())
@@ -211,11 +213,14 @@ def _why_not_stackable(factory: LearnerFactory, specs: Sequence[RunSpec]) -> str
 
 
 @torch.no_grad()
-def _draws_random_numbers(learner: NetworkLearner) -> bool:
-    """Whether its network does so in training, as dropout does."""
+def _is_function_of_each_row(learner: NetworkLearner) -> bool:
+    """Whether its network is one in training, which it is not with dropout or with BatchNorm."""
     network, engine = copy.deepcopy(learner.best_network()).train(), learner.setup.engine
     _, state = engine.start(engine.numbers(0, 64))
-    return not torch.equal(*(network(state.observation.clone(), state.legal) for _ in range(2)))
+    half, others = len(state.legal) // 2, state.observation.clone()
+    others[half:] = 0
+    first, second = (network(x.clone(), state.legal)[:half] for x in (state.observation, others))
+    return torch.equal(first, second)
 
 
 def _agree(start: Tensor, expected: Tensor, found: Tensor) -> bool:
