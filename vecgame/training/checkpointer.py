@@ -40,10 +40,8 @@ class Checkpointer:
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec, self.folder = spec, spec.name.absolute()  # the caller may change its own folder
-        self.config, self.policies = (
-            asdict(spec.config),
-            dict(spec.saved.policies if spec.saved else {}),
-        )
+        self.config = asdict(spec.config)
+        self.policies = dict(spec.saved.policies) if spec.saved else {}
         self._staged: Path | None = None
         with ExitStack() as lock:
             lock.enter_context(claim(spec.name))

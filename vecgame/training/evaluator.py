@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 from vecgame.arena import Arena, Match
 from vecgame.checks import VecgameError
 from vecgame.core import Game
 from vecgame.grading.exact import checked_figures, find_solver
-from vecgame.grading.solver import Metric
+from vecgame.grading.solver import Metric, Solver
 from vecgame.models import Learner, NetworkPolicy, Random, Setup
 from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
 from vecgame.runs.curves import against
@@ -119,17 +120,14 @@ class Evaluator:
             with suppress(UnrepeatableError):
                 is_one = len(policies) == 1
                 grades = [solver.grade(policies[0])] if is_one else solver.grade_together(policies)
-                figures = (checked_figures(solver, self._game, each) for each in grades)
-                return [
-                    {
-                        solver.metric.name: max(
-                            float(each[solver.metric.name]), solver.grade_error or -math.inf
-                        )
-                    }
-                    | {f"value/seat_{seat}": float(x) for seat, x in enumerate(each["value"])}
-                    for each in figures
-                ]
+                return [self._curves_of(solver, grade) for grade in grades]
         return [{} for _ in policies]
+
+    def _curves_of(self, solver: Solver, grade: Any) -> dict[str, float]:
+        """The grade never falls below the solver's own error."""
+        figures, name = checked_figures(solver, self._game, grade), solver.metric.name
+        values = {f"value/seat_{seat}": float(x) for seat, x in enumerate(figures["value"])}
+        return {name: max(float(figures[name]), solver.grade_error or -math.inf), **values}
 
     def grades_league_members(self, is_last: bool) -> bool:
         return bool(self.solver and (is_last or self._grades or not self._is_large))

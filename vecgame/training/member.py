@@ -1,15 +1,18 @@
-"""One of the runs that a `Trainer` trains: its grades, when it ends, and its result."""
+"""The runs that a `Trainer` trains: their grades, when each ends, and its result."""
 
 import math
 import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 
-from vecgame.checks import VecgameError, describe
+from vecgame.checks import VecgameError, as_vecgame_errors, describe
+from vecgame.engines.devices import sync_is_slow
 from vecgame.grading.solver import Metric
 from vecgame.models import Learner, NetworkPolicy
 from vecgame.policy import Lookup, Policy
@@ -22,12 +25,16 @@ from vecgame.training.logger import POSITION, Logger
 from vecgame.training.spec import RunSpec
 from vecgame.training.stack import Stack
 
+T = TypeVar("T")
+
+_GRADED_TOGETHER = 8  # on a GPU, enough that launching a solver's operations takes little time
+
 
 class Member:
-    """Row `row` of `stack`. It has its folder from the start, and all else from `begin` on."""
+    """The run at `place` in `stack`. It locks its folder at once, and `begin` sets up the rest."""
 
     stack: Stack
-    row: int
+    place: int
     logger: Logger
 
     def __init__(self, spec: RunSpec, clock: Stopwatch, together: int) -> None:
@@ -67,12 +74,12 @@ class Member:
 
     @property
     def seconds(self) -> float:
-        """Of training, over all its starts."""
+        """The time of training, over all its starts."""
         return self._clock.seconds + (self.spec.saved.seconds if self.spec.saved else 0)
 
     @property
     def metric(self) -> Metric | None:
-        """What ranks the run."""
+        """The metric that ranks the run."""
         return next((m for m in self.evaluator.metrics if m.name in self.logger.latest), None)
 
     @property
@@ -101,9 +108,9 @@ class Member:
     def policy_to_grade(self, is_last: bool) -> Policy:
         """The policy, as a lookup if it can be one."""
         if is_last:
-            self.evaluator.require_finite(self.stack.alone(self.row))
-        fresh = None if is_last else self.stack.learner.fresh_lookup(self.row)
-        return self.evaluator.tabulated(fresh or self.stack.policy(self.row))
+            self.evaluator.require_finite(self.stack.alone(self.place))
+        fresh = None if is_last else self.stack.learner.fresh_lookup(self.place)
+        return self.evaluator.tabulated(fresh or self.stack.policy(self.place))
 
     def grade(self, policy: Policy, exact: dict[str, float], is_last: bool) -> dict[str, float]:
         """A point for each curve of the policy's strength, given its `exact` scores."""
@@ -111,7 +118,7 @@ class Member:
         self._solved_policy = policy if exact else None
         scores = evaluator.sample_scores(policy, learner.games if is_last else 0) | exact
         if learner.has_league_members and evaluator.grades_league_members(is_last):
-            scores |= evaluator.league_scores(self.stack.alone(self.row))
+            scores |= evaluator.league_scores(self.stack.alone(self.place))
         self.logger.latest |= scores
         self.graded_at = learner.games
         self._note_whether_goal_is_met()
@@ -121,12 +128,15 @@ class Member:
             self._solved_policy = None
         return scores
 
+    def keep_generation(self) -> None:
+        self.checkpointer.keep_generation(self._saved_policy())
+
     def keep_if_best(self) -> None:
         if self.metric:
-            self.checkpointer.keep_if_best(self.metric, self.saved_policy(self.objective))
+            self.checkpointer.keep_if_best(self.metric, self._saved_policy(self.objective))
 
-    def saved_policy(self, grade: float | None = None) -> SavedPolicy:
-        learner, state = self.stack.learner, self.stack.states("policy_state")[self.row]
+    def _saved_policy(self, grade: float | None = None) -> SavedPolicy:
+        learner, state = self.stack.learner, self.stack.states("policy_state")[self.place]
         return SavedPolicy(learner.games, learner.updates, grade, state)
 
     def draw(self) -> None:
@@ -134,7 +144,7 @@ class Member:
         games, policy, solver = self.stack.learner.games, self._solved_policy, self.evaluator.solver
         if self._drawn_at == games:
             return
-        learner, self._drawn_at, self._solved_policy = self.stack.alone(self.row), games, None
+        learner, self._drawn_at, self._solved_policy = self.stack.alone(self.place), games, None
         if isinstance(policy, Lookup):
             policy = Lookup(learner.setup.game, policy.probabilities, source=learner.policy())
         if solver and policy and (sketch := solver.sketch(policy, f"{games:,} games")):
@@ -157,11 +167,11 @@ class Member:
     def stage_checkpoint(self) -> None:
         """The curves are written first, so that a checkpoint is never ahead of them."""
         self.logger.flush()
-        self.checkpointer.stage(self.stack.learner, self.stack.states()[self.row], self.seconds)
+        self.checkpointer.stage(self.stack.learner, self.stack.states()[self.place], self.seconds)
 
     def finish(self) -> None:
         """End a run that has been graded and saved, and print its result."""
-        learner, metric, solver = self.stack.alone(self.row), self.metric, self.evaluator.solver
+        learner, metric, solver = self.stack.alone(self.place), self.metric, self.evaluator.solver
         result, report = self._result(), dict(learner.closing_report())
         # A learner's curve may be an estimate, which it replaces by a better one at the end.
         own_objective, summary = report.pop("objective", None), report.pop("summary", "")
@@ -248,3 +258,89 @@ class Member:
             "grading_seconds": self.evaluator.seconds,
             "graphs": setup.graphs.enabled,
         }
+
+
+class Members:
+    """All runs of a `Trainer`. If they are several, one that fails is closed and the rest go on."""
+
+    def __init__(self, clock: Stopwatch, together: int) -> None:
+        self._clock, self._together = clock, together
+        self._runs: list[Member] = []
+        self.faults: dict[Path, Exception] = {}  # by the runs' folders
+
+    @property
+    def open(self) -> list[Member]:
+        """The runs that are still training."""
+        return [run for run in self._runs if run.is_open]
+
+    def lock_folders(self, specs: Sequence[RunSpec]) -> None:
+        """Add a member for each of these runs."""
+        for spec in specs:
+            with self._keeping_fault(spec):
+                self._runs.append(Member(spec, self._clock, self._together))
+
+    def move_into(self, stack: Stack) -> None:
+        """Give the open runs their places, and forget the others so that their stack is freed."""
+        self._runs = self.open
+        for place, run in enumerate(self._runs):
+            run.stack, run.place = stack, place
+
+    def for_each(
+        self, work: Callable[[Member], T], runs: Iterable[Member] | None = None
+    ) -> dict[Member, T]:
+        """Do `work` for each of these runs, by default all, that is still open."""
+        results = {}
+        for run in self._runs if runs is None else runs:
+            try:
+                if run.is_open:
+                    results[run] = work(run)
+            except Exception as error:
+                with self._keeping_fault(run.spec):
+                    raise
+                run.record_end(error)
+                run.close()
+        return results
+
+    @contextmanager
+    def _keeping_fault(self, spec: RunSpec) -> Iterator[None]:
+        try:
+            with as_vecgame_errors():
+                yield
+        except Exception as error:
+            if self._together == 1:
+                raise
+            self.faults[spec.name] = error
+
+    def grade(self, runs: Sequence[Member], is_last: bool) -> dict[Member, dict[str, float]]:
+        """Each run's scores. A GPU solves several of their policies at once."""
+        is_on_gpu = runs and sync_is_slow(runs[0].stack.learner.setup.device)
+        at_once = _GRADED_TOGETHER if is_on_gpu else 1
+        scores: dict[Member, dict[str, float]] = {}
+        for start in range(0, len(runs), at_once):
+            scores |= self._grade_together(runs[start : start + at_once], is_last)
+        return scores
+
+    def _grade_together(
+        self, runs: Sequence[Member], is_last: bool
+    ) -> dict[Member, dict[str, float]]:
+        evaluator, began = runs[0].evaluator, self._clock.seconds
+        policies = self.for_each(lambda run: run.policy_to_grade(is_last), runs)
+        exact: dict[Member, dict[str, float]] = {}
+        if len(policies) > 1:
+            # After a fault each is solved alone, so that the fault ends only its own run.
+            with suppress(Exception):
+                scores = evaluator.exact_scores([*policies.values()])
+                exact = dict(zip(policies, scores, strict=True))
+        if not exact:
+            exact = self.for_each(lambda run: evaluator.exact_scores([policies[run]])[0], runs)
+        if any(exact.values()):
+            evaluator.seconds += self._clock.seconds - began
+        return self.for_each(lambda run: run.grade(policies[run], exact[run], is_last), runs)
+
+    def record_ends(self, error: BaseException | None = None) -> None:
+        for run in self.open:
+            run.record_end(error)
+
+    def close(self) -> None:
+        for run in self.open:
+            run.close()

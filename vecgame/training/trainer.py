@@ -1,11 +1,12 @@
-"""The training loop, for N >= 1 runs. The command, its sweeps and `vecgame.train` all run it."""
+"""The training loop, for N >= 1 runs. The command, its sweeps and `vecgame.train` all run it.
+
+`Trainer.step` is one pass of that loop.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
-from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -15,7 +16,6 @@ from vecgame import progress
 from vecgame.checks import FROM_A_CALLBACK, VecgameError, as_vecgame_errors
 from vecgame.core import Game
 from vecgame.display import short
-from vecgame.engines.devices import sync_is_slow
 from vecgame.engines.threads import threads
 from vecgame.models import Learner
 from vecgame.models.rl.ranks import joined, lost_ranks_reported
@@ -25,19 +25,26 @@ from vecgame.signals import Signals, caught_signals, exception_for
 from vecgame.training.compose import compose
 from vecgame.training.evaluator import Evaluator, is_due
 from vecgame.training.logger import drawing_processes
-from vecgame.training.member import Member
+from vecgame.training.member import Member, Members
 from vecgame.training.spec import RunSpec
 from vecgame.training.stack import LearnerFactory, Stack
 
-T = TypeVar("T")
 Callback: TypeAlias = Callable[[dict[str, Any]], object]
 Config: TypeAlias = Mapping[str, Any]
 
 _LOGGED_POINTS = 200  # on a curve of losses
 _FLUSH_SECONDS = 1
 _POLL_INTERVAL = 16  # updates between two polls of the ranks on whether to stop
-_GRADED_TOGETHER = 8  # on a GPU, enough that launching a solver's operations takes little time
 _MOST_DRAWING_PROCESSES = 16
+
+
+class _Due(NamedTuple):
+    """What is to be done after an update."""
+
+    grade: bool = False
+    log: bool = False
+    keep: bool = False  # the policy, as a generation
+    save: bool = False
 
 
 def train(
@@ -73,65 +80,50 @@ class Trainer:
         callbacks: Iterable[Callback] = (),
     ) -> None:
         self._callbacks, self._clock = _checked_callbacks(callbacks), progress.Stopwatch()
-        self._members: list[Member] = []  # those that are still training
         self._resources, self._is_open, self.done = ExitStack(), True, False
         self._signals: Signals | None = None  # only during `_training`
         self._signal = 0  # one that has arrived in an earlier `step`, before the ranks were polled
-        self.faults: dict[Path, Exception] = {}  # by the runs' folders
+        specs = [each for each in settings if isinstance(each, RunSpec)]
+        self._members = Members(self._clock, together=len(specs) or 1)
+        self.faults = self._members.faults
         with caught_signals(), self._closing_on_errors():
-            specs = [each for each in settings if isinstance(each, RunSpec)]
             self._specs = specs or [compose(settings, game=game, model=model, learner=learner)]
+            self._config = self._specs[0].config  # for the keys that all runs share
             # The ranks join first, so that the others notice any failure from here on.
             self._ranks = self._resources.enter_context(joined())
-            with threads(self._specs[0].config.threads), self._heartbeat("starting"):
+            with threads(self._config.threads), self._heartbeat("starting"):
                 self._open_runs()
         if self._is_open and self.learner.games:
             with self._training():
                 self._end_resumed_runs()
 
-    @property
-    def learner(self) -> Learner:
-        """That of the run, or of the whole stack."""
-        return self._stack.learner
-
     def step(self) -> None:
         """Make one update, and then log, grade and save, as far as each is due."""
         with self._training():
-            learner, games = self.learner, self.learner.games
-            curves = learner.next_update()
+            games_before = self.learner.games
+            curves = self.learner.next_update()
 
-            grades = logs = keeps = saves = False
-            if self._members:
-                grades = self._evaluator.is_grade_due(learner)
-                logs = grades or is_due(learner, _LOGGED_POINTS, games)
-                keeps = is_due(learner, self._specs[0].config.keep or 0, games)
-                saves = time.monotonic() >= self._save_at
-            if self._stack.overflows.has_unchecked_updates and any(
-                self._ranks.highest(logs, keeps, saves)
-            ):
-                curves = self._stack.overflows.check() or curves
+            due = self._what_is_due(games_before)
+            overflows = self._stack.overflows
+            if overflows.has_unchecked_updates and any(self._ranks.highest(*due)):
+                curves = overflows.check() or curves
+            if due.keep:
+                self._members.for_each(Member.keep_generation)
+            if due.log:
+                self._log(curves, due.grade)
 
-            if keeps:
-                self._for_each(lambda run: run.checkpointer.keep_generation(run.saved_policy()))
-            if logs:
-                self._log(curves, grades)
             signal, ending = self._agree_on_ending()
             if ending is not None:
                 self._finish(ending)
-            elif saves:
+            elif due.save:
                 self._save()
             self._drop_ended_runs()
             if signal:  # Ctrl-C has waited for the update to end
                 self.close()
                 raise exception_for(signal)
 
-    def fit(self) -> Run:
-        """Train to the end, and return the run."""
-        self.train_to_end()
-        with as_vecgame_errors():
-            return Run(self._folder, trust=True)
-
     def train_to_end(self) -> None:
+        """Call `step` until all runs are done."""
         if self.done:
             return
         with self._training(), self._heartbeat("training"), ExitStack() as display:
@@ -140,16 +132,28 @@ class Trainer:
             while not self.done:
                 self.step()
 
+    def fit(self) -> Run:
+        """Train to the end, and return the run."""
+        self.train_to_end()
+        with as_vecgame_errors():
+            return Run(self._folder, trust=True)
+
+    @property
+    def learner(self) -> Learner:
+        """The learner of the run, or of the whole stack."""
+        return self._stack.learner
+
     def close(self) -> None:
         """Save a run that is not done, so that `resume=` can continue it, and free its folder."""
         if not self._is_open:
             return
         with self._training():
             self._save()
-            self._for_each(lambda run: run.logger.flush(waits=True))
-            self._for_each(Member.record_end)
-            if runs := self._open_members():
-                spec, which = runs[0].spec, f" {len(runs)} runs" * (len(self._specs) > 1)
+            self._members.for_each(lambda run: run.logger.flush(waits=True))
+            self._members.for_each(Member.record_end)
+            if runs := self._members.open:
+                which = f" {len(runs)} runs" if len(self._specs) > 1 else ""
+                spec = runs[0].spec
                 how = "" if spec.is_in_sweep else f"; continue with resume={spec.name}"
                 progress.say(f"saved{which} at {self.learner.games:,} games{how}")
             self._release()
@@ -160,109 +164,43 @@ class Trainer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open_runs(self) -> None:
-        """Lock their folders, build their learners, and write their first checkpoints."""
-        specs, ranks = self._specs, self._ranks
-        for spec in specs if ranks.is_first else ():
-            with self._keeping_fault(spec):
-                self._members.append(Member(spec, self._clock, len(specs)))
-        factory = LearnerFactory(specs[0], ranks)
-        learners = self._for_each(lambda run: factory.build(run.spec))
-        finished = ranks.is_first and len(specs) == 1 and specs[0].why_finished()
-        self._folder, finished = ranks.from_first((specs[0].name.absolute(), finished))
-        if learners and not finished:
-            setup = next(iter(learners.values())).setup
-            self._evaluator = evaluator = Evaluator(specs[0], setup)
-            processes = min(len(specs), torch.get_num_threads(), _MOST_DRAWING_PROCESSES)
-            if drawing := drawing_processes(
-                processes if processes > 1 else setup.device.type == "cuda"
-            ):
-                self._resources.callback(drawing.shutdown, wait=False, cancel_futures=True)
-            self._for_each(lambda run: run.begin(learners[run], evaluator, drawing))
-            evaluator.graded_at = max(run.graded_at for run in self._members)
-        if finished and ranks.is_first:
-            print(finished)
-            self._members.pop().close()
-        self._members = self._open_members()
-        lone = [learners[run] for run in self._members] or [factory.build(specs[0])]
-        self._stack_up(lone)
-        self._save_at = self._flush_at = time.monotonic()
-        self._save_at += specs[0].config.checkpoint_seconds
-        if finished or (ranks.is_first and not self._members):
-            self.done = True
-            self._release()
-        elif ranks.is_first:
-            learner, engine = self.learner, self.learner.setup.engine
-            where = f"{len(lone)} runs together" if len(specs) > 1 else f"in {specs[0].name}"
-            print(
-                f"{type(learner).__name__} on {engine.game.id}: {short(learner.budget)} games, "
-                f"device={engine.device} backend={engine.backend}, {where}",
-                flush=True,
-            )
+    # The parts of a step.
 
-    def _stack_up(self, lone: Sequence[Learner]) -> None:
-        self._stack = Stack(self._members[0].spec if self._members else self._specs[0], lone)
-        for row, run in enumerate(self._members):
-            run.stack, run.row = self._stack, row
-
-    def _end_resumed_runs(self) -> None:
-        """One may have been killed after its last checkpoint, or be given a goal that it meets."""
-        games = self.learner.games
-        has_new_goal = [r for r in self._members if r.spec.has_new_goal and r.graded_at < games]
-        self._grade(has_new_goal, is_last=True)
-        if (ending := self._agree_on_ending(polls=True)[1]) is not None:
-            self._finish(ending)
-        self._drop_ended_runs()
-
-    def _log(self, curves: Mapping[str, Tensor | float], grades: bool) -> None:
-        """Add a row to each run's metrics. This synchronises a GPU."""
-        learner, stack = self.learner, self._stack
-        losses, diagnostics = stack.on_host(curves), stack.on_host(learner.diagnostics())
-        rows = self._for_each(lambda run: run.new_row(losses[run.row] | diagnostics[run.row]))
-        learner.setup.engine.check()
-        if grades:
-            for run, scores in self._grade([*rows], learner.games >= learner.budget).items():
-                rows[run] |= scores
-        self._for_each(lambda run: run.log(rows[run]))
-        if grades:
-            self._evaluator.graded_at = learner.games
-            self._for_each(Member.keep_if_best)
-        if self._callbacks or time.monotonic() >= self._flush_at:
-            self._for_each(lambda run: run.logger.flush())
-            self._flush_at = time.monotonic() + _FLUSH_SECONDS
-        self._show_progress(grades)
-        for run in self._open_members() if self._callbacks else ():
-            self._run_callbacks(run, rows[run])
-
-    def _grade(self, runs: Sequence[Member], is_last: bool) -> dict[Member, dict[str, float]]:
-        """A GPU solves several of their policies at once."""
-        at_once = _GRADED_TOGETHER if sync_is_slow(self.learner.setup.device) else 1
-        scores: dict[Member, dict[str, float]] = {}
-        for start in range(0, len(runs), at_once):
-            scores |= self._grade_together(runs[start : start + at_once], is_last)
-        return scores
-
-    def _grade_together(
-        self, runs: Sequence[Member], is_last: bool
-    ) -> dict[Member, dict[str, float]]:
-        evaluator, began, exact = self._evaluator, self._clock.seconds, {}
-        policies = self._for_each(partial(Member.policy_to_grade, is_last=is_last), runs)
-        if len(policies) > 1:
-            with suppress(
-                Exception
-            ):  # each is then solved alone, so that a fault ends only its run
-                exact = dict(
-                    zip(policies, evaluator.exact_scores([*policies.values()]), strict=True)
-                )
-        exact = exact or self._for_each(
-            lambda run: evaluator.exact_scores([policies[run]])[0], runs
+    def _what_is_due(self, games_before: int) -> _Due:
+        if not self._members.open:
+            return _Due()
+        grade = self._evaluator.is_grade_due(self.learner)
+        return _Due(
+            grade=grade,
+            log=grade or is_due(self.learner, _LOGGED_POINTS, games_before),
+            keep=is_due(self.learner, self._config.keep or 0, games_before),
+            save=time.monotonic() >= self._save_at,
         )
-        evaluator.seconds += (self._clock.seconds - began) * any(exact.values())
-        return self._for_each(lambda run: run.grade(policies[run], exact[run], is_last), runs)
+
+    def _log(self, curves: Mapping[str, Tensor | float], with_grade: bool) -> None:
+        """Add a row to each run's metrics. This synchronises a GPU."""
+        learner, stack, members = self.learner, self._stack, self._members
+        losses, diagnostics = stack.on_host(curves), stack.on_host(learner.diagnostics())
+        rows = members.for_each(lambda run: run.new_row(losses[run.place] | diagnostics[run.place]))
+        learner.setup.engine.check()
+        if with_grade:
+            is_last = learner.games >= learner.budget
+            for run, scores in members.grade(members.open, is_last).items():
+                rows[run] |= scores
+        members.for_each(lambda run: run.log(rows[run]))
+        if with_grade:
+            self._evaluator.graded_at = learner.games
+            members.for_each(Member.keep_if_best)
+        if self._callbacks or time.monotonic() >= self._flush_at:
+            members.for_each(lambda run: run.logger.flush())
+            self._flush_at = time.monotonic() + _FLUSH_SECONDS
+        self._show_progress(with_grade)
+        for run in members.open:
+            self._run_callbacks(run, rows[run])
 
     def _show_progress(self, is_graded: bool) -> None:
         """Move the progress bar, or else give each grade a line. It shows the best run."""
-        if not (runs := self._open_members()):
+        if not (runs := self._members.open):
             return
         games, seconds, grade = self.learner.games, runs[0].seconds, ""
         if metric := runs[0].metric:
@@ -289,7 +227,7 @@ class Trainer:
         All ranks have to stop after the same update, and asking them all takes time.
         """
         assert self._signals
-        learner, runs, ranks = self.learner, self._open_members(), self._ranks
+        learner, runs, ranks = self.learner, self._members.open, self._ranks
         if learner.games >= learner.budget:
             return self._signals.number, runs
         if ranks.count > 1 and not polls and learner.updates % _POLL_INTERVAL:
@@ -300,66 +238,102 @@ class Trainer:
 
     def _finish(self, ending: list[Member]) -> None:
         """End these runs as done. All are saved, so that the others resume as the same stack."""
+        members = self._members
         self._stack.overflows.check()
         # Such a grade stays off the curves, so that they are unbroken if the run trains on.
-        self._grade([run for run in ending if run.graded_at < self.learner.games], is_last=True)
-        self._for_each(Member.keep_if_best, ending)
-        self._for_each(Member.draw, ending)
+        members.grade([run for run in ending if run.graded_at < self.learner.games], is_last=True)
+        members.for_each(Member.keep_if_best, ending)
+        members.for_each(Member.draw, ending)
         self._save()
-        self._for_each(Member.finish, ending)
-        if not self._open_members():
+        members.for_each(Member.finish, ending)
+        if not members.open:
             self._ranks.highest(0)  # a barrier, after which the other ranks can open the run
-            self.done = True
-            self._release()
+            self._end()
 
     def _save(self) -> None:
         """All checkpoints are written before any replaces its last, so a kill leaves them level."""
         self._stack.overflows.check()
-        self._for_each(Member.stage_checkpoint)
-        self._for_each(lambda run: run.checkpointer.commit())
-        self._save_at = time.monotonic() + self._specs[0].config.checkpoint_seconds
+        self._members.for_each(Member.stage_checkpoint)
+        self._members.for_each(lambda run: run.checkpointer.commit())
+        self._save_at = time.monotonic() + self._config.checkpoint_seconds
 
     def _drop_ended_runs(self) -> None:
         """Go on with a stack of the others, which is the one that a resume would build."""
-        runs = self._open_members()
-        if len(runs) == len(self._members):
+        runs = self._members.open
+        if self.done or not self._ranks.is_first or len(runs) == self.learner.setup.runs:
             return
         if not runs:
-            self.done = True
-            return self._release()
+            return self._end()
         self._stack.overflows.check()
-        lone, self._members = [self._stack.alone(run.row) for run in runs], runs
-        self._stack_up(lone)
+        self._build_stack([self._stack.alone(run.place) for run in runs])
 
-    def _open_members(self) -> list[Member]:
-        return [run for run in self._members if run.is_open]
+    # The start and the end.
 
-    def _for_each(
-        self, work: Callable[[Member], T], runs: Iterable[Member] | None = None
-    ) -> dict[Member, T]:
-        """Do `work` for each of these runs, by default all, that is still open."""
-        results = {}
-        for run in self._members if runs is None else runs:
-            try:
-                if run.is_open:
-                    results[run] = work(run)
-            except Exception as error:
-                with self._keeping_fault(run.spec):
-                    raise
-                run.record_end(error)
-                run.close()
-        return results
+    def _open_runs(self) -> None:
+        """Lock their folders, build their learners, and write their first checkpoints."""
+        specs, ranks, members = self._specs, self._ranks, self._members
+        if ranks.is_first:
+            members.lock_folders(specs)
+        factory = LearnerFactory(specs[0], ranks)
+        learners = members.for_each(lambda run: factory.build(run.spec))
+        finished = ranks.is_first and len(specs) == 1 and specs[0].why_finished()
+        self._folder, finished = ranks.from_first((specs[0].name.absolute(), finished))
+        if learners and not finished:
+            self._begin(learners)
+        self._build_stack([learners[run] for run in members.open] or [factory.build(specs[0])])
+        self._flush_at = time.monotonic()
+        self._save_at = time.monotonic() + self._config.checkpoint_seconds
+        if finished or (ranks.is_first and not members.open):
+            self._end()
+        if ranks.is_first and (line := finished or self._opening_line()):
+            print(line, flush=True)
 
-    @contextmanager
-    def _keeping_fault(self, spec: RunSpec) -> Iterator[None]:
-        """The fault of one of several runs does not reach the others."""
-        try:
-            with as_vecgame_errors():
-                yield
-        except Exception as error:
-            if len(self._specs) == 1:
-                raise
-            self.faults[spec.name] = error
+    def _begin(self, learners: Mapping[Member, Learner]) -> None:
+        """Give the runs the evaluator and the drawing processes that they share."""
+        setup = next(iter(learners.values())).setup
+        self._evaluator = Evaluator(self._specs[0], setup)
+        processes = min(len(self._specs), torch.get_num_threads(), _MOST_DRAWING_PROCESSES)
+        has_idle_cores = processes > 1 or setup.device.type == "cuda"
+        if drawing := drawing_processes(processes if has_idle_cores else 0):
+            self._resources.callback(drawing.shutdown, wait=False, cancel_futures=True)
+        self._members.for_each(lambda run: run.begin(learners[run], self._evaluator, drawing))
+        self._evaluator.graded_at = max(run.graded_at for run in learners)
+
+    def _opening_line(self) -> str:
+        if not (runs := self._members.open):
+            return ""
+        learner, engine = self.learner, self.learner.setup.engine
+        where = f"{len(runs)} runs together" if len(self._specs) > 1 else f"in {runs[0].spec.name}"
+        return (
+            f"{type(learner).__name__} on {engine.game.id}: {short(learner.budget)} games, "
+            f"device={engine.device} backend={engine.backend}, {where}"
+        )
+
+    def _build_stack(self, lone: Sequence[Learner]) -> None:
+        """Stack the learners of the open runs. A rank without members has one learner."""
+        runs = self._members.open
+        self._stack = Stack(runs[0].spec if runs else self._specs[0], lone)
+        self._members.move_into(self._stack)
+
+    def _end_resumed_runs(self) -> None:
+        """One may have been killed after its last checkpoint, or be given a goal that it meets."""
+        ungraded = [run for run in self._members.open if run.graded_at < self.learner.games]
+        self._members.grade([run for run in ungraded if run.spec.has_new_goal], is_last=True)
+        _, ending = self._agree_on_ending(polls=True)
+        if ending is not None:
+            self._finish(ending)
+        self._drop_ended_runs()
+
+    def _end(self) -> None:
+        self.done = True
+        self._release()
+
+    def _release(self, error: BaseException | None = None) -> None:
+        self._members.close()
+        self._is_open = False
+        self._resources.__exit__(type(error) if error else None, error, None)
+
+    # What surrounds the loop.
 
     @contextmanager
     def _closing_on_errors(self) -> Iterator[None]:
@@ -368,26 +342,12 @@ class Trainer:
             with as_vecgame_errors(), lost_ranks_reported():
                 yield
         except BaseException as error:
-            self._record_ends(error)
+            self._members.record_ends(error)
             self._release(error)
             raise
 
-    def _record_ends(self, error: BaseException | None = None) -> None:
-        for run in self._open_members():
-            run.record_end(error)
-
-    def _release(self, error: BaseException | None = None) -> None:
-        for run in self._open_members():
-            run.close()
-        self._members, self._is_open = [], False
-        self._resources.__exit__(type(error) if error else None, error, None)
-
-    @contextmanager
-    def _heartbeat(self, note: str) -> Iterator[None]:
-        with ExitStack() as stack:
-            if self._ranks.is_first:
-                stack.enter_context(progress.heartbeat(note))
-            yield
+    def _heartbeat(self, note: str) -> AbstractContextManager[object]:
+        return progress.heartbeat(note) if self._ranks.is_first else nullcontext()
 
     @contextmanager
     def _training(self) -> Iterator[None]:
@@ -398,7 +358,7 @@ class Trainer:
         if not self._is_open:
             ending = "is done" if self.done else "has stopped; continue it with resume="
             raise VecgameError(f"the run {self._specs[0].name} {ending}")
-        if self._signals:  # `fit` has done all this for its steps
+        if self._signals:  # `train_to_end` has done all this for its steps
             yield
             return
         device = self.learner.setup.device
@@ -406,16 +366,16 @@ class Trainer:
         with (
             caught_signals() as self._signals,
             self._closing_on_errors(),
-            threads(self._specs[0].config.threads),
+            threads(self._config.threads),
             torch.random.fork_rng(gpus, device_type=kind),
             torch.enable_grad(),
             self._clock.running(),
         ):
-            self._signals.deferred, self._signals.before_abort = True, self._record_ends
+            self._signals.deferred, self._signals.before_abort = True, self._members.record_ends
             self._signals.number = self._signals.number or self._signal
             try:
                 yield
-                self._for_each(lambda run: run.logger.flush())
+                self._members.for_each(lambda run: run.logger.flush())
             finally:
                 self._signal, self._signals = self._signals.number, None
 
