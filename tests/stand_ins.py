@@ -22,7 +22,6 @@ from vecgame.engines.selftest.parity import first_difference
 from vecgame.games.blackjack.counting.players import LinearPlayer, keys_of
 from vecgame.games.blackjack.counting.simulation import Simulation
 from vecgame.models import MLP, Evolution, SelfPlay, Setup
-from vecgame.models.rl import network_learner
 from vecgame.teams import Policies
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
@@ -99,7 +98,7 @@ def _describe_a_gpu(patch, threads):
     patch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     patch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
     patch.setattr(torch.cuda, "device", nullcontext)
-    patch.setattr(network_learner, "check_network", lambda *_: None)
+    patch.setattr("vecgame.training.stack.check_network", lambda *_: None)
 
 
 def learner(engine):

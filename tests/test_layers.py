@@ -10,7 +10,7 @@ import pytest
 from places import ROOT
 
 LAYERS = [
-    {"links", "openmp", "checks", "aliases", "display", "progress"}
+    {"links", "openmp", "checks", "signals", "display", "progress"}
     | {"core", "subclasses", "arithmetic", "chance"},
     {"engines"},
     {"policy", "teams", "solver", "narrator", "grading"},
@@ -24,7 +24,7 @@ LAYERS = [
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 # What other libraries make us use.
-FOREIGN = {"_C", "_foreach_add", "_getvalue", "_target_", "_exit"}
+FOREIGN = {"_C", "_foreach_add", "_foreach_copy_", "_buffers", "_getvalue", "_target_", "_exit"}
 FOREIGN |= {"_forward_hooks", "_forward_pre_hooks", "_was_dead_step", "_accumulate_rewards"}
 FOREIGN |= {"_fields", "_asdict", "_replace", "_instances"}
 
@@ -102,9 +102,9 @@ def test_no_module_imports_a_higher_layer():
     ("room", "users"),
     [
         ("games.blackjack.charts.reader", {"games.blackjack.charts.reader"}),
-        ("training.grader", {"training"}),
-        ("training.logs", {"training"}),
-        ("training.writer", {"training"}),
+        ("training.evaluator", {"training", "sweeps"}),
+        ("training.logger", {"training"}),
+        ("training.member", {"training"}),
     ],
 )
 def test_the_inside_of_a_room_is_used_only_there(room, users):
@@ -118,12 +118,20 @@ def test_the_inside_of_a_room_is_used_only_there(room, users):
     assert importers and all(name.startswith(tuple(users)) for name in importers), importers
 
 
-def test_only_the_training_loops_update_a_learner():
+def test_only_the_training_loop_updates_a_learner():
     sources = dict(_sources()) | {f.name: f.read_text() for f in ROOT.glob("benchmarks/*.py")}
     callers = [name for name, source in sources.items() if ".next_update(" in source]
     assert sorted(callers) == [
-        f"vecgame.training.{name}" for name in ("group", "stack_check", "trainer")
+        "vecgame.models.rl.overflow",  # repeats the updates that have overflowed
+        "vecgame.training.stack",  # tries out a user's classes
+        "vecgame.training.trainer",
     ]
+
+
+def test_hydra_ends_at_compose():
+    sources = {name: text for name, text in _sources() if part_of(name) == "training"}
+    users = [name for name, text in sources.items() if re.search(r"(from|import) hydra\b", text)]
+    assert users == ["vecgame.training.compose"]
 
 
 def test_only_code_that_is_about_a_game_imports_one():
@@ -144,7 +152,7 @@ def test_only_code_that_is_about_a_game_imports_one():
         "cli.tasks.hand",
         "models.policies.planners",  # draw_count
         "runs.names",  # charts
-        "training.prepare",  # older runs of twenty-one are graded on the infinite deck
+        "training.spec",  # older runs of twenty-one are graded on the infinite deck
     }
 
 

@@ -57,7 +57,7 @@ def test_a_run_and_its_evaluation(cli):
         vecgame.match(vecgame.Blackjack(), opened.policy)
 
     events = EventAccumulator(str(run)).Reload()
-    curves = {"nash_conv", "value/seat_1", "win_rate/seat_0", "loss/action", "baseline/random"}
+    curves = {"nash_conv", "value/seat_1", "win_rate/seat_0", "loss/advantage", "baseline/random"}
     assert curves | {"calibration/win_error", "speed/games_per_second"} < {
         *events.Tags()["scalars"]
     }
@@ -75,8 +75,8 @@ def test_grades_come_from_the_snapshots_and_never_change_what_is_learned(cli, mo
     usual = cli.train(*line, "out=usual")
     assert usual["nash_conv"] == asked["nash_conv"]
     assert sum("nash_conv" in row for row in read_metrics(Path("asked"))) == 7
-    *tables, last = (type(policy).__name__ for policy in tabulated)
-    assert set(tables) == {"Lookup"} and last == "NetworkPolicy"
+    assert sum("nash_conv" in row for row in read_metrics(Path("usual"))) > 1
+    assert [type(policy).__name__ for policy in tabulated] == ["NetworkPolicy"]  # the last grade
 
 
 @pytest.mark.slow

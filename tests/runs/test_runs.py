@@ -14,15 +14,16 @@ from places import FIXTURES
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vecgame
-from vecgame.engines import Engine
 from vecgame.grading.exact import solver_for
+from vecgame.models import Setup
 from vecgame.runs import checkpoint, folder
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
-from vecgame.training.writer import RunWriter
+from vecgame.training.checkpointer import Checkpointer
 
 SMALL = "game.players=2", "games=4e4"
 LONG = "game.players=2", "games=6e5", "learner.batch=1024", "checkpoint_seconds=0.2"
+STORED_RUNS = sorted(path for path in FIXTURES.glob("format*") if "sweep" not in path.name)
 
 
 def assert_same_run(one, other):
@@ -60,15 +61,15 @@ def wait_until(process, ready):
 def test_every_learner_resumes_bit_for_bit_after_a_crash(cli, monkeypatch, line):
     line = *line.split(), "grades=2", "checkpoint_seconds=0"
     whole = cli.train(*line, "out=whole")
-    save = RunWriter.save
+    stage = Checkpointer.stage
 
-    def crash(self):  # after logging an update, and before saving it
-        if self._learner.games > 0.6 * self._learner.budget:
+    def crash(self, learner, *more):  # after logging an update, and before saving it
+        if learner.games > 0.6 * learner.budget:
             raise OSError(28, "No space left on device")
-        save(self)
+        stage(self, learner, *more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(RunWriter, "save", crash)
+        patch.setattr(Checkpointer, "stage", crash)
         assert "No space left" in cli.refusal("train", *line, "out=broken")
     assert folder.read_result(Path("broken"))["status"] == "failed"
     with Path("broken/metrics.jsonl").open("a") as file:
@@ -203,13 +204,15 @@ def test_an_old_runs_command_may_be_typed_again_although_its_game_has_new_rules(
 
 @pytest.mark.slow
 def test_new_runs_train_on_their_own_deals_and_old_ones_keep_theirs(cli, monkeypatch):
-    seeds, first_games = set(), Engine.first_games
+    seeds, first_games = set(), Setup.first_games
 
-    def noted(engine, seed, numbers):
-        seeds.add(seed)
-        return first_games(engine, seed, numbers)
+    def noted(setup, numbers):
+        dealt = first_games(setup, numbers)
+        assert dealt.words.equal(setup.engine.first_games(setup.training_seed, numbers).words)
+        seeds.add(setup.training_seed)
+        return dealt
 
-    monkeypatch.setattr(Engine, "first_games", noted)
+    monkeypatch.setattr(Setup, "first_games", noted)
     cli.train(*SMALL, "seed=0")
     assert seeds and 0 not in seeds
     seeds.clear()
@@ -262,7 +265,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("fixture", STORED_RUNS, ids=lambda path: path.name)
 def test_runs_of_every_format_open_play_and_resume(cli, fixture, short_pilot):
     """A counter's checkpoint takes a megabyte, nearly all zeros, so its run is an archive."""
     (shutil.copytree if fixture.is_dir() else shutil.unpack_archive)(fixture, "run")

@@ -91,3 +91,18 @@ def test_a_checkpoint_cannot_vouch_for_its_opponent(cli, saved_run):
     assert not Path("imported").exists()
     cli.refusal("train", "resume=run", "games=1e4", "trust=true")  # as the rival plays blackjack
     assert Path("imported").exists()
+
+
+@pytest.mark.parametrize("path", ["download.helper.SGD", "download.helper:SGD", "download:SGD"])
+def test_a_stored_optimiser_needs_the_users_word_too(cli, saved_run, path):
+    shutil.copytree(FIXTURES / "format3-ppo", "download/run")
+    for file in ("download/__init__.py", "download/helper.py"):
+        Path(file).write_text(f"{CODE}from torch.optim import SGD\n")
+    saved = Checkpoint.load(Path("download/run"))
+    learner = saved.config["learner"] | {"optimizer": path}
+    replace(saved, config=saved.config | {"learner": learner}).save(Path("download/run"))
+    for line in ("evaluate policy=", "train resume=", "train init_from="):
+        assert f"needs optimizer {path!r}" in cli.refusal(*f"{line}download/run".split())
+    assert not Path("imported").exists()
+    assert cli.evaluate("policy=download/run", "trust=true", "games=10")["games"] == 10
+    assert Path("imported").exists()

@@ -74,7 +74,7 @@ OTHERS = [
 @pytest.mark.parametrize("line", PAIRS + OTHERS)
 def test_both_backends_log_the_same_curves(cli, monkeypatch, short_pilot, line):
     for name in ("_GAMES", "_GAMES_IF_LARGE"):
-        monkeypatch.setattr(f"vecgame.training.sample_games.{name}", 60)
+        monkeypatch.setattr(f"vecgame.training.evaluator.{name}", 60)
     for backend in ("numba", "torch"):
         vecgame.train(*line.split(), "grades=1", f"backend={backend}", f"out={backend}")
     assert any(name.startswith("baseline/") for name in curves("numba")[-1])
@@ -322,7 +322,7 @@ def test_a_fault_in_one_members_batched_grade_ends_that_member_alone(cli, monkey
         return grade(solver, policy)
 
     monkeypatch.setattr(TreeSolver, "grade", failing)
-    monkeypatch.setattr("vecgame.training.group.sync_is_slow", lambda device: True)
+    monkeypatch.setattr("vecgame.training.member.sync_is_slow", lambda device: True)
     keys = "-m", "game=kuhn", "games=1", "seed=0,1,2", "together=true", "out=sweep"
     assert "no grade" in cli.refusal("train", *keys)
     assert [result_of(f"sweep/{n}")["status"] for n in range(3)] == ["failed", "done", "done"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from learning import setup_for
 from places import FIXTURES
 
 from vecgame import Kuhn, Run, Trainer, TwentyOne, grade, load_policy
@@ -13,6 +14,8 @@ from vecgame.models import Threshold
 from vecgame.policy import tabulate
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import read_result
+from vecgame.training.compose import compose
+from vecgame.training.evaluator import Evaluator
 
 SMALL = "game.players=2", "games=4e4", "learner.batch=1000", "grades=8"
 
@@ -73,12 +76,12 @@ def test_a_new_run_starts_from_the_best_policy_of_another(cli):
     assert "has no best policy" in cli.refusal("evaluate", f"policy={FIXTURES}/format1-league:best")
 
 
-def test_a_curve_never_falls_below_the_solvers_error(cli, monkeypatch):
+def test_a_curve_never_falls_below_the_solvers_error(cli):
     game = TwentyOne(players=2)
-    with Trainer(*SMALL) as trainer:
-        assert trainer._run.grader.grade(load_policy("optimal", game))["nash_conv"] == 1e-5
-        solved = solver_for(game).for_curves().grade(Threshold(game, 17))["nash_conv"]
-        assert trainer._run.grader.grade(Threshold(game, 17))["nash_conv"] == solved
+    evaluator = Evaluator(compose(SMALL), setup_for(game))
+    assert evaluator.exact_scores([load_policy("optimal", game)])[0]["nash_conv"] == 1e-5
+    solved = solver_for(game).for_curves().grade(Threshold(game, 17))["nash_conv"]
+    assert evaluator.exact_scores([Threshold(game, 17)])[0]["nash_conv"] == solved
 
 
 @pytest.mark.slow

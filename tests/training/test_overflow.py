@@ -11,6 +11,7 @@ import vecgame
 from vecgame import Run, Trainer
 from vecgame.models import DQN, PPO, Mirror
 from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.folder import read_result
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*exploited")]
 
@@ -21,7 +22,7 @@ TIGHT = "learner.batch=128", "learner.minibatch=256", "learner.headroom=1", "gam
 @pytest.fixture(autouse=True)
 def _few_rows_of_metrics(monkeypatch):
     """With the usual number, each update of so short a run would be checked at once."""
-    monkeypatch.setattr("vecgame.training.logs._POINTS", 3)
+    monkeypatch.setattr("vecgame.training.trainer._LOGGED_POINTS", 3)
 
 
 @contextmanager
@@ -84,12 +85,12 @@ def test_the_result_depends_on_neither_the_checks_nor_the_graphs_nor_a_resume(cl
 
 
 @pytest.mark.parametrize("line", ["learner=ppo", "learner=cfr", "learner=mirror backend=torch"])
-def test_the_members_of_a_group_learn_from_every_game_too(cli, line):
+def test_the_members_of_a_stack_learn_from_every_game_too(cli, line):
     keys = *line.split(), "game=leduc", "learner.batch=400", "learner.headroom=1", "games=4800"
     vecgame.train(*keys, "grades=1", "seed=1", "out=lone")
     with fixed_shapes():
         cli.train("-m", *keys, "grades=1", "seed=0,1", "together=true", "out=sweep")
     assert Checkpoint.load(Path("sweep/1")).batch_growth > (1, 1)
-    assert Checkpoint.load(Path("sweep/1")).place_in_stack == (1, 2)
+    assert read_result(Path("sweep/1"))["together"] == 2
     lone, member = (Run(folder).metrics[-1]["nash_conv"] for folder in ("lone", "sweep/1"))
     assert member == pytest.approx(lone, rel=1e-3)

@@ -18,9 +18,10 @@ from vecgame.cli.tasks.evaluation import Evaluation
 from vecgame.engines import fastest_device
 from vecgame.engines.jit import cuda
 from vecgame.engines.selftest import device_check
+from vecgame.models.rl.ranks import Ranks
+from vecgame.runs.targets import named_class
 from vecgame.sweeps import launcher
-from vecgame.training.prepare import training_engine
-from vecgame.training.ranks import Ranks
+from vecgame.training.stack import _open_engine
 
 SELFPLAY, TINY = "vecgame.models.SelfPlay", "vecgame.models.TinyBackprop"
 
@@ -37,7 +38,7 @@ def gpus(monkeypatch):
     )
     monkeypatch.setattr(cuda, "missing", lambda device: machine.fault or None)
     monkeypatch.setattr(device_check, "_cached_fault", lambda *_: None)
-    for module in ("training.prepare", "cli.tasks.evaluation"):
+    for module in ("training.stack", "cli.tasks.evaluation"):
         monkeypatch.setattr(f"vecgame.{module}.open_engine", lambda _, device, *__: str(device))
     return machine
 
@@ -47,7 +48,10 @@ def trains_on(device="auto", learner=SELFPLAY, sweep=None):
     if sweep:
         joblib = {"mode": RunMode.MULTIRUN, "launcher": {"_target_": "Joblib"}}
         launcher.take_a_gpu(OmegaConf.create(joblib | {"sweep": {"dir": sweep}}), vars(config))
-    return training_engine(config, Blackjack(), Ranks())
+    kind = named_class("learner", config.learner)
+    return _open_engine(
+        SimpleNamespace(config=config, game=Blackjack(), learner_class=kind), Ranks()
+    )
 
 
 def test_training_takes_a_gpu_only_if_that_is_faster(gpus):

@@ -235,7 +235,7 @@ def test_an_update_is_a_few_replays_and_never_reads_on_the_host(gpu):
         gpu.launches.clear()
         learner.next_update()
     assert gpu.waits == []
-    assert gpu.launches.count("replay") == len(["collect", "gradient", "Adam", "copy", "tabulate"])
+    assert gpu.launches.count("replay") == len(["collect", "learn", "tabulate"])
     assert len(gpu.launches) < 20, gpu.launches
     assert gpu.graphs > len(gpu.pools) == 1
 

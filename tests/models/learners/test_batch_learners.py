@@ -1,4 +1,4 @@
-"""`mirror`, `ppo`, `dqn`, `cfr` and a user's learner: on a GPU's path, stacked and on two ranks."""
+"""`mirror`, `ppo`, `dqn`, `cfr` and a user's learner: on a GPU's path and on two ranks."""
 
 import copy
 import subprocess
@@ -28,9 +28,6 @@ from vecgame.models import (
     Setup,
 )
 from vecgame.models.rl import capacity
-from vecgame.runs.checkpoint import Checkpoint
-from vecgame.runs.folder import read_result
-from vecgame.training.stack_check import STACKS
 
 pytestmark = pytest.mark.filterwarnings(
     "error:.*cannot run from a CUDA graph", "ignore:.*exploited"
@@ -60,41 +57,23 @@ class Reinforce(BatchLearner):
         return {"loss": loss.detach()}
 
 
-# The class, its game, its settings, and other values for all that may differ in a stack.
-_PPO = {"lr": 0.01, "clip": 0.01, "gae_lambda": 0.5, "entropy": 1, "magnet": 2, "magnet_rate": 0.5}
-_MIRROR = {"lr": 0.003, "gae_lambda": 0.1, "magnet": 9, "magnet_rate": 0.5}
-_MIRROR |= {"barrier": 0.5, "final_barrier": 0.1}
+# The class, its game and its settings.
 LEARNERS = {
-    "ppo": (PPO, Kuhn(), {"batch": 10, "minibatch": 12, "epochs": 2}, _PPO),
-    "ppo-lookups": (PPO, Kuhn(), {"batch": 40, "minibatch": 45}, _PPO),
-    "mirror": (Mirror, Kuhn(), {"batch": 10, "minibatch": 12}, _MIRROR),
-    "mirror-rollouts": (Mirror, Kuhn(), {"batch": 40}, _MIRROR),
-    "dqn": (
-        DQN,
-        Kuhn(),
-        {"batch": 10, "minibatch": 16, "steps": 2, "buffer_size": 50},
-        {"lr": 0.01, "epsilon": 0.9, "tau": 0.5},
-    ),
-    "cfr": (CFR, Kuhn(), {"batch": 64}, {}),
-    "a user's": (Reinforce, Kuhn(), {"batch": 40}, None),
+    "ppo": (PPO, Kuhn(), {"batch": 10, "minibatch": 12, "epochs": 2}),
+    "ppo-lookups": (PPO, Kuhn(), {"batch": 40, "minibatch": 45}),
+    "mirror": (Mirror, Kuhn(), {"batch": 10, "minibatch": 12}),
+    "mirror-rollouts": (Mirror, Kuhn(), {"batch": 40}),
+    "dqn": (DQN, Kuhn(), {"batch": 10, "minibatch": 16, "steps": 2, "buffer_size": 50}),
+    "cfr": (CFR, Kuhn(), {"batch": 64}),
+    "a user's": (Reinforce, Kuhn(), {"batch": 40}),
 }
-STACKED = [name for name, case in LEARNERS.items() if case[-1] is not None]
 
 
 def new(name, seed=0, device="cpu", backend="auto", game=None, settings=None, **more):
-    kind, usual, shared, _ = LEARNERS[name]
+    kind, usual, shared = LEARNERS[name]
     engine = open_engine(game or usual, device, backend)
     setup = Setup(engine, lambda: MLP(engine.game, [8], "tanh"), seed, games=5000, **more)
     return kind(setup, **shared | (settings or {}))
-
-
-def members(name, **more):
-    own = {}, LEARNERS[name][-1], {}
-    return [new(name, seed, settings=settings, **more) for seed, settings in enumerate(own)]
-
-
-def stacked(learners):
-    return STACKS[type(learners[0])](learners)
 
 
 def assert_identical(ours, theirs):
@@ -178,62 +157,6 @@ def test_a_league_ranks_and_breeds_without_reading_on_the_host(survivors):
         while league._lineage.generations < 9:
             league.next_update()
     assert gpu.waits == [] and gpu.graphs == graphs
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        *((name, {}) for name in STACKED),
-        ("ppo", {"opponents": [Random()]}),
-        ("mirror-rollouts", {"opponents": [Random()]}),
-        ("mirror-rollouts", {"backend": "torch"}),
-        ("cfr", {"backend": "torch"}),
-    ],
-)
-def test_a_stack_on_a_gpu_learns_what_its_members_do_alone_on_the_cpu(name, options, monkeypatch):
-    assert STACKS[LEARNERS[name][0]].may_differ == LEARNERS[name][-1].keys()
-    alone = members(name, **options)
-    expected = [[learner.next_update() for learner in alone] for _ in range(3)]
-    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
-    monkeypatch.setattr(capacity, "most_tables", lambda _: 8)
-    stack = stacked(members(name, **options))
-    for scalars in expected:
-        curves = stack.next_update()
-        found = [{key: each[place] for key, each in curves.items()} for place in range(3)]
-        torch.testing.assert_close(found, scalars)
-    for learner, member in zip(alone, stack.members, strict=True):
-        assert (member.games, member.updates) == (learner.games, learner.updates)
-        torch.testing.assert_close(member.state_dict(), learner.state_dict(), rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", STACKED)
-def test_a_stack_replays_two_graphs_and_a_diverged_member_harms_no_other(name):
-    with graphs_on_the_cpu() as gpu:
-        eager, replayed = (stacked(members(name, wants_graphs=g)) for g in (False, True))
-        for tensor in replayed.members[1].state_dict().values():
-            if tensor.is_floating_point():
-                tensor.fill_(torch.nan)
-        for _ in range(6):
-            eager.next_update()
-            gpu.waits.clear(), gpu.launches.clear()
-            curves = replayed.next_update()
-        assert gpu.waits == [] and gpu.launches.count("replay") == 2 and len(gpu.launches) < 20
-    replayed.members[0].setup.engine.check()
-    assert all(each.isfinite().tolist() == [True, False, True] for each in curves.values())
-    for place in (0, 2):
-        assert_identical(replayed.members[place].state_dict(), eager.members[place].state_dict())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("learner", ["ppo", "mirror", "dqn", "cfr"])
-def test_a_sweep_trains_them_together(cli, learner):
-    keys = "game=kuhn", f"learner={learner}", "learner.batch=256", "games=2000", "grades=1"
-    cli.train("-m", *keys, "seed=0,1", "out=sweep")
-    assert [read_result(Path("sweep", run))["together"] for run in "01"] == [2, 2]
-    cli.train(*keys, "seed=1", "out=alone")
-    assert_identical(*(Checkpoint.load(Path(run)).state for run in ("sweep/1", "alone")))
 
 
 _ON_TWO_RANKS = """

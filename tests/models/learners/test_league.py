@@ -1,6 +1,7 @@
 """The league: who learns, who survives, and what a researcher sees of its members."""
 
 from itertools import pairwise, permutations
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -10,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from vecgame import Run, TwentyOne, grade, load_policy
 from vecgame.display import as_png
 from vecgame.models import MLP, League
-from vecgame.models.rl import lineage
-from vecgame.models.rl.greedy_team import GreedyTeam
+from vecgame.models.networks.ensemble import Ensemble
+from vecgame.models.rl import greedy_team, lineage
 from vecgame.models.rl.rollouts import Batch, _round_robin
 from vecgame.models.rl.scoreboard import Scoreboard
 
@@ -29,16 +30,16 @@ def test_survivors_stay_as_they_are_and_children_start_from_their_parents(size, 
     kept = survivors or size - 1
 
     def weights():
-        places = learner._members.argsort()
-        return [learner._trainers[place].optimiser.weights.clone() for place in places]
+        """By member, where the ensemble has them by rank."""
+        return learner._members.optimiser.weights[learner._lineage.members.argsort()]
 
     for generation in range(1, 5):
-        order, before = learner._members, weights()
+        order, before = learner._lineage.members, weights()
         while learner._lineage.generations < generation:
             learner.next_update()
         ranked = weights()
         assert all(torch.equal(before[member], ranked[member]) for member in order[:kept])
-        order = learner._lineage.rankings[-1].members
+        order = learner._lineage.members
         assert not any(torch.equal(ranked[order[0]], earlier) for earlier in before)
         assert len({each.sum().item() for each in ranked}) == size  # nobody is replaced yet
         learner._breed()
@@ -51,7 +52,7 @@ def test_in_the_middle_of_a_generation_the_policy_has_learned_from_its_games():
     untrained = grade(TWO, learner.policy())["nash_conv"]
     for _ in range(40):
         learner.next_update()
-    assert not learner._lineage.rankings
+    assert not learner._lineage.generations
     assert grade(TWO, learner.policy())["nash_conv"] < untrained / 2
 
 
@@ -64,18 +65,15 @@ def test_everyone_meets_everyone_and_has_each_seat_as_often(players, seats):
 
 
 def test_only_new_networks_are_tabulated_and_the_lookups_are_right(monkeypatch):
-    tabulated, tabulate = [], GreedyTeam._tabulate
-    monkeypatch.setattr(
-        GreedyTeam, "_tabulate", lambda team, n: (tabulated.append(n), tabulate(team, n))
-    )
+    tabulated = Mock(wraps=greedy_team.map_values)
+    monkeypatch.setattr(greedy_team, "map_values", tabulated)
     learner = League(setup_for(TWO, 12_000), batch=100)
     while learner.games < 6000:
         learner.next_update()
-    assert len(tabulated) == 4 + learner._lineage.generations - 1  # all, then each child
+    assert tabulated.call_count == 4 + learner._lineage.generations - 1  # all, then each child
     team = learner._actor._team
     lookups = team.lookups.clone()
-    for player in range(4):
-        tabulate(team, player)
+    team._tabulate()
     assert torch.equal(team.lookups, lookups)
 
 
@@ -89,7 +87,7 @@ def test_an_older_member_ranks_first_only_if_it_is_significantly_better(lead, or
     observation, legal = TWO.observations()
     value = torch.randn(len(legal), 2, generator=torch.Generator().manual_seed(0)) / 4
     value += torch.tensor([lead + 0.005, 0]) - value.mean(0)
-    board = Scoreboard(networks, torch.device("cpu"))
+    board = Scoreboard(Ensemble.of(networks), (), torch.device("cpu"))
     board.add(Batch(observation, legal, value, (value > 0).float()))
     assert board.close(births=torch.tensor([1, 2, 3])).tolist() == order
     holding, hitting = (board.latest[0, order.index(network)] for network in (0, 1))

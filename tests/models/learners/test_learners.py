@@ -13,10 +13,10 @@ from vecgame import Blackjack, Env, Holdem, Trainer, TwentyOne, View, grade, tra
 from vecgame.engines import Redraws, open_engine
 from vecgame.engines.threads import threads
 from vecgame.models import MLP, NetworkPolicy, Random, SelfPlay
-from vecgame.models.rl.greedy_team import EpsilonGreedyTeam, GreedyTeam
-from vecgame.models.rl.losses import calibration_error
 from vecgame.models.networks.mlp import Activation
 from vecgame.models.networks.outputs import outputs
+from vecgame.models.rl.greedy_team import EpsilonGreedyTeam, GreedyTeam
+from vecgame.models.rl.losses import calibration_error
 from vecgame.policy import tabulate
 from vecgame.teams import Policies
 
@@ -84,10 +84,10 @@ def test_a_subclass_with_its_own_policy_or_budget_gets_them():
 
     learner = trained(Mine, TWO, 64, batch=64)
     assert not learner.keeps_lookup
-    before = learner._value_trainer.optimiser.weights.clone()
+    before = learner._trainer.optimiser.weights.clone()
     learner.budget = 640
     learner.next_update()
-    assert not torch.equal(learner._value_trainer.optimiser.weights, before)
+    assert not torch.equal(learner._trainer.optimiser.weights, before)
 
 
 def test_an_mlp_that_was_altered_runs_as_it_stands():
@@ -113,7 +113,7 @@ def test_even_redraws_have_the_same_mean_and_less_noise():
 
 def trainer_and_batch(game, **settings):
     learner = SelfPlay(setup_for(game), batch=2000, redraws=2, **settings)
-    return learner._value_trainer, learner._actor.collect(0)
+    return learner._trainer, learner._actor.collect(0)
 
 
 @pytest.mark.parametrize("skips_rows", [True, False], ids=["as-on-a-cpu", "as-on-a-gpu"])
@@ -122,10 +122,10 @@ def test_finished_games_and_illegal_actions_teach_nothing(skips_rows, monkeypatc
     finished = ~batch.has_state
     assert 0.1 < finished.float().mean() < 0.9
     monkeypatch.setattr(torch.Tensor, "is_cpu", skips_rows, raising=False)
-    clean = trainer.backward(batch)
+    clean = trainer._sums(*batch)
     batch.value[~batch.legal] = batch.win[finished] = torch.nan
     batch.observation[finished] = 1
-    assert torch.equal(trainer.backward(batch), clean)
+    assert torch.equal(trainer._sums(*batch), clean)
 
 
 @pytest.mark.parametrize(
@@ -145,12 +145,12 @@ def test_the_optimiser_steps_as_torch_adamw_does(settings, lr_share):
     betas, decay = settings.get("betas", (0.9, 0.99)), settings.get("weight_decay", 0)
     adam = torch.optim.AdamW([weights], 1e-3, betas, weight_decay=decay)
     for step in range(5):
-        sums = trainer.backward(batch)
+        sums = trainer._sums(*batch)
         weights.grad = sums[: len(weights)] / sums[-1]
         norm = torch.nn.utils.clip_grad_norm_([weights], settings.get("max_grad_norm", math.inf))
         adam.param_groups[0]["lr"] = lr = 1e-3 * lr_share(step / 5)
         adam.step()
-        curves = trainer.step(sums, progress=step / 5)
+        curves = trainer.learn(batch, progress=step / 5)
         assert curves["optimiser/lr"] == pytest.approx(lr, rel=1e-5)
         assert curves["optimiser/grad_norm"] == pytest.approx(float(norm)) and norm > 0.05
     torch.testing.assert_close(trainer.optimiser.weights, weights.detach())
@@ -160,7 +160,7 @@ def test_the_optimiser_steps_as_torch_adamw_does(settings, lr_share):
 def test_the_ema_spans_none_or_all_of_the_steps(span, rates):
     (trainer, batch), expected = trainer_and_batch(TWO, ema_span=span), 0
     for rate in rates:
-        trainer.step(trainer.backward(batch), progress=0)
+        trainer.learn(batch, progress=0)
         expected = expected + rate * (trainer.optimiser.weights - expected)
     torch.testing.assert_close(parameters_to_vector(trainer.ema.parameters()), expected)
 
@@ -169,7 +169,7 @@ def test_the_gradient_is_the_weighted_sum_of_the_three_losses():
     def gradient(*weights):
         names = "advantage_weight", "value_weight", "win_weight"
         trainer, batch = trainer_and_batch(TWO, **dict(zip(names, weights, strict=True)))
-        return trainer.backward(batch)[: len(trainer.optimiser.weights)] / len(batch.legal)
+        return trainer._sums(*batch)[: len(trainer.optimiser.weights)] / len(batch.legal)
 
     parts = [gradient(*weights) for weights in torch.eye(3).tolist()]
     assert all(part.any() for part in parts)
@@ -182,7 +182,7 @@ def test_epsilon_is_the_share_of_random_actions(epsilon, hits):
     words, games = [], 100_000
     for backend in ("numba", "torch"):
         setup = setup_for(TWO, backend=backend)
-        team = EpsilonGreedyTeam(GreedyTeam(setup, [setup.network()], [0.03]), 2, [epsilon])
+        team = EpsilonGreedyTeam(GreedyTeam(setup, setup.network(), [0.03]), 2, [epsilon])
         tables = setup.engine.first_games(0, torch.arange(games))
         state = setup.engine.look(tables.words)
         first = team.act(
@@ -201,12 +201,12 @@ def test_epsilon_is_the_share_of_random_actions(epsilon, hits):
 def test_the_networks_lookup_equals_its_product(game, hidden, activation):
     state = Env(game, 500, device="cpu", backend="torch").reset()
     network, views = MLP(game, hidden, activation), (state.observation, state.legal)
-    both = network.by_lookup(views[0]), network(*views)
+    both = network.compute(views[0]), network(*views)
     torch.testing.assert_close(*both)
     gradients = (torch.autograd.grad(x.sin().mean(), [*network.parameters()]) for x in both)
     torch.testing.assert_close(*gradients)
     with torch.no_grad():
-        torch.testing.assert_close(network.by_lookup(views[0]), both[1])
+        torch.testing.assert_close(network.compute(views[0]), both[1])
 
 
 @pytest.mark.parametrize("activation", get_args(Activation))

@@ -5,14 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from learning import TWO, setup_for
+from learning import TWO, setup_for, stacked
 from places import FIXTURES
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from vecgame import Kuhn
-from vecgame.engines.listing import listing
 from vecgame.models import MLP, PPO, Mirror, SelfPlay
-from vecgame.models.learners.selfplay import SelfPlayStack
 from vecgame.runs.checkpoint import Checkpoint
 
 
@@ -57,8 +55,8 @@ EXPECTED = {
 }
 LEARNERS = {
     "selfplay": lambda p: SelfPlay(setup_for(TWO, network=small, precision=p), batch=2048),
-    "a stack": lambda p: SelfPlayStack(
-        [SelfPlay(setup_for(TWO, network=small, precision=p), batch=64) for _ in range(2)]
+    "a stack": lambda p: stacked(
+        SelfPlay, setup_for(TWO, network=small, precision=p), [{}, {}], batch=64
     ),
     "mirror": lambda p: Mirror(setup_for(Kuhn(), network=small, precision=p), batch=64),
     "a user's network": lambda p: PPO(setup_for(TWO, network=Own, precision=p), batch=64),
@@ -68,15 +66,14 @@ LEARNERS = {
 @pytest.mark.parametrize("precision", EXPECTED)
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_product_of_an_update_has_the_precision_and_none_after_it(name, precision):
-    trained = LEARNERS[name](precision)
+    learner = LEARNERS[name](precision)
     with Products() as products:
-        scalars = trained.next_update()
+        scalars = learner.next_update()
     assert products.seen == {EXPECTED[precision]}
     assert {each.dtype for each in scalars.values()} == {torch.float32}
-    learner = getattr(trained, "members", [trained])[0]
     assert torch.bfloat16 not in {each.dtype for each in learner.state_dict().values()}
     with Products() as products:
-        learner.policy()(listing(learner.setup.game, learner.setup.device).views)
+        learner.policy()(learner.setup.every_view())
     assert products.seen == {EXPECTED["fp32"]}
 
 
