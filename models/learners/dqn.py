@@ -114,6 +114,10 @@ class DQN(BatchLearner):
     def rows_at_once(self) -> int:
         return self.settings.minibatch
 
+    def best_network(self) -> nn.Module:
+        """The target network, which is an EMA of the other and so plays more steadily."""
+        return self.target
+
     def take_weights(self, network: nn.Module) -> None:
         for mine in (self.network, self.target):
             mine.load_state_dict(network.state_dict())

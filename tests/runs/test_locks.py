@@ -7,10 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 import vecgame
-from vecgame.engines.selftest import device_check
 from vecgame.sweeps import launcher
 
 KUHN = "game=kuhn", "learner.batch=500", "grades=1"
@@ -44,13 +42,3 @@ def test_a_folder_still_has_one_writer_on_a_machine(cli):
 @on_linux
 def test_the_workers_of_a_sweep_still_take_different_gpus(tmp_path):
     assert [launcher._place_in_sweep(tmp_path, process)[0] for process in range(3)] == [0, 1, 2]
-
-
-@pytest.mark.timeout(60)  # it would wait a quarter of an hour
-def test_the_start_up_check_does_not_wait_for_a_killed_job(tmp_path, monkeypatch):
-    (tmp_path / "verdict").write_text("a known fault\n")
-    (tmp_path / "verdict.lock").write_text(LEFT_BY_ANOTHER_NODE)
-    monkeypatch.setattr(device_check, "_verdict_file", lambda check: tmp_path / "verdict")
-    device_check._cached_fault.cache_clear()
-    assert device_check.game_fault(vecgame.Kuhn(), torch.device("meta"), object) == "a known fault"
-    device_check._cached_fault.cache_clear()

@@ -259,7 +259,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
     saved = Checkpoint.load(FIXTURES / "format1-selfplay")
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
-        saved.save(tmp_path)
+        (tmp_path / folder.CHECKPOINT).write_bytes(saved.as_bytes())
     with pytest.raises(vecgame.VecgameError, match="upgrade vecgame"):
         vecgame.Run(tmp_path)
 
@@ -278,5 +278,18 @@ def test_runs_of_every_format_open_play_and_resume(cli, fixture, short_pilot):
         assert solver.grade(run.policy)[min(metric)] == pytest.approx(then[min(metric)])
     else:
         assert now["seats"][0]["mean"] == pytest.approx(last["value/seat_0"])
-    assert vecgame.Run("run").generations or "cfr" in fixture.name or "counting" in fixture.name
+    opened, saved = vecgame.Run("run"), Checkpoint.load(Path("run"))
+    assert opened.generations or "cfr" in fixture.name or "counting" in fixture.name
+    assert bool(opened.members) == ("league" in fixture.name)
+    for name in {*saved.policies, *opened.members}:  # `best` is among them from format 3 on
+        assert vecgame.match(opened.game, vecgame.Run(f"run:{name}").policy, games=4).games == 4
     assert cli.train("resume=run", f"games={then['games'] + 1}")["games"] > then["games"]
+
+
+def test_an_older_run_of_dqn_still_plays_its_target_network():
+    run = FIXTURES / "format2-dqn"
+    state = Checkpoint.load(run).state
+    for name, weights in vecgame.Run(run).network.state_dict().items():
+        assert weights.equal(state[f"target.{name}"]) and not weights.equal(
+            state[f"network.{name}"]
+        )

@@ -11,8 +11,17 @@ from places import FIXTURES
 
 import vecgame
 from vecgame.runs.checkpoint import Checkpoint
+from vecgame.runs.folder import CHECKPOINT
 
 CODE = "from pathlib import Path\nfrom vecgame import Blackjack\nPath('imported').touch()\n"
+
+
+def edit_config(run, **changes):
+    """Rewrite a run's checkpoint. A group such as `game` keeps the keys that are not changed."""
+    saved = Checkpoint.load(Path(run))
+    groups = {k: saved.config[k] | v for k, v in changes.items() if isinstance(v, dict)}
+    edited = replace(saved, config=saved.config | changes | groups)
+    Path(run, CHECKPOINT).write_bytes(edited.as_bytes())
 
 
 @pytest.fixture
@@ -22,9 +31,7 @@ def saved_run(cli, monkeypatch):
 
     def make(folder, file, target):
         shutil.copytree(FIXTURES / "format1-selfplay", folder)
-        saved = Checkpoint.load(Path(folder))
-        game = saved.config["game"] | {"_target_": target}
-        replace(saved, config=saved.config | {"game": game, "trust": True}).save(Path(folder))
+        edit_config(folder, game={"_target_": target}, trust=True)
         Path(file).parent.mkdir(parents=True, exist_ok=True)
         Path(file).write_text(CODE)
 
@@ -83,8 +90,8 @@ def test_the_users_own_classes_need_no_word(cli, saved_run, monkeypatch, file, e
 def test_a_checkpoint_cannot_vouch_for_its_opponent(cli, saved_run):
     saved_run("download/rival", "download/helper.py", "download.helper:Blackjack")
     cli.train("game=kuhn", "opponents=random", "games=1", "out=run")
-    saved, rival = Checkpoint.load(Path("run")), str(Path("download/rival").resolve())
-    replace(saved, config=saved.config | {"opponents": rival, "trust": True}).save(Path("run"))
+    rival = str(Path("download/rival").resolve())
+    edit_config("run", opponents=rival, trust=True)
     exploit = "task=exploit", "game=kuhn", f"policy={rival}", "responder.run=run"
     assert "trust=true" in cli.refusal("train", "resume=run", "games=1e4")
     assert "trust=true" in cli.refusal("evaluate", *exploit)
@@ -98,9 +105,7 @@ def test_a_stored_optimiser_needs_the_users_word_too(cli, saved_run, path):
     shutil.copytree(FIXTURES / "format3-ppo", "download/run")
     for file in ("download/__init__.py", "download/helper.py"):
         Path(file).write_text(f"{CODE}from torch.optim import SGD\n")
-    saved = Checkpoint.load(Path("download/run"))
-    learner = saved.config["learner"] | {"optimizer": path}
-    replace(saved, config=saved.config | {"learner": learner}).save(Path("download/run"))
+    edit_config("download/run", learner={"optimizer": path})
     for line in ("evaluate policy=", "train resume=", "train init_from="):
         assert f"needs optimizer {path!r}" in cli.refusal(*f"{line}download/run".split())
     assert not Path("imported").exists()
