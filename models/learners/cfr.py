@@ -1,6 +1,6 @@
 """The tabular CFR baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -56,21 +56,19 @@ class CFR(Learner):
         setup.among_ranks.require_share("batch", self.averaging_games)
         self._collector = partial(Collector, headroom=self.settings.headroom)
         self._random = Opponents(setup.engine, [Random()])
-        self._graphed_collect = setup.graphs.wrap(
-            self._collect, setup.engine.illegal, recheck=False
-        )
+        self._collect_step: Callable[..., tuple[Tensor, ...]] = self._collect
+        self._learn_step: Callable[..., Mapping[str, Tensor]] = self._learn
+        wrap = partial(setup.graphs.wrap, recheck=False)
+        if not setup.game.observes_shoe:  # dealing from such a shoe reads on the host
+            self._collect_step = wrap(self._collect, setup.engine.illegal)
+        if setup.ranks == 1:  # no graph may hold the ranks' sums
+            self._learn_step = wrap(self._learn, [self.regrets, self.strategy_sum])
 
     def update(self) -> Mapping[str, Tensor]:
-        setup, games = self.setup, self.games + self.batch
-        collect = self._collect if setup.game.observes_shoe else self._graphed_collect
-        strategy, payoffs, visits = collect(torch.full((), self.games, device=setup.device))
-        values = setup.among_ranks.sum(payoffs) / setup.game.scale
-        expected = (strategy * values).sum(-1, keepdim=True)
-        self.regrets.add_((values - expected) * self.legal).clamp_(min=0)
-        self.strategy_sum *= (self.games / games) ** 2  # so that later play counts more
-        self.strategy_sum += setup.among_ranks.sum(visits)[..., None] * strategy
-        self.games = games
-        return {"cfr/regret": self.regrets.amax(-1).sum(-1) / games}
+        first_game = torch.full((), self.games, device=self.setup.device)
+        curves = self._learn_step(first_game, *self._collect_step(first_game))
+        self.games += self.batch
+        return curves
 
     def _collect(self, first_game: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each observation: the strategy, the sums of each action's payoffs, and the visits."""
@@ -86,6 +84,18 @@ class CFR(Learner):
         averager = self._collector(setup, current, self.averaging_games, self._random)
         visited = averager.collect(first_game + self.regret_games, trim=True)
         return strategy, tried.payoff_sums(), visited.visits()
+
+    def _learn(
+        self, first_game: Tensor, strategy: Tensor, payoffs: Tensor, visits: Tensor
+    ) -> dict[str, Tensor]:
+        """Add the batch's regrets, and add its strategy to the average."""
+        ranks, games = self.setup.among_ranks, first_game + self.batch
+        values = ranks.sum(payoffs) / self.setup.game.scale
+        expected = (strategy * values).sum(-1, keepdim=True)
+        self.regrets.add_((values - expected) * self.legal).clamp_(min=0)
+        self.strategy_sum *= (first_game / games) ** 2  # so that later play counts more
+        self.strategy_sum += ranks.sum(visits)[..., None] * strategy
+        return {"cfr/regret": self.regrets.amax(-1).sum(-1) / games}
 
     def _normalised(self, weights: Tensor) -> Tensor:
         weights = weights.where(weights.sum(-1, keepdim=True) > 0, self.legal.float())
