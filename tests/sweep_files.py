@@ -19,7 +19,8 @@ def write_run(folder, grades, metric=NASH_CONV, seed=0, learner=None, **keys):
     config |= {"learner": {"_target_": "absent.Learner", "lr": 0.125, **(learner or {})}}
     config |= {"init_from": None, "if_exists": "fail"}
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    Checkpoint(config, "game-v1", games, 1, 1.0, {"weights": torch.zeros(2)}).save(folder)
+    saved = Checkpoint(config, "game-v1", games, 1, 1.0, {"weights": torch.zeros(2)})
+    (folder / "checkpoint.safetensors").write_bytes(saved.as_bytes())
     rows = [{"step": n, "seconds": n / 100, metric.name: grade} for n, grade in grades.items()]
     (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     result = {"status": "done", "games": games, "seconds": 4.0, "metric": asdict(metric)}

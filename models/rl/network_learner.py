@@ -60,7 +60,7 @@ class NetworkLearner(Learner):
         columns = {key: getattr(self.settings, key) for key in per_run_keys(self.Settings)}
         stacked = tree_map(lambda column: column[:, 0], columns), is_real, inputs
         if not is_real.is_cpu:
-            return cast(Loss, torch.vmap(self._loss_of_one_run, randomness="different")(*stacked))
+            return torch.vmap(self._loss_of_one_run, randomness="different")(*stacked)
         runs = (tree_map(itemgetter(run), stacked) for run in range(self.setup.runs))
         losses = [self._loss_of_one_run(*run) for run in runs]
         return cast(Loss, tree_map(lambda *rows: torch.stack(rows), *losses))

@@ -169,7 +169,7 @@ def test_the_callers_process_is_left_as_it_was(cli):
         return *process, torch.get_num_threads(), torch.get_rng_state().tolist()
 
     before = state()
-    trainer = Trainer(*KUHN, "threads=2")
+    trainer = Trainer(*KUHN, "games=2048", "threads=2")
     trainer.step()
     assert state() == before
     trainer.fit()

@@ -83,6 +83,7 @@ class Trainer:
         self._resources, self._is_open, self.done = ExitStack(), True, False
         self._signals: Signals | None = None  # only during `_training`
         self._signal = 0  # one that has arrived in an earlier `step`, before the ranks were polled
+        self._flush_at = self._save_at = 0.0  # by `time.monotonic`
         specs = [each for each in settings if isinstance(each, RunSpec)]
         self._members = Members(self._clock, together=len(specs) or 1)
         self.faults = self._members.faults
@@ -281,7 +282,6 @@ class Trainer:
         if learners and not finished:
             self._begin(learners)
         self._build_stack([learners[run] for run in members.open] or [factory.build(specs[0])])
-        self._flush_at = time.monotonic()
         self._save_at = time.monotonic() + self._config.checkpoint_seconds
         if finished or (ranks.is_first and not members.open):
             self._end()

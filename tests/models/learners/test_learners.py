@@ -123,8 +123,8 @@ def test_finished_games_and_illegal_actions_teach_nothing(skips_rows, monkeypatc
     assert 0.1 < finished.float().mean() < 0.9
     monkeypatch.setattr(torch.Tensor, "is_cpu", skips_rows, raising=False)
     clean = trainer._sums(*batch)
-    batch.value[~batch.legal] = batch.win[finished] = torch.nan
-    batch.observation[finished] = 1
+    batch.value[~batch.legal] = torch.nan
+    batch.value[finished] = batch.win[finished] = batch.observation[finished] = 1
     assert torch.equal(trainer._sums(*batch), clean)
 
 
