@@ -69,7 +69,8 @@ class PPO(BatchLearner):
     distributes = True
 
     def __init__(self, setup: Setup, **given: Any) -> None:
-        self._has_magnet = any(own.magnet for own in self.read_settings(setup, given))
+        each_run = self.read_settings(setup, given)
+        self._has_magnet = self.has_users_loss or any(own.magnet for own in each_run)
         self.actor, self.critic = setup.network(0), setup.network(1)
         self.magnet, settings = copy.deepcopy(self.actor).eval(), self.settings
         trained = nn.ModuleList([self.actor, self.critic])

@@ -44,6 +44,11 @@ class NetworkLearner(Learner):
         """What one run minimises, for each row of a batch; and curves by name, for each row too."""
         raise NotImplementedError
 
+    @property
+    def has_users_loss(self) -> bool:
+        """Whether a user's subclass has overridden `loss`."""
+        return not type(self).loss.__module__.startswith("vecgame.")
+
     def loss_of_each_run(self, batch: Any, *outputs: Tensor, is_real: Tensor | None = None) -> Loss:
         """Call `loss`, for a batch in which the rows outside `is_real` are padding.
 
@@ -51,7 +56,7 @@ class NetworkLearner(Learner):
         it gets the real rows of each run in turn. A GPU needs fixed shapes, so there the padding
         repeats real rows, and `vmap` makes one call for all runs.
         """
-        if type(self).loss.__module__.startswith("vecgame."):
+        if not self.has_users_loss:
             return self.loss(batch, *outputs)
         inputs = batch, *outputs
         is_real = batch.legal.any(-1) if is_real is None else is_real
@@ -133,12 +138,16 @@ class NetworkLearner(Learner):
             )
         self.take_weights(policy.network)
 
-    def state_dict(self) -> dict[str, Tensor]:
+    def unnamed_state(self) -> dict[str, Any]:
+        """The tensors, modules and optimisers that a user's subclass keeps beside `modules`."""
         is_ours = type(self).__module__.startswith("vecgame.")
-        others = {} if is_ours else attributes.unnamed_attributes(self, self.modules)
-        return self.modules.state_dict() | (
-            {_ATTRIBUTES: attributes.pack(others)} if others else {}
-        )
+        return {} if is_ours else attributes.unnamed_attributes(self, self.modules)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        state = self.modules.state_dict()
+        if unnamed := self.unnamed_state():
+            state[_ATTRIBUTES] = attributes.pack(unnamed)
+        return state
 
     def policy_state(self) -> dict[str, Tensor]:
         return self.best_network().state_dict() if self._needs_one_network() else self.state_dict()

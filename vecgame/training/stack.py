@@ -191,6 +191,8 @@ def largest_stack(specs: Sequence[RunSpec]) -> tuple[int, str]:
 def _why_not_stackable(factory: LearnerFactory, specs: Sequence[RunSpec]) -> str:
     """The check of a user's own code: a few updates of a stack have to equal those of lone runs."""
     alone, members = ([factory.build(spec) for spec in specs] for _ in range(2))
+    if isinstance(alone[0], NetworkLearner) and (unnamed := alone[0].unnamed_state()):
+        return f"{type(alone[0]).__name__} keeps state of its own, in {', '.join(unnamed)}"
     starts = [{key: t.clone() for key, t in learner.state_dict().items()} for learner in alone]
     stack = Stack(specs[0], members)
     for _ in range(_CHECKED_UPDATES):

@@ -159,7 +159,9 @@ def with_own_loss(parent):
             if parent is PPO:
                 batch = batch._replace(advantage=batch.advantage - batch.advantage.mean())
             loss, curves = super().loss(batch, *outputs)
-            spread = (outputs[0][:, 1] - outputs[0][:, 1].mean()).square()
+            spread = sum(
+                (each - each.mean()).square().reshape(len(loss), -1).sum(1) for each in outputs
+            )
             return loss + self.settings.spread * spread, curves | {"loss/spread": spread}
 
     return Own
@@ -265,6 +267,16 @@ def test_a_league_calls_such_a_network_in_turn_and_learns_the_same():
         torch.testing.assert_close(*map(update, leagues))
     assert leagues[0].closing_report()["lineage"]
     torch.testing.assert_close(*(each.state_dict() for each in leagues))
+
+
+def test_a_subclass_with_state_of_its_own_is_told_why_it_cannot_stack():
+    class Counted(PPO):
+        def __init__(self, setup, **settings):
+            super().__init__(setup, **settings)
+            self.count = torch.zeros(())
+
+    verdict = largest_stack(specs_of("ppo", learner=Counted))
+    assert verdict == (1, "Counted keeps state of its own, in count")
 
 
 def test_a_subclass_that_mixes_the_runs_up_fails_the_trial():
