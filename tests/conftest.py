@@ -122,3 +122,17 @@ def cli(tmp_path, tmp_path_factory, monkeypatch, capsys):
 def short_pilot(monkeypatch):
     """A bet ramp is chosen on few rounds."""
     monkeypatch.setattr("vecgame.games.blackjack.counting.pricing._SMALLEST_PILOT", 10_000)
+
+
+@pytest.fixture
+def few_sample_games(monkeypatch):
+    """For tests that do not look at the strength in sample games."""
+    for name in ("_GAMES", "_GAMES_IF_LARGE"):
+        monkeypatch.setattr(f"vecgame.training.evaluator.{name}", 60)
+
+
+@pytest.fixture
+def rough_removal_effects(monkeypatch):
+    """A counter's report takes Hi-Lo's tags for them, since the true ones need eleven solvers."""
+    hilo = [-1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, -1.0]
+    monkeypatch.setattr("vecgame.models.counting.report.removal_effects", lambda game: hilo)

@@ -58,7 +58,7 @@ def wait_until(process, ready):
         "experiment=tiny_backprop games=3000",
     ],
 )
-def test_every_learner_resumes_bit_for_bit_after_a_crash(cli, monkeypatch, line):
+def test_every_learner_resumes_bit_for_bit_after_a_crash(cli, few_sample_games, monkeypatch, line):
     line = *line.split(), "grades=2", "checkpoint_seconds=0"
     whole = cli.train(*line, "out=whole")
     stage = Checkpointer.stage
@@ -266,7 +266,9 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fixture", STORED_RUNS, ids=lambda path: path.name)
-def test_runs_of_every_format_open_play_and_resume(cli, fixture, short_pilot):
+def test_runs_of_every_format_open_play_and_resume(
+    cli, fixture, short_pilot, rough_removal_effects
+):
     """A counter's checkpoint takes a megabyte, nearly all zeros, so its run is an archive."""
     (shutil.copytree if fixture.is_dir() else shutil.unpack_archive)(fixture, "run")
     then = json.loads(Path("run/result.json").read_text())

@@ -72,9 +72,8 @@ OTHERS = [
 
 @pytest.mark.slow
 @pytest.mark.parametrize("line", PAIRS + OTHERS)
-def test_both_backends_log_the_same_curves(cli, monkeypatch, short_pilot, line):
-    for name in ("_GAMES", "_GAMES_IF_LARGE"):
-        monkeypatch.setattr(f"vecgame.training.evaluator.{name}", 60)
+@pytest.mark.usefixtures("few_sample_games", "short_pilot", "rough_removal_effects")
+def test_both_backends_log_the_same_curves(cli, line):
     for backend in ("numba", "torch"):
         vecgame.train(*line.split(), "grades=1", f"backend={backend}", f"out={backend}")
     assert any(name.startswith("baseline/") for name in curves("numba")[-1])
@@ -147,7 +146,7 @@ def test_the_strongest_baseline_ranks_and_the_best_policy_is_measured_on_fresh_d
 
 
 @pytest.mark.slow
-def test_a_counters_best_score_is_that_of_fresh_rounds(cli, short_pilot):
+def test_a_counters_best_score_is_that_of_fresh_rounds(cli, short_pilot, rough_removal_effects):
     keys = "game.decks=1", "game.cut_card=30", "learner.shoes=200", "learner.redraws=1"
     result = cli.train("experiment=counting", *keys, "games=8000", "out=run")
     best = Run("run:best")
@@ -204,7 +203,7 @@ class Normalised(nn.Module):
         ),
     ],
 )
-def test_a_resumed_run_of_a_users_classes_ends_as_an_unbroken_one(cli, line, own):
+def test_a_resumed_run_of_a_users_classes_ends_as_an_unbroken_one(cli, few_sample_games, line, own):
     keys = *line.split(), "game=kuhn", "grades=1"
     whole = vecgame.train(*keys, "out=whole", **own)
     with Trainer(*keys, "out=broken", **own) as trainer:
@@ -219,7 +218,7 @@ def test_a_resumed_run_of_a_users_classes_ends_as_an_unbroken_one(cli, line, own
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sweep", [(), ("-m", "together=true", "seed=0,1")], ids=["lone", "group"])
-def test_a_run_that_was_killed_after_meeting_stop_at_is_done(cli, sweep):
+def test_a_run_that_was_killed_after_meeting_stop_at_is_done(cli, few_sample_games, sweep):
     keys = *sweep, *SMALL, "games=2e5", "stop_at=0.1", "out=run", "if_exists=resume"
     cli.train(*keys)
     folders = [Path("run/0"), Path("run/1")] if sweep else [Path("run")]

@@ -12,14 +12,13 @@ from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import read_result
 from vecgame.training.compose import compose
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*exploited")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*exploited"),
+    pytest.mark.usefixtures("few_sample_games"),
+]
 
 KUHN = "game=kuhn", "model.hidden=[8]", "learner.batch=50", "games=600", "grades=3"
-
-
-@pytest.fixture(autouse=True)
-def _few_sample_games(monkeypatch):
-    monkeypatch.setattr("vecgame.training.evaluator._GAMES", 100)
 
 
 def trainer_of(folder, keys, own_keys):

@@ -13,7 +13,11 @@ from vecgame.models import DQN, PPO, Mirror
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import read_result
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*exploited")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*exploited"),
+    pytest.mark.usefixtures("few_sample_games"),
+]
 
 HOLDEM = "game=holdem", "game.players=2", "model.hidden=[8]", "grades=1"
 TIGHT = "learner.batch=128", "learner.minibatch=256", "learner.headroom=1", "games=1536"

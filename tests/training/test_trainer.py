@@ -22,6 +22,8 @@ from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
 from vecgame.runs.folder import read_result
 
+pytestmark = pytest.mark.usefixtures("few_sample_games")
+
 SMALL = "game.players=2", "games=2e4", "learner.batch=1024", "grades=2"
 KUHN = "game=kuhn", "learner=ppo", "games=2e4", "learner.batch=1024", "grades=2"
 

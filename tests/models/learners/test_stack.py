@@ -22,7 +22,7 @@ from vecgame.training.stack import LearnerFactory, Stack, largest_stack
 
 pytestmark = [
     pytest.mark.filterwarnings("error:.*cannot run from a CUDA graph", "ignore:.*exploited"),
-    pytest.mark.usefixtures("cli"),
+    pytest.mark.usefixtures("cli", "few_sample_games"),
 ]
 
 # The settings of a stack's second run, which differs from its first in all that may differ.
