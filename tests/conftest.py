@@ -12,7 +12,7 @@ import torch
 
 from vecgame.cli import evaluate, train
 from vecgame.games.blackjack.analysis import odds, solver
-from vecgame.training import painter
+from vecgame.training import logger
 
 # The tests run side by side, so each takes one core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -115,10 +115,10 @@ def cli(tmp_path, tmp_path_factory, monkeypatch, capsys):
     monkeypatch.setattr("torch.backends.mps.is_available", lru_cache(lambda: False))
     # Hydra composes each config twice, the first time only to see whether it sets `hydra.mode`.
     monkeypatch.setattr("hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None)
-    # A run's pictures take longer than a small run does. test_painter.py paints real ones.
-    monkeypatch.setattr(painter, "_painted", lambda sketch: painter.Png(b"", 1, 1))
+    # A run's pictures take longer than a small run does. test_logger.py draws real ones.
+    monkeypatch.setattr(logger, "_drawn", lambda sketch: logger.Png(b"", 1, 1))
     # So do the sample games of a large game, which a network has to play.
-    monkeypatch.setattr("vecgame.training.sample_games._GAMES_IF_LARGE", 600)
+    monkeypatch.setattr("vecgame.training.evaluator._GAMES_IF_LARGE", 600)
     return Commands(monkeypatch, capsys)
 
 
@@ -126,3 +126,17 @@ def cli(tmp_path, tmp_path_factory, monkeypatch, capsys):
 def short_pilot(monkeypatch):
     """A bet ramp is chosen on few rounds."""
     monkeypatch.setattr("vecgame.games.blackjack.counting.pricing._SMALLEST_PILOT", 10_000)
+
+
+@pytest.fixture
+def few_sample_games(monkeypatch):
+    """For tests that do not look at the strength in sample games."""
+    for name in ("_GAMES", "_GAMES_IF_LARGE"):
+        monkeypatch.setattr(f"vecgame.training.evaluator.{name}", 60)
+
+
+@pytest.fixture
+def rough_removal_effects(monkeypatch):
+    """A counter's report takes Hi-Lo's tags for them, since the true ones need eleven solvers."""
+    hilo = [-1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, -1.0]
+    monkeypatch.setattr("vecgame.models.counting.report.removal_effects", lambda game: hilo)

@@ -14,15 +14,16 @@ from places import FIXTURES
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vecgame
-from vecgame.engines import Engine
 from vecgame.grading.exact import solver_for
+from vecgame.models import Setup
 from vecgame.runs import checkpoint, folder
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
-from vecgame.training.writer import RunWriter
+from vecgame.training.checkpointer import Checkpointer
 
 SMALL = "game.players=2", "games=4e4"
 LONG = "game.players=2", "games=6e5", "learner.batch=1024", "checkpoint_seconds=0.2"
+STORED_RUNS = sorted(path for path in FIXTURES.glob("format*") if "sweep" not in path.name)
 
 
 def assert_same_run(one, other):
@@ -57,18 +58,18 @@ def wait_until(process, ready):
         "experiment=tiny_backprop games=3000",
     ],
 )
-def test_every_learner_resumes_bit_for_bit_after_a_crash(cli, monkeypatch, line):
+def test_every_learner_resumes_bit_for_bit_after_a_crash(cli, few_sample_games, monkeypatch, line):
     line = *line.split(), "grades=2", "checkpoint_seconds=0"
     whole = cli.train(*line, "out=whole")
-    save = RunWriter.save
+    stage = Checkpointer.stage
 
-    def crash(self):  # after logging an update, and before saving it
-        if self._learner.games > 0.6 * self._learner.budget:
+    def crash(self, learner, *more):  # after logging an update, and before saving it
+        if learner.games > 0.6 * learner.budget:
             raise OSError(28, "No space left on device")
-        save(self)
+        stage(self, learner, *more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(RunWriter, "save", crash)
+        patch.setattr(Checkpointer, "stage", crash)
         assert "No space left" in cli.refusal("train", *line, "out=broken")
     assert folder.read_result(Path("broken"))["status"] == "failed"
     with Path("broken/metrics.jsonl").open("a") as file:
@@ -203,13 +204,15 @@ def test_an_old_runs_command_may_be_typed_again_although_its_game_has_new_rules(
 
 @pytest.mark.slow
 def test_new_runs_train_on_their_own_deals_and_old_ones_keep_theirs(cli, monkeypatch):
-    seeds, first_games = set(), Engine.first_games
+    seeds, first_games = set(), Setup.first_games
 
-    def noted(engine, seed, numbers):
-        seeds.add(seed)
-        return first_games(engine, seed, numbers)
+    def noted(setup, numbers):
+        dealt = first_games(setup, numbers)
+        assert dealt.words.equal(setup.engine.first_games(setup.training_seed, numbers).words)
+        seeds.add(setup.training_seed)
+        return dealt
 
-    monkeypatch.setattr(Engine, "first_games", noted)
+    monkeypatch.setattr(Setup, "first_games", noted)
     cli.train(*SMALL, "seed=0")
     assert seeds and 0 not in seeds
     seeds.clear()
@@ -256,14 +259,16 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
     saved = Checkpoint.load(FIXTURES / "format1-selfplay")
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
-        saved.save(tmp_path)
+        (tmp_path / folder.CHECKPOINT).write_bytes(saved.as_bytes())
     with pytest.raises(vecgame.VecgameError, match="upgrade vecgame"):
         vecgame.Run(tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format*")), ids=lambda path: path.name)
-def test_runs_of_every_format_open_play_and_resume(cli, fixture, short_pilot):
+@pytest.mark.parametrize("fixture", STORED_RUNS, ids=lambda path: path.name)
+def test_runs_of_every_format_open_play_and_resume(
+    cli, fixture, short_pilot, rough_removal_effects
+):
     """A counter's checkpoint takes a megabyte, nearly all zeros, so its run is an archive."""
     (shutil.copytree if fixture.is_dir() else shutil.unpack_archive)(fixture, "run")
     then = json.loads(Path("run/result.json").read_text())
@@ -275,5 +280,18 @@ def test_runs_of_every_format_open_play_and_resume(cli, fixture, short_pilot):
         assert solver.grade(run.policy)[min(metric)] == pytest.approx(then[min(metric)])
     else:
         assert now["seats"][0]["mean"] == pytest.approx(last["value/seat_0"])
-    assert vecgame.Run("run").generations or "cfr" in fixture.name or "counting" in fixture.name
+    opened, saved = vecgame.Run("run"), Checkpoint.load(Path("run"))
+    assert opened.generations or "cfr" in fixture.name or "counting" in fixture.name
+    assert bool(opened.members) == ("league" in fixture.name)
+    for name in {*saved.policies, *opened.members}:  # `best` is among them from format 3 on
+        assert vecgame.match(opened.game, vecgame.Run(f"run:{name}").policy, games=4).games == 4
     assert cli.train("resume=run", f"games={then['games'] + 1}")["games"] > then["games"]
+
+
+def test_an_older_run_of_dqn_still_plays_its_target_network():
+    run = FIXTURES / "format2-dqn"
+    state = Checkpoint.load(run).state
+    for name, weights in vecgame.Run(run).network.state_dict().items():
+        assert weights.equal(state[f"target.{name}"]) and not weights.equal(
+            state[f"network.{name}"]
+        )

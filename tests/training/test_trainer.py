@@ -22,6 +22,8 @@ from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
 from vecgame.runs.folder import read_result
 
+pytestmark = pytest.mark.usefixtures("few_sample_games")
+
 SMALL = "game.players=2", "games=2e4", "learner.batch=1024", "grades=2"
 KUHN = "game=kuhn", "learner=ppo", "games=2e4", "learner.batch=1024", "grades=2"
 
@@ -169,7 +171,7 @@ def test_the_callers_process_is_left_as_it_was(cli):
         return *process, torch.get_num_threads(), torch.get_rng_state().tolist()
 
     before = state()
-    trainer = Trainer(*KUHN, "threads=2")
+    trainer = Trainer(*KUHN, "games=2048", "threads=2")
     trainer.step()
     assert state() == before
     trainer.fit()
