@@ -49,7 +49,7 @@ class NetworkLearner(Learner):
         """Whether a user's subclass has overridden `loss`."""
         return not type(self).loss.__module__.startswith("vecgame.")
 
-    def loss_of_each_run(self, batch: Any, *outputs: Tensor, is_real: Tensor | None = None) -> Loss:
+    def loss_of_each_run(self, batch: Any, *outputs: Tensor, is_real: Tensor) -> Loss:
         """Call `loss`, for a batch in which the rows outside `is_real` are padding.
 
         A user's own loss is written for one run, and may take a mean over the batch. So on the CPU
@@ -59,7 +59,6 @@ class NetworkLearner(Learner):
         if not self.has_users_loss:
             return self.loss(batch, *outputs)
         inputs = batch, *outputs
-        is_real = batch.legal.any(-1) if is_real is None else is_real
         if not self.setup.shape:
             return self._loss_of_one_run({}, is_real, inputs)
         columns = {key: getattr(self.settings, key) for key in per_run_keys(self.Settings)}

@@ -111,7 +111,8 @@ class ValueTrainer:
         values, win_logit = outputs(self.network, View(batch.observation, batch.legal))
         shape = self._setup.shape  # a league's children all belong to one run
         values = values.reshape(*shape, -1, values.shape[-1])
-        loss, curves = self._loss(batch.dealt_to(shape), values, win_logit.reshape(*shape, -1))
+        win_logit, is_real = win_logit.reshape(*shape, -1), has_state.reshape(*shape, -1)
+        loss, curves = self._loss(batch.dealt_to(shape), values, win_logit, is_real=is_real)
         self._curve_names = [*curves]
         rows = torch.stack([*curves.values(), torch.ones_like(loss)]).detach()
         sums = (rows.view(-1, *has_state.shape) * has_state).sum(-1).movedim(0, -1)
