@@ -22,6 +22,7 @@ from vecgame.models.networks.fusion import MOST_OUTPUTS, Encoding, launch
 
 OUTPUTS = tl.constexpr(MOST_OUTPUTS)
 _CHUNK = tl.constexpr(64)  # the first layer takes so many inputs at a time
+_LONGEST_SPAN = tl.constexpr(512)  # of rows, in the backward pass
 _NORMALISED, _NEVER = -1, 1 << 20  # in the place of the value at which a one-hot input is 1
 _FLOAT16_INTEGERS = 2048  # it holds all up to this one
 TUNING = {"forward": (64, 4, 1), "backward": (64, 4, 1), "tabulate": (128, 8, 1)}
@@ -178,8 +179,36 @@ def _add_gradient(
     _add_to(_tile(matrix, x.shape[1], delta.shape[1]), scale * gradient)
 
 
+@triton.jit
+def _backward_of_block(
+    seen: tl.tensor,
+    weights: tl.tensor,
+    encoding: tl.tensor,
+    delta: tl.tensor,
+    scale: tl.tensor,
+    of_weights: tl.tensor,
+    shape: tl.constexpr,
+    exact: tl.constexpr,
+) -> None:
+    """Add to the gradient of the weights. That of the outputs is `scale * delta`."""
+    hidden = _activations(seen, weights, encoding, shape, exact)
+    for layer in tl.static_range(shape.depth, 0, -1):
+        x, own = hidden[layer - 1], _later_layer(of_weights, layer, shape)
+        _add_gradient(own, x, delta, scale, exact)
+        bias = own + shape.width * delta.shape[1] + tl.arange(0, delta.shape[1])
+        _add_to(bias, scale * tl.sum(delta, 0))
+        matrix = tl.load(_tile(_later_layer(weights, layer, shape), shape.width, delta.shape[1]))
+        delta = tl.where(x > 0, _product(delta, tl.trans(matrix), tl.zeros_like(x), exact), 0.0)
+    first_bias = of_weights + shape.inputs * shape.width + tl.arange(0, shape.width)
+    _add_to(first_bias, scale * tl.sum(delta, 0))
+    for first in range(0, shape.inputs, _CHUNK):
+        chunk = _inputs(seen, encoding, first, shape)
+        _add_gradient(of_weights + first * shape.width, chunk, delta, scale, exact)
+    tl.debug_barrier()  # the next block reads what this one has stored
+
+
 @triton.jit(
-    do_not_specialize=["rows", "stride"],
+    do_not_specialize=["rows", "stride", "span"],
     do_not_specialize_on_alignment=["observation", "of_result"],
 )
 def _backward(
@@ -188,43 +217,43 @@ def _backward(
     encoding: tl.tensor,
     of_result: tl.tensor,
     of_weights: tl.tensor,
+    kept: tl.tensor,
     rows: int,
     stride: int,
+    span: int,
     shape: tl.constexpr,
     exact: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
-    """Each program adds to a row of its own in `of_weights`, so the sums repeat bit for bit."""
-    member, column = tl.program_id(1).to(tl.int64), tl.arange(0, OUTPUTS)[None, :]
-    part, parts, size = tl.program_id(0), tl.num_programs(0), shape.size
-    weights += member * size
-    of_weights += (member * parts + part) * size
-    for start in range(part * block, rows, parts * block):
-        row = start + tl.arange(0, block).to(tl.int64)
-        is_there = (row[:, None] < rows) & (column < shape.outputs)
-        place = (member * rows + row[:, None]) * shape.outputs + column
-        given = tl.load(of_result + place, is_there, 0)
-        scale = tl.sum(tl.abs(given)) / block  # dividing by it keeps a gradient within float16
-        if scale != 0:  # it is 0 for padding
-            seen = observed(observation + member * stride, tl.minimum(row, rows - 1), shape)
-            hidden = _activations(seen, weights, encoding, shape, exact)
-            delta = given / scale
-            for layer in tl.static_range(shape.depth, 0, -1):
-                x, own = hidden[layer - 1], _later_layer(of_weights, layer, shape)
-                _add_gradient(own, x, delta, scale, exact)
-                bias = own + shape.width * delta.shape[1] + tl.arange(0, delta.shape[1])
-                _add_to(bias, scale * tl.sum(delta, 0))
-                matrix = _tile(_later_layer(weights, layer, shape), shape.width, delta.shape[1])
-                delta = _product(delta, tl.trans(tl.load(matrix)), tl.zeros_like(x), exact)
-                delta = tl.where(x > 0, delta, 0.0)
-            _add_to(
-                of_weights + shape.inputs * shape.width + tl.arange(0, shape.width),
-                scale * tl.sum(delta, 0),
-            )
-            for first in range(0, shape.inputs, _CHUNK):
-                chunk = _inputs(seen, encoding, first, shape)
-                _add_gradient(of_weights + first * shape.width, chunk, delta, scale, exact)
-            tl.debug_barrier()  # the next block reads what this one has stored
+    """Each program adds to a row of its own in `of_weights`, so the sums repeat bit for bit.
+
+    It looks at `span` rows at a time, lists in `kept` those whose gradient is not 0, and makes
+    blocks of them. Most rows of a self-play batch are padding, which it thus skips.
+    """
+    member, part, parts = tl.program_id(1).to(tl.int64), tl.program_id(0), tl.num_programs(0)
+    observation += member * stride
+    weights += member * shape.size
+    of_result += member * rows * shape.outputs
+    of_weights += (member * parts + part) * shape.size
+    kept += (member * parts + part) * _LONGEST_SPAN
+    place, column = tl.arange(0, _LONGEST_SPAN), tl.arange(0, OUTPUTS)[None, :]
+    for start in range(part * span, rows, parts * span):
+        magnitude, is_row = tl.zeros_like(place).to(tl.float32), place < min(span, rows - start)
+        for output in tl.static_range(shape.outputs):
+            given = tl.load(of_result + (start + place) * shape.outputs + output, is_row, 0)
+            magnitude += tl.abs(given)
+        is_kept = (magnitude != 0).to(tl.int32)
+        tl.store(kept + tl.cumsum(is_kept, 0) - 1, start + place, magnitude != 0)
+        tl.debug_barrier()  # other threads read those numbers
+        count = tl.sum(is_kept)
+        scale = tl.sum(magnitude) / count  # dividing by it keeps a gradient within float16
+        for first in range(0, count, block):
+            number = first + tl.arange(0, block)
+            row = tl.load(kept + tl.minimum(number, count - 1)).to(tl.int64)
+            is_there = (number[:, None] < count) & (column < shape.outputs)
+            delta = tl.load(of_result + row[:, None] * shape.outputs + column, is_there, 0) / scale
+            seen = observed(observation, row, shape)
+            _backward_of_block(seen, weights, encoding, delta, scale, of_weights, shape, exact)
 
 
 def packing_of(encoding: Encoding, parameters: Sequence[Tensor]) -> Packing:
@@ -293,11 +322,14 @@ class _Network(torch.autograd.Function):
     def backward(context: Any, of_result: Tensor) -> tuple[Tensor | None, ...]:
         (packing, exact), (observation, weights) = context.given, context.saved_tensors
         (members, rows, _), constants = observation.shape, options("backward", packing.shape)
-        parts = min(triton.cdiv(rows, constants["block"]), max(_BACKWARD_PROGRAMS // members, 1))
+        most_parts = max(_BACKWARD_PROGRAMS // members, 1)
+        span = min(max(triton.cdiv(rows, most_parts), constants["block"]), _LONGEST_SPAN.value)
+        parts = min(triton.cdiv(rows, span), most_parts)
         of_weights = weights.new_zeros((members, parts, weights.shape[1]))
         tensors = observation, weights, packing.encoding, of_result.contiguous(), of_weights
-        sizes = rows, observation.stride(0)
-        launch(_backward, (parts, members), *tensors, *sizes, exact=exact, **constants)
+        kept = weights.new_empty((members, parts, _LONGEST_SPAN.value), dtype=torch.int32)
+        sizes = rows, observation.stride(0), span
+        launch(_backward, (parts, members), *tensors, kept, *sizes, exact=exact, **constants)
         flat = of_weights.sum(1).index_select(1, packing.places)
         own = flat.split([shape.numel() // members for shape in context.shapes], 1)
         return None, None, None, *map(Tensor.view, own, context.shapes)

@@ -83,9 +83,9 @@ def test_outputs_and_gradients_are_those_of_float32(game, hidden, members, rows)
 @pytest.mark.parametrize("size", [1e-12, 1e9])
 def test_gradients_beyond_float16_and_rows_of_padding(size, monkeypatch):
     monkeypatch.setattr("vecgame.models.networks.mlp_kernels._BACKWARD_PROGRAMS", 2)
-    network, view = networks(Leduc(), [64, 64], None), random_views(Leduc(), 400)
-    factors = size * torch.randn(400, 4, device=DEVICE)
-    factors[:140] = 0
+    network, view = networks(Leduc(), [64, 64], None), random_views(Leduc(), 1600)
+    factors = size * torch.randn(1600, 4, device=DEVICE)
+    factors[torch.rand(1600) < 0.8] = factors[500:1100] = 0
     found, expected = (outputs_and_gradient(network, view, factors, way) for way in (True, False))
     assert max(map(error, found, expected)) < 5e-6
 

@@ -33,9 +33,13 @@ class Play(NamedTuple):
     reach: list[Tensor]  # for each turn, the same in each deck, from which its beliefs follow
 
 
-def _is_worth_a_kernel(game: TwentyOneRules, device: torch.device) -> bool:
+def _is_large(game: TwentyOneRules) -> bool:
     """Fewer seats, and the infinite deck, are quick on tensors and in double precision."""
-    return device.type == "cpu" and game.players == 4 and game.decks > 0
+    return game.players == 4 and game.decks > 0
+
+
+def _is_worth_a_kernel(game: TwentyOneRules, device: torch.device) -> bool:
+    return device.type == "cpu" and _is_large(game)
 
 
 class Induction:
@@ -55,9 +59,8 @@ class Induction:
             for row, code in enumerate(HANDS):
                 hit[:, row, ROWS.index(after_hit(code, card))] += chance
 
-        kind, dtype = (
-            (KernelTurns, torch.complex64) if _is_worth_a_kernel(game, device) else (Turns, None)
-        )
+        kind = KernelTurns if _is_worth_a_kernel(game, device) else Turns
+        dtype = torch.complex64 if kind is KernelTurns or _is_large(game) else None
         self._weights, self._deal, hit_odds = (
             torch.tensor(array, dtype=dtype, device=device) for array in (weights, deal, hit)
         )
