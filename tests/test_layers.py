@@ -103,7 +103,7 @@ def test_no_module_imports_a_higher_layer():
     ("room", "users"),
     [
         ("games.blackjack.charts.reader", {"games.blackjack.charts.reader"}),
-        ("training.evaluator", {"training", "sweeps"}),
+        ("training.evaluator", {"training", "sweeps", "cli.train"}),
         ("training.logger", {"training"}),
         ("training.member", {"training"}),
     ],

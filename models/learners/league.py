@@ -79,7 +79,7 @@ class League(RolloutLearner):
         self._has_bred = True  # false between a ranking and the next update
 
         def trainer(numbers: range, settings: LeagueSettings) -> ValueTrainer:
-            return self._trainer_of(setup, setup.networks(numbers), settings)
+            return self.trainer_of(setup, setup.networks(numbers), settings)
 
         of_each_child = [own for own in each_run for _ in range(children)]
         columns = as_columns(of_each_child, setup.device) if setup.shape else settings

@@ -38,7 +38,7 @@ class RolloutLearner(NetworkLearner):
         curves = {"loss/advantage": advantage, "loss/value": value, "loss/win": win}
         return loss + settings.win_weight * win, curves
 
-    def _trainer_of(
+    def trainer_of(
         self, setup: Setup, network: nn.Module, settings: SelfPlaySettings
     ) -> ValueTrainer:
         is_ours = type(self).__module__.startswith("vecgame.")
@@ -76,7 +76,7 @@ class SelfPlay(RolloutLearner):
         each_run = self.read_settings(setup, settings)
         setup.among_ranks.require_share("batch", self.settings.batch)
         default_games = _GAMES_WITH_LOOKUP if setup.game.table_size else _GAMES_WITHOUT_LOOKUP
-        self._trainer = self._trainer_of(setup, setup.network(), self.settings)
+        self._trainer = self.trainer_of(setup, setup.network(), self.settings)
         self._actor = Actor(setup, self._trainer.ema, self.settings.batch, each_run)
         super().__init__(setup, default_games, student=self._trainer.state, **self._actor.state)
 

@@ -12,7 +12,6 @@ from vecgame.models.networks import mlp_kernels
 from vecgame.models.networks.fusion import launch
 from vecgame.models.networks.mlp import MLP
 from vecgame.models.networks.mlp_kernels import OUTPUTS, observed, outputs_of_block
-from vecgame.models.rl.rollouts import Batch
 from vecgame.policy import View
 
 _LOSS_ROWS, _ADAM_WEIGHTS = 128, 1024  # of a block
@@ -68,17 +67,17 @@ def _loss(
 
 
 def rollout_loss(
-    out: Tensor, batch: Batch, term_weights: Tensor, stake: float
+    out: Tensor, legal: Tensor, value: Tensor, win: Tensor, term_weights: Tensor, stake: float
 ) -> tuple[Tensor, Tensor]:
-    """`RolloutLearner.loss`, summed over the rows that have a state.
+    """`RolloutLearner.loss`, summed over those rows of a `Batch` that have a state.
 
     It returns the gradient with respect to the network's outputs `out`, and for each member the
     sums of the three curves and the number of those rows. `term_weights` is `[member, 3]`.
     """
-    *shape, rows, actions = batch.legal.shape
+    *shape, rows, actions = legal.shape
     grid = triton.cdiv(rows, _LOSS_ROWS), torch.Size(shape).numel()
     gradient, sums = out.new_empty(out.shape), out.new_empty((*shape, grid[0], _SUMS.value))
-    given = (each.contiguous() for each in (out, batch.legal, batch.value, batch.win))
+    given = (each.contiguous() for each in (out, legal, value, win))
     numbers = rows, float(stake)
     sizes = {"actions": actions, "columns": triton.next_power_of_2(actions + 1)}
     launch(_loss, grid, *given, term_weights, gradient, sums, *numbers, **sizes, block=_LOSS_ROWS)

@@ -126,7 +126,8 @@ class ValueTrainer:
         if not is_built_in(self.network):  # it may divide by the number of legal actions
             legal = legal | ~batch.has_state[..., None]
         out = joined_outputs(self.network, View(batch.observation, legal))
-        of_out, sums = rollout_loss(out.detach(), batch, term_weights, self._setup.game.stake)
+        labels = batch.legal, batch.value, batch.win
+        of_out, sums = rollout_loss(out.detach(), *labels, term_weights, self._setup.game.stake)
         self._curve_names = ["loss/advantage", "loss/value", "loss/win"]
         # This has the same gradient. Passing `of_out` to autograd would import SymPy, for seconds.
         return torch.cat([self.optimiser.flat_gradient((out * of_out).sum()), sums], -1)

@@ -16,7 +16,7 @@ from vecgame.models import DQN
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import read_metrics
 from vecgame.runs.folder import read_result
-from vecgame.training import stack, trainer
+from vecgame.training import stack
 from vecgame.training.checkpointer import Checkpointer
 
 SMALL = "game.players=2", "model.hidden=[16]", "learner.batch=256", "games=5000", "grades=2"
@@ -198,8 +198,8 @@ def test_a_stack_that_does_not_fit_the_memory_is_split(cli, monkeypatch):
 def test_a_gpus_batched_grades_equal_the_cpus(cli, monkeypatch):
     line = "-m", *SMALL, "seed=0,1,2"
     cli.train(*line, "out=cpu")
-    monkeypatch.setattr(trainer, "sync_is_slow", lambda device: True)
-    monkeypatch.setattr(trainer, "_GRADED_TOGETHER", 2)
+    monkeypatch.setattr("vecgame.training.member.sync_is_slow", lambda device: True)
+    monkeypatch.setattr("vecgame.training.member._GRADED_TOGETHER", 2)
     cli.train(*line, "out=gpu")
     assert results("gpu", "together") == [3] * 3
     assert results("gpu", "nash_conv") == pytest.approx(results("cpu", "nash_conv"), rel=1e-9)

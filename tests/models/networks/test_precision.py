@@ -69,7 +69,8 @@ def test_every_product_of_an_update_has_the_precision_and_none_after_it(name, pr
     learner = LEARNERS[name](precision)
     with Products() as products:
         scalars = learner.next_update()
-    assert products.seen == {EXPECTED[precision]}
+    of_lookups = {EXPECTED["fp32"]} if learner.has_fresh_lookup() else set()  # they are graded
+    assert products.seen == {EXPECTED[precision]} | of_lookups
     assert {each.dtype for each in scalars.values()} == {torch.float32}
     assert torch.bfloat16 not in {each.dtype for each in learner.state_dict().values()}
     with Products() as products:
