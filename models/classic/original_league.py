@@ -1,4 +1,4 @@
-"""The original league recipe for twenty-one, kept as a baseline. docs/comparison.md describes it."""
+"""The original league recipe for twenty-one, as a baseline. docs/comparison.md describes it."""
 
 import copy
 from collections.abc import Mapping

@@ -63,7 +63,7 @@ def refuse(device: torch.device, cause: str) -> None:
 
 @contextmanager
 def _ampere_instructions() -> Iterator[None]:
-    """Triton takes those switches only from the environment, where other programs would see them."""
+    """Triton reads those switches from the environment. Other kernels should not see them."""
     added = [name for name in _AMPERE_INSTRUCTIONS if name not in os.environ]
     os.environ.update(dict.fromkeys(added, "1"))
     try:
