@@ -161,9 +161,8 @@ class GreedyTeam:
     def _tabulate_in_kernel(self, network: MLP) -> None:
         from vecgame.models.rl.update_kernels import tabulate
 
-        priority = self._tie_gaps / network.stake, self._least_priority
-        entry = {"priority_unit": _ACTIONS, "priorities": _PRIORITIES}
-        tabulate(self.lookups, network, *self._listing, *priority, **entry)
+        priority = self._tie_gaps, self._least_priority
+        tabulate(self.lookups, network, self._listing, *priority, _ACTIONS, _PRIORITIES)
 
     def _tabulate(self) -> None:
         views, places = self._listing

@@ -8,11 +8,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from vecgame.engines.listing import Listing
 from vecgame.models.networks import mlp_kernels
 from vecgame.models.networks.fusion import launch
 from vecgame.models.networks.mlp import MLP
 from vecgame.models.networks.mlp_kernels import OUTPUTS, observed, outputs_of_block
-from vecgame.policy import View
 
 _LOSS_ROWS, _ADAM_WEIGHTS = 128, 1024  # of a block
 _SUMS = tl.constexpr(4)  # the three curves of the loss, and the number of rows
@@ -160,13 +160,20 @@ def _tabulate(
 
 
 def tabulate(
-    lookups: Tensor, network: MLP, views: View, places: Tensor, *priority: Tensor, **entry: int
+    lookups: Tensor,
+    network: MLP,
+    listing: Listing,
+    tie_gaps: Tensor,
+    least_priority: Tensor,
+    priority_unit: int,
+    priorities: int,
 ) -> None:
-    """`GreedyTeam._pack_entries` of each member's outputs, written to its lookup at `places`.
+    """Write `GreedyTeam._pack_entries` of each member's outputs into its lookup.
 
-    `priority` is the tie gaps in stakes and the least priority. A lookup is graded, so it is
-    always computed in the precision of float32, as the policy of a checkpoint is.
+    A lookup is graded, so it always has the precision of float32, as a checkpoint's policy has.
     """
+    (views, places), priority = listing, (tie_gaps / network.stake, least_priority)
+    entry = {"priority_unit": priority_unit, "priorities": priorities}
     parameters = [*network.parameters()]
     packing = mlp_kernels.packing_of(network.encoding, parameters)
     seen = (each.contiguous() for each in (views.observation, views.legal, places))

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from places import FIXTURES
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vecgame
 from vecgame.cli.arguments import resuming_command
@@ -203,6 +204,15 @@ def test_a_gpus_batched_grades_equal_the_cpus(cli, monkeypatch):
     cli.train(*line, "out=gpu")
     assert results("gpu", "together") == [3] * 3
     assert results("gpu", "nash_conv") == pytest.approx(results("cpu", "nash_conv"), rel=1e-9)
+
+
+def test_of_many_runs_only_the_best_get_a_picture(cli, monkeypatch):
+    monkeypatch.setattr("vecgame.training.member.SMALL_STACK", 2)
+    monkeypatch.setattr("vecgame.training.member._DRAWN_OF_MANY", 1)
+    cli.train("-m", *SMALL, "learner.lr=1e-5,1e-2,1e-4", "out=sweep")
+    pictures = [EventAccumulator(f"sweep/{run}").Reload().Tags()["images"] for run in range(3)]
+    grades = results("sweep", "nash_conv")
+    assert pictures == [["strategy"] if grade == min(grades) else [] for grade in grades]
 
 
 def test_a_sweep_grows_by_its_settings(cli):

@@ -24,7 +24,9 @@ _SEED, _FRESH_SEED = 2**62, 2**62 + 1  # of the sample games
 _GAMES, _GAMES_IF_LARGE, _MOST_RANKING_GAMES = 30_000, 12_000, 1_000_000
 _RANKING_SHARE = 50  # for so many games of training, one more is played to rank the run
 _LARGE_LOOKUP = 1 << 17
-_SMALL_STACK = 16  # a larger one gets fewer grades, which would take as long as its training
+SMALL_STACK = (
+    16  # a larger one gets fewer grades and pictures, which would take as long as its training
+)
 _PICTURES = 4
 _SPACING = 0.4  # grades are evenly spaced in this power of the games, as most changes come early
 _EARLIEST_SHARE = 1 / 256  # of the default budget: where a longer run has its first grade
@@ -100,7 +102,7 @@ class Evaluator:
         if not self._is_large:
             usual = 36
         elif learner.keeps_lookup:  # grades wait for its lookups, and early ones merge
-            usual = 26 if learner.setup.runs <= _SMALL_STACK else 13
+            usual = 26 if learner.setup.runs <= SMALL_STACK else 13
         else:  # each grade has to ask the policy itself, which takes long
             usual = 6
         scaled = round(usual * math.sqrt(learner.budget / learner.default_games))

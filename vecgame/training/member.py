@@ -20,13 +20,14 @@ from vecgame.progress import Stopwatch
 from vecgame.runs.building import build_earlier_learner
 from vecgame.runs.checkpoint import BEST, SavedPolicy
 from vecgame.training.checkpointer import Checkpointer
-from vecgame.training.evaluator import Evaluator
+from vecgame.training.evaluator import SMALL_STACK, Evaluator
 from vecgame.training.logger import POSITION, Logger
 from vecgame.training.spec import RunSpec
 from vecgame.training.stack import Stack
 
 T = TypeVar("T")
 
+_DRAWN_OF_MANY = 8  # a picture takes longer than a short run does
 _GRADED_TOGETHER = 8  # on a GPU, enough that launching a solver's operations takes little time
 
 
@@ -42,7 +43,7 @@ class Member:
         self.checkpointer, self.is_open = Checkpointer(spec), True
         self.stopped_by: str | None = None  # what has asked the run to end within its budget
         self._evaluator: Evaluator | None = None
-        self._solved_policy: Policy | None = None  # of the latest grade, until that is drawn
+        self._is_solved = False  # whether its latest grade was exact
         self.graded_at, self._drawn_at = 0, -1  # in games
 
     def begin(
@@ -115,17 +116,16 @@ class Member:
     def grade(self, policy: Policy, exact: dict[str, float], is_last: bool) -> dict[str, float]:
         """A point for each curve of the policy's strength, given its `exact` scores."""
         evaluator, learner = self.evaluator, self.stack.learner
-        self._solved_policy = policy if exact else None
+        self._is_solved = bool(exact)
         scores = evaluator.sample_scores(policy, learner.games if is_last else 0) | exact
         if learner.has_league_members and evaluator.grades_league_members(is_last):
             scores |= evaluator.league_scores(self.stack.alone(self.place))
         self.logger.latest |= scores
         self.graded_at = learner.games
         self._note_whether_goal_is_met()
-        if is_last or self.stopped_by or evaluator.is_picture_due(learner):
-            self.draw()
-        elif learner.setup.shape:  # the lookups of a whole stack would take much memory
-            self._solved_policy = None
+        is_due = is_last or self.stopped_by or evaluator.is_picture_due(learner)
+        if is_due and learner.setup.runs <= SMALL_STACK:
+            self.draw(policy)
         return scores
 
     def keep_generation(self) -> None:
@@ -139,16 +139,18 @@ class Member:
         learner, state = self.stack.learner, self.stack.states("policy_state")[self.place]
         return SavedPolicy(learner.games, learner.updates, grade, state)
 
-    def draw(self) -> None:
-        """Add the pictures of the policy that has just been graded, unless they are there."""
-        games, policy, solver = self.stack.learner.games, self._solved_policy, self.evaluator.solver
+    def draw(self, graded: Policy | None = None) -> None:
+        """Add the pictures of the policy that has just been `graded`, unless they are there."""
+        games, solver = self.stack.learner.games, self.evaluator.solver
         if self._drawn_at == games:
             return
-        learner, self._drawn_at, self._solved_policy = self.stack.alone(self.place), games, None
-        if isinstance(policy, Lookup):
-            policy = Lookup(learner.setup.game, policy.probabilities, source=learner.policy())
-        if solver and policy and (sketch := solver.sketch(policy, f"{games:,} games")):
-            self.logger.add_picture("strategy", games, sketch)
+        learner, self._drawn_at = self.stack.alone(self.place), games
+        if solver and self._is_solved:
+            policy = graded or self.evaluator.tabulated(learner.policy())
+            if isinstance(policy, Lookup):
+                policy = Lookup(learner.setup.game, policy.probabilities, source=learner.policy())
+            if sketch := solver.sketch(policy, f"{games:,} games"):
+                self.logger.add_picture("strategy", games, sketch)
         for tag, own_sketch in learner.sketches().items():
             self.logger.add_picture(tag, games, own_sketch)
 
@@ -336,6 +338,13 @@ class Members:
         if any(exact.values()):
             evaluator.seconds += self._clock.seconds - began
         return self.for_each(lambda run: run.grade(policies[run], exact[run], is_last), runs)
+
+    def draw(self, runs: Sequence[Member]) -> None:
+        """Give these runs their last pictures, or the best of them if they are many."""
+        if len(runs) > SMALL_STACK and (metric := runs[0].metric):
+            ranked = sorted(runs, key=lambda run: run.objective or 0)
+            runs = (ranked if metric.lower_is_better else ranked[::-1])[:_DRAWN_OF_MANY]
+        self.for_each(Member.draw, runs)
 
     def record_ends(self, error: BaseException | None = None) -> None:
         for run in self.open:

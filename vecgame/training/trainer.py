@@ -244,7 +244,7 @@ class Trainer:
         # Such a grade stays off the curves, so that they are unbroken if the run trains on.
         members.grade([run for run in ending if run.graded_at < self.learner.games], is_last=True)
         members.for_each(Member.keep_if_best, ending)
-        members.for_each(Member.draw, ending)
+        members.draw([run for run in ending if run.is_open])
         self._save()
         members.for_each(Member.finish, ending)
         if not members.open:
