@@ -116,16 +116,19 @@ class Arena:
         seed: int = 0,
         progress: Callable[[int], None] | None = None,
         payoffs: Counter[int] | None = None,
+        warms_up: bool = True,
     ) -> Match:
         """Play the fewest shoes, counted from 0, that hold `games` games.
 
-        If `payoffs` is given, each payoff of the scored player is counted in it.
+        If `payoffs` is given, each payoff of the scored player is counted in it. The warm-up keeps
+        compiling out of the measured speed.
         """
         games, seed = checked("games", games, Count), checked("seed", seed, Seed)
         seats = len(self._lineups)
         most = seats * self._engine.game.longest_shoe
         play_shoes = partial(self._engine.play_shoes, self._team, self._lineups, seed)
-        play_shoes(range(1), games)  # the warm-up
+        if warms_up:
+            play_shoes(range(1), games)
         began = time.perf_counter()
         shoes, sums = 0, [0] * SUMS * (seats + 1)
         while sums[N] < games:

@@ -173,7 +173,7 @@ class Evaluator:
     def _play(self, player: int, opponents: int, games: int = 0, seed: int = _SEED) -> Match:
         seating = [player] + [opponents] * (self._game.seats - 1)
         games = max(games, _GAMES_IF_LARGE if self._is_large else _GAMES)
-        return Arena(self._setup.engine, self._team, seating).play(games, seed)
+        return Arena(self._setup.engine, self._team, seating).play(games, seed, warms_up=False)
 
     def require_finite(self, learner: Learner) -> None:
         """No loss follows the last update to show that it diverged, and greedy play hides NaN."""
