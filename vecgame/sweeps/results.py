@@ -11,38 +11,30 @@ from vecgame.runs.folder import CHECKPOINT, user_path
 from vecgame.runs.run import Run
 from vecgame.sweeps import comparison
 from vecgame.sweeps.figure import draw_sweep
-from vecgame.sweeps.jobs import compared_keys, label, read_jobs, varying_keys
+from vecgame.sweeps.jobs import SweepJob, compared_keys, label, read_jobs, varying_keys
 from vecgame.sweeps.key_figure import draw_keys
 from vecgame.sweeps.ranking import ranked_settings
 
 
-class Results:
-    """All that is known of the jobs in or below `root`.
+class Sweep:
+    """All that is known of the jobs in or below `path`. docs/sweeps.md has the fields.
 
     Each metric has its own ranking. The `contenders` are the settings of the commonest metric.
+    With `trust`, `best` may import code that came with the run.
     """
 
-    def __init__(self, root: Path) -> None:
-        self.root, self.jobs = root, read_jobs(root)
+    def __init__(self, path: str | PathLike[str], *, trust: bool = False) -> None:
+        self.root, self._trust = user_path(path), trust
+        self.jobs = read_jobs(self.root)
+        self.runs = _runs(self.jobs)
         self.keys = compared_keys(self.jobs)
         self.settings = ranked_settings(self.jobs, self.keys)
+        self.ranking = [setting.summary() for setting in self.settings]
         metrics = Counter(job.metric for job in self.jobs if job.metric)
         main = max(metrics, key=metrics.__getitem__, default=None)
         self.contenders = [setting for setting in self.settings if setting.metric == main]
         self.importance = comparison.importance(self.contenders, self.keys) if main else {}
         self.comparisons = comparison.comparisons(self.contenders) if main else []
-
-    def runs(self) -> list[dict[str, Any]]:
-        """The rows of runs.csv."""
-        keys = varying_keys(self.jobs)
-        return [
-            {"job": job.name, "status": job.status, "objective": job.grade, "seconds": job.seconds}
-            | {key: _cell(job.settings.get(key)) for key in keys}
-            for job in self.jobs
-        ]
-
-    def ranking(self) -> list[dict[str, Any]]:
-        return [setting.summary() for setting in self.settings]
 
     def failures(self) -> list[dict[str, str]]:
         """The jobs that cannot be ranked."""
@@ -70,8 +62,16 @@ class Results:
         best = min if winner.metric.lower_is_better else max
         return self.root / best(winner.jobs, key=winner.score).name
 
+    @property
+    def best(self) -> Run:
+        """The best run of the best setting."""
+        folder = self.best_folder()
+        if not (folder and (folder / CHECKPOINT).exists()):
+            raise VecgameError(f"{self.root} has no finished training run to open")
+        return Run(folder, trust=self._trust)
+
     def figures(self) -> dict[str, Figure]:
-        """By the names of their files."""
+        """The Matplotlib figures, by the names of their files."""
         figures = {"sweep": draw_sweep(self.settings)} if self.settings else {}
         if len(self.contenders) > 1:
             figures["sweep_keys"] = draw_keys(self.contenders, self.importance)
@@ -79,7 +79,7 @@ class Results:
 
     def as_text(self, most_rows: int | None = None) -> str:
         """The ranking, what follows from it, and what is wrong with any job."""
-        lines = [_table(self.ranking(), most_rows) if self.settings else "no job can be ranked"]
+        lines = [_table(self.ranking, most_rows) if self.settings else "no job can be ranked"]
         if len(self.contenders) > 1:
             lines.append(comparison.verdict(self.comparisons))
         if len(self.importance) > 1:
@@ -92,6 +92,22 @@ class Results:
             lines.append(line.replace(" () ", " ", 1).rstrip(": "))
         lines += ["job {job} is ranked, but {warning}".format(**each) for each in self.warnings()]
         return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), self.figures().get("sweep"))
+
+
+def _runs(jobs: list[SweepJob]) -> list[dict[str, Any]]:
+    """The rows of runs.csv."""
+    keys = varying_keys(jobs)
+    return [
+        {"job": job.name, "status": job.status, "objective": job.grade, "seconds": job.seconds}
+        | {key: _cell(job.settings.get(key)) for key in keys}
+        for job in jobs
+    ]
 
 
 def _cell(value: Any) -> Any:
@@ -118,33 +134,3 @@ def _table(ranked: list[dict[str, Any]], most_rows: int | None) -> str:
         table.append([row["settings"], row["metric"], *numbers, seconds])
     left_out = len(ranked) - len(table[1:])
     return aligned(table) + f"\nand {left_out} more settings" * bool(left_out)
-
-
-class Sweep:
-    """A folder of jobs, with what `task=sweep` finds there. docs/evaluation.md has the fields.
-
-    With `trust`, `best` may import code that came with the run.
-    """
-
-    def __init__(self, path: str | PathLike[str], *, trust: bool = False) -> None:
-        self._results, self._trust = Results(user_path(path)), trust
-        self.runs, self.ranking = self._results.runs(), self._results.ranking()
-        self.importance, self.comparisons = self._results.importance, self._results.comparisons
-
-    @property
-    def best(self) -> Run:
-        """The best run of the best setting."""
-        folder = self._results.best_folder()
-        if not (folder and (folder / CHECKPOINT).exists()):
-            raise VecgameError(f"{self._results.root} has no finished training run to open")
-        return Run(folder, trust=self._trust)
-
-    def figures(self) -> dict[str, Figure]:
-        """The Matplotlib figures, by the names of their files."""
-        return self._results.figures()
-
-    def __repr__(self) -> str:
-        return self._results.as_text()
-
-    def _repr_html_(self) -> str:
-        return as_html(repr(self), self.figures().get("sweep"))

@@ -20,7 +20,7 @@ from vecgame.sweeps.launcher import Workers
 from vecgame.sweeps.manifest import Manifest
 from vecgame.sweeps.multirun import Multirun, Outcome
 from vecgame.sweeps.planning import PlannedJob, divide
-from vecgame.sweeps.results import Results
+from vecgame.sweeps.results import Sweep
 from vecgame.training.spec import Job
 
 TrainStack: TypeAlias = Callable[[Sequence[PlannedJob]], list[Outcome]]
@@ -41,7 +41,7 @@ class TrainingSweep(Multirun):
             self._board.close()
         if self.launched and not is_interrupted:
             with suppress(VecgameError):  # the jobs have folders of their own elsewhere
-                print(f"\n{Results(self.folder).as_text(_PRINTED_SETTINGS)}")
+                print(f"\n{Sweep(self.folder).as_text(_PRINTED_SETTINGS)}")
                 path = shlex.quote(str(self.folder))
                 print(f"For figures and tables: evaluate.py task=sweep path={path}")
 

@@ -6,9 +6,9 @@ from typing import Any
 from vecgame.checks import VecgameError
 from vecgame.cli.spreadsheets import write_csv
 from vecgame.cli.tasks.evaluation import Evaluation, Report, Task
-from vecgame.runs.folder import plain, user_path
+from vecgame.runs.folder import plain
 from vecgame.sweeps.ranking import Setting
-from vecgame.sweeps.results import Results
+from vecgame.sweeps.results import Sweep
 from vecgame.sweeps.statistics import mean_curve
 
 _COLUMNS = (
@@ -30,8 +30,8 @@ def sweep(job: Evaluation) -> Report:
     """Rank the settings by their final grade, averaged over seeds. Metrics are never mixed."""
     if job.config.path is None:
         raise VecgameError("task=sweep needs path=, the folder of a multirun")
-    results = Results(user_path(job.config.path))
-    ranked, runs, best = results.ranking(), results.runs(), results.best_folder()
+    results = Sweep(job.config.path)
+    ranked, runs, best = results.ranking, results.runs, results.best_folder()
     tables: list[list[Any]] = [
         [_COLUMNS, *([row[column] for column in _COLUMNS] for row in ranked)],
         [_CURVE_COLUMNS, *(row for setting in results.settings for row in _curve_rows(setting))],
