@@ -9,8 +9,7 @@ import torch
 
 from vecgame.checks import VecgameError
 from vecgame.cli.tasks.counting import counter_of
-from vecgame.cli.tasks.evaluation import Evaluation, Report, Task
-from vecgame.cli.tasks.play import play
+from vecgame.cli.tasks.evaluation import Evaluation
 from vecgame.games.blackjack import count
 from vecgame.games.blackjack.counting.players import CountingPlayer
 from vecgame.games.blackjack.counting.pricing import shoe_game
@@ -38,18 +37,21 @@ def take_bets(job: Evaluation) -> None:
         job.use_policy(_OURS, counter.player(shoe_game(job.game)))
 
 
-def play_with_coach(job: Evaluation) -> Report:
-    """task=play, with a coach wherever cards can be counted."""
-    return play(job, None if why_uncountable(job.game) else CountingCoach(job))
+def coach_for(job: Evaluation) -> "Coach | None":
+    """There is a coach wherever cards can be counted."""
+    return None if why_uncountable(job.game) else Coach(job)
 
 
-class CountingCoach:
-    """Keeps the count beside the person. A bet is worth its size times the edge at its count."""
+class Coach:
+    """Keeps the count beside the person. A bet is worth its size times the edge at its count.
+
+    `words` is the table at their decision.
+    """
 
     def __init__(self, job: Evaluation) -> None:
         self._game, self._counter = shoe_game(job.game), counter_of(job)
         self._tally, self._bets = self._counter.tally(self._game), list[tuple[int, int]]()
-        self.always_remarks = job.name == _OURS
+        self.always_remarks = job.name == _OURS  # or else only with a hint
         if job.name == _OURS and isinstance(job.policy, CountingPlayer):
             job.policy.ramp = self._ramp
 
@@ -81,6 +83,7 @@ class CountingCoach:
             self._bets.append((self._place(words), action - k.BET_ONE + 1))
 
     def report(self) -> tuple[dict[str, Any], list[str]]:
+        """Fields for result.json, and lines to print."""
         if not self._bets:
             return {}, []
         counts, rounds, edges = np.array([at[:3] for at in self._priced.by_count]).T
@@ -93,11 +96,3 @@ class CountingCoach:
             f"been worth {ramps:+.3f}, and bets of 1 {edge.sum():+.3f}."
         )
         return {"bets": len(bets), "bets_value": yours, "ramp_value": ramps}, [text]
-
-
-PLAY = Task(
-    play_with_coach,
-    reads=("policy", "opponents", "counter"),
-    is_interactive=True,
-    with_counter=take_bets,
-)

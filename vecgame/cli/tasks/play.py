@@ -3,12 +3,12 @@
 import sys
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from vecgame.cli.tasks.evaluation import Evaluation, Report
+from vecgame.cli.tasks.coach import Coach, coach_for, take_bets
+from vecgame.cli.tasks.evaluation import Evaluation, Report, Task
 from vecgame.grading.exact import find_solver
 from vecgame.models import NetworkPolicy
 from vecgame.narrator import narrator_for
@@ -19,19 +19,6 @@ _SHOWN_MISTAKES = 5
 
 class _Leaves(Exception):
     """The person has left the table."""
-
-
-class Coach(Protocol):
-    """Follows the person's play in one kind of game. `words` is the table at their decision."""
-
-    always_remarks: bool  # or else only with a hint
-
-    def remark(self, words: list[int]) -> str: ...
-
-    def note(self, words: list[int], action: int) -> None: ...
-
-    def report(self) -> tuple[dict[str, Any], list[str]]:
-        """Fields for result.json, and lines to print."""
 
 
 @dataclass
@@ -147,8 +134,9 @@ class _Sitting:
         self.mistakes.append((cost, f"{verdict}:\n{self.table()}".replace("\n", "\n    ")))
 
 
-def play(job: Evaluation, coach: Coach | None = None) -> Report:
+def play(job: Evaluation) -> Report:
     """Deal until the person leaves or `games` are played. The policy plays their cards too."""
+    coach = coach_for(job)
     sitting, engine, seats = _Sitting(job, coach), job.engine, job.game.seats
     games, yours, policys = 0, 0.0, 0.0
     deals = (
@@ -188,3 +176,8 @@ def play(job: Evaluation, coach: Coach | None = None) -> Report:
     fields |= {"cost": cost} if is_exact else {}
     coached, remarks = coach.report() if coach else ({}, [])
     return job.heading()[0] | fields | coached, "\n".join(lines + remarks)
+
+
+PLAY = Task(
+    play, reads=("policy", "opponents", "counter"), is_interactive=True, with_counter=take_bets
+)
