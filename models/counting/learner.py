@@ -19,7 +19,7 @@ from vecgame.games.blackjack.shoe.kernel import HIGHEST_BET
 from vecgame.games.blackjack.shoe.rules import ShoeRules
 from vecgame.grading.solver import Metric
 from vecgame.models.counting.regression import Regressions
-from vecgame.models.counting.report import final_report, hilo_score
+from vecgame.models.counting.report import count_hilo, final_report
 from vecgame.models.rl.learner import Learner, Setup
 
 EDGE_OF_A_COUNT = 0.0025  # the learned count is the predicted edge in these steps, rounded down
@@ -95,7 +95,7 @@ class Counting(Learner):
 
     @cached_property
     def _hilo_score(self) -> float:
-        return hilo_score(self._game, 5 * self.budget)
+        return count_hilo(self._game, 5 * self.budget, seed=0).score
 
     def closing_report(self) -> dict[str, Any]:
         tags = -self._edge.weights()[0, 0]  # seeing a card removes its weight from the sum

@@ -17,14 +17,10 @@ from vecgame.games.cards import NAMES, full_counts
 _MOST_ROUNDS = 400_000_000
 
 
-def _hilo(game: ShoeRules, rounds: int, seed: int) -> CountResult:
+def count_hilo(game: ShoeRules, rounds: int, seed: int) -> CountResult:
     """Evaluate Hi-Lo with the Illustrious 18, and the Fab 4 if the rules have surrender."""
     counter = Counter(indices="i18_fab4", hours=0)
     return count(game, counter, games=min(rounds, _MOST_ROUNDS), seed=seed, device="cpu")
-
-
-def hilo_score(game: ShoeRules, rounds: int) -> float:
-    return _hilo(game, rounds, 0).score
 
 
 def _like_hilo(tags: Sequence[float]) -> list[float]:
@@ -41,7 +37,7 @@ def final_report(
     """Evaluate both counters on the same fresh shoes, with their best ramps from 1 to 12."""
     without_trips, games = Counter(hours=0), min(rounds, _MOST_ROUNDS)
     learned = count(game, without_trips, player, games=games, seed=seed, device="cpu")
-    hilo, effects = _hilo(game, rounds, seed), removal_effects(game)
+    hilo, effects = count_hilo(game, rounds, seed), removal_effects(game)
     shown = {"learned": _like_hilo(tags), "Hi-Lo": SYSTEMS["hilo"], "exact": _like_hilo(effects)}
     rows = [["tags", *NAMES, "correlation"]] + [
         [name, *(f"{tag:+.2f}" for tag in each), f"{correlation(each, effects):.3f}"]

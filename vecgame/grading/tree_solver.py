@@ -73,11 +73,6 @@ class TreeSolver(Solver):
             return None
         return self._optimal_values[self.tree.rows_of(view)]
 
-    def visits(self, policy: Policy) -> Tensor:
-        """How often a game of `policy` in every seat passes through each of the tree's views."""
-        strategy = self._strategy(policy)
-        return self._by_view(self._own_reach(strategy) * self._others_reach(strategy))
-
     def avoids(self, policy: Policy) -> Tensor:
         """Which of the tree's views a seat never meets, because of its own earlier actions."""
         return self._by_view(self._own_reach(self._strategy(policy))) < _EPSILON

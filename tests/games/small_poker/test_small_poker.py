@@ -98,5 +98,7 @@ def test_a_person_plays_and_is_not_blamed_for_an_even_choice(cli, monkeypatch):
     solver = solver_for(Leduc())
     views = solver.tree.views
     values, is_played = solver.action_values(views), solver.policies()["optimal"](views) > 1e-6
-    is_played &= solver.visits(solver.policies()["optimal"])[:, None] > 1e-6
+    strategy = solver._strategy(solver.policies()["optimal"])
+    visits = solver._by_view(solver._own_reach(strategy) * solver._others_reach(strategy))
+    is_played &= visits[:, None] > 1e-6
     assert (values == values.amax(1, keepdim=True))[is_played].all()

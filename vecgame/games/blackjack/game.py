@@ -9,8 +9,6 @@ from vecgame.games.blackjack.narrator import BlackjackNarrator
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.blackjack.transitions.shortcut import Transitions, transitions
 
-# Between them these switch every rule on and off. The second one's shoe can run out.
-
 
 @dataclass(frozen=True)
 class Blackjack(BlackjackRules):

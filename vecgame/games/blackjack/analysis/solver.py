@@ -13,6 +13,7 @@ from torch import Tensor
 from vecgame.checks import Range, VecgameError, checked
 from vecgame.core import allows
 from vecgame.engines.devices import CPU
+from vecgame.engines.listing import rows_in_listing
 from vecgame.games.blackjack import kernel as k
 from vecgame.games.blackjack.analysis import charting, odds
 from vecgame.games.blackjack.analysis.optimal import Optimal
@@ -167,11 +168,7 @@ class BlackjackSolver(Solver):
     @cached_property
     def _listed_at(self) -> Tensor:
         """Where each situation and column stands among the game's observations."""
-        game, view = self._game, self._tree.view
-        listed = game.index(*game.observations())
-        position = torch.full((game.table_size,), len(listed))
-        position[listed] = torch.arange(len(listed))
-        return position[game.index(view.observation, view.legal)].view(len(self._tree.hands), -1)
+        return rows_in_listing(self._game, self._tree.view).view(len(self._tree.hands), -1)
 
     @cached_property
     def _best_values(self) -> Tensor:
