@@ -2,19 +2,18 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Count, Rate, VecgameError
-from vecgame.core import Game, State
+from vecgame.core import Game
 from vecgame.games.blackjack import Blackjack
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.models.rl.learner import Setup
 from vecgame.models.rl.network_learner import NetworkLearner
 from vecgame.models.rl.optimiser import ema_update
-from vecgame.models.rl.recorder import Moves, record
+from vecgame.models.rl.recorder import record
 from vecgame.teams import Policies
 
 _SCORES = 19  # 2 to 20
@@ -67,7 +66,11 @@ class TinyBackprop(NetworkLearner):
         return self._batch * _BYTES_A_ROUND
 
     def update(self) -> Mapping[str, Tensor | float]:
-        moves, end = self._play(self._network, self._batch)
+        engine = self.setup.engine
+        rounds = engine.numbers(self.games, self._batch)
+        tables = engine.first_games(self.setup.training_seed, rounds)
+        team = Policies(engine, [NetworkPolicy(self._network)])
+        moves, end = record(tables, team, torch.zeros_like(rounds)[:, None])
         chosen = moves.legal[:, 1]  # a forced stand is no decision
         game, hit = moves.game[chosen], moves.action[chosen] == 1
 
@@ -87,20 +90,6 @@ class TinyBackprop(NetworkLearner):
         self.games += self._batch
         self.keep_generation(self.updates + 1, ratio=4)
         return {"loss/choice": loss.detach()}
-
-    def _play(self, network: nn.Module, rounds: int) -> tuple[Moves, State]:
-        engine = self.setup.engine
-        tables = engine.first_games(self.setup.training_seed, engine.numbers(self.games, rounds))
-        team = Policies(engine, [NetworkPolicy(network)])
-        return record(tables, team, torch.zeros_like(tables.counters)[:, None])
-
-    def closing_report(self) -> dict[str, Any]:
-        """The win rate on fresh rounds: of all of them, and of those that were not pushes."""
-        payoff = self._play(self._average, 200_000)[1].payoff
-        wins = int((payoff > 0).sum())
-        of_all, of_decided = wins / len(payoff), wins / int(payoff.count_nonzero())
-        summary = f"wins {of_all:.1%} of {len(payoff):,} rounds, {of_decided:.1%} of decided ones"
-        return {"win_rate": of_all, "win_rate_decided": of_decided, "summary": summary}
 
     def best_network(self) -> nn.Module:
         return self._average
