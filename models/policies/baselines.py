@@ -55,9 +55,8 @@ class Threshold(Policy):
         if game.table_size or type(self) is not Threshold:
             return None
         decider = observing(_hits_below(self._field, self._hit), len(game.observation_sizes))
-        return Program(
-            decider, torch.tensor([[math.ceil(min(self.total, _ABOVE_ANY_FIELD))]], device=device)
-        )
+        total = math.ceil(min(self.total, _ABOVE_ANY_FIELD))
+        return Program(decider, torch.tensor([[total]], device=device))
 
 
 @cache

@@ -51,9 +51,8 @@ def unpack(packed: Tensor, learner: object, device: torch.device) -> None:
         # An optimiser numbers its parameters, and JSON has turned those keys into text.
         return {int(key) if key.isdecimal() else key: value for key, value in node.items()}
 
-    for name, state in json.loads(
-        tensors[_OUTLINE].numpy().tobytes(), object_hook=restored
-    ).items():
+    states = json.loads(tensors[_OUTLINE].numpy().tobytes(), object_hook=restored)
+    for name, state in states.items():
         present = getattr(learner, name, None)
         if not isinstance(state, Tensor):
             getattr(learner, name).load_state_dict(state)

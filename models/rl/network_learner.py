@@ -125,9 +125,8 @@ class NetworkLearner(Learner):
         return {name: NetworkPolicy(network, temperature) for name, network in self._kept.items()}
 
     def warm_start(self, policy: Policy) -> None:
-        if not isinstance(policy, NetworkPolicy) or _shapes(policy.network) != _shapes(
-            self.best_network()
-        ):
+        shapes = _shapes(self.best_network())
+        if not isinstance(policy, NetworkPolicy) or _shapes(policy.network) != shapes:
             raise VecgameError("the run to start from has another model; use the same `model`")
         if isinstance(mine := self.policy(), NetworkPolicy) and mine.acting != policy.acting:
             warnings.warn(

@@ -37,10 +37,8 @@ class Opponents:
     @cached_property
     def decisions_of_random_play(self) -> Lengths:
         """How many a random player makes against them, in a fixed sample of games."""
-        games, team = (
-            self._engine.numbers(0, SAMPLE_GAMES),
-            self.beside(AlwaysPause(self._engine.device)),
-        )
+        games = self._engine.numbers(0, SAMPLE_GAMES)
+        team = self.beside(AlwaysPause(self._engine.device))
         players = Players(lambda view, _: Random()(view), team)
         turns = Turns(self._engine.first_games(0, games), self.lineups(games), players)
         turns.play_to_the_end()

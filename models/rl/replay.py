@@ -37,10 +37,8 @@ class ReplayBuffer(nn.Module):
 
     def add(self, played: Decisions) -> None:
         """Store the decisions of all ranks in the place of the oldest."""
-        goes_on, own_rows = (
-            played.following >= 0,
-            torch.arange(len(played), device=self.added.device),
-        )
+        goes_on = played.following >= 0
+        own_rows = torch.arange(len(played), device=self.added.device)
         following = played.following.where(goes_on, own_rows)
         now = played.observation, played.legal, played.action, played.reward, goes_on
         later = take_rows(played.observation, following), take_rows(played.legal, following)

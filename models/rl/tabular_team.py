@@ -25,9 +25,8 @@ class TabularTeam:
     def __call__(self, view: View) -> Tensor:
         """The probabilities of `view[..., table]`. Each run has an equal part of the tables."""
         tables = View(view.observation.flatten(0, -2), view.legal.flatten(0, -2))
-        rows = flat_rows(
-            rows_in_listing(self._game, tables).view(self.runs, -1), self._observations
-        )
+        by_run = rows_in_listing(self._game, tables).view(self.runs, -1)
+        rows = flat_rows(by_run, self._observations)
         return self._rows.index_select(0, rows).view(view.legal.shape)
 
     @cached_property

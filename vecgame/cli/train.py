@@ -69,9 +69,8 @@ def _train_jobs(jobs: Sequence[PlannedJob]) -> list[Outcome]:
                 continue
             equally_far[spec.name if spec.why_finished() else progress(spec)][each] = spec
         for specs in equally_far.values():
-            for part in in_parts(
-                [*specs], math.ceil(len(specs) / _largest_stack([*specs.values()]))
-            ):
+            largest = _largest_stack([*specs.values()])
+            for part in in_parts([*specs], math.ceil(len(specs) / largest)):
                 outcomes.update(zip(part, _train_stack([specs[job] for job in part]), strict=True))
                 command.free_memory()
     return [outcomes[each] for each in jobs]

@@ -52,9 +52,8 @@ def columns(text: str) -> tuple[str, ...]:
     text = re.sub(r"^(?:(?:dealer(?:'s)?|upcard|up|card|shows|vs?\.?|d) ?)+", "", _normalised(text))
     if text in COLUMNS["total"]:
         return (text,)
-    if card := _rank(
-        re.sub(r"^(?:(10|t)[-/, jqk]*k|f)$", "10", re.sub(r"^(?:a/11?|1/11)$", "a", text))
-    ):
+    name = re.sub(r"^(?:(10|t)[-/, jqk]*k|f)$", "10", re.sub(r"^(?:a/11?|1/11)$", "a", text))
+    if card := _rank(name):
         return (UPCARDS[card - 2],)
     if span := re.fullmatch(r"(\w+) ?(?:-|to) ?(\w+)", text):
         low, high = map(_rank, span.groups())
