@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Count, Range, Rate, Share, Weight
-from vecgame.models.networks.outputs import map_values, values_of
+from vecgame.models.networks import fusion
+from vecgame.models.networks.outputs import joined_outputs, map_values, values_of
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.models.rl.batch_learner import BatchLearner
 from vecgame.models.rl.capacity import Headroom
@@ -27,7 +28,7 @@ from vecgame.models.rl.losses import (
 )
 from vecgame.models.rl.optimiser import Optimiser, ema_update
 from vecgame.models.rl.settings import OptimiserSettings, PerRun
-from vecgame.policy import Policy
+from vecgame.policy import Policy, View
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +106,8 @@ class PPO(BatchLearner):
         return means(curves, weight)
 
     def _step(self, batch: Minibatch, weight: Tensor) -> dict[str, Tensor]:
+        if type(self) is PPO and not self._has_magnet and fusion.is_on(weight):
+            return self._fused_step(batch, weight)
         seen, stake = (batch.observation, batch.legal), self.setup.game.stake
         log_p = log_policy(values_of(self.actor, *seen), batch.legal, stake)
         value, log_magnet = state_value(values_of(self.critic, *seen), batch.legal), log_p.detach()
@@ -114,6 +117,18 @@ class PPO(BatchLearner):
         loss, curves = self.loss_of_each_run(batch, log_p, value, log_magnet, is_real=weight > 0)
         self.optimiser.step(mean(loss, weight))
         return curves
+
+    def _fused_step(self, batch: Minibatch, weight: Tensor) -> dict[str, Tensor]:
+        from vecgame.models.rl.update_kernels import ppo_loss
+
+        view, one = View(batch.observation, batch.legal), torch.ones_like(weight[..., :1])
+        given = weight, torch.cat([one * self.settings.clip, one * self.settings.entropy], -1)
+        actor, critic = joined_outputs(self.actor, view), joined_outputs(self.critic, view)
+        of_actor, of_critic, value_loss, entropy = ppo_loss(
+            actor.detach(), critic.detach(), *batch[1:], *given, stake=self.setup.game.stake
+        )
+        self.optimiser.step(torch.addcmul(actor * of_actor, critic, of_critic).sum())
+        return {"loss/value": value_loss, "policy/entropy": entropy}
 
     def unused_settings(self) -> dict[str, str]:
         return {} if self._has_magnet else {"learner.magnet_rate": "learner.magnet is 0"}

@@ -1,7 +1,7 @@
 """The default network."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeGuard, cast
 
@@ -55,7 +55,7 @@ class MLP(nn.Module):
         self._activation = _ACTIVATIONS[checked("activation", activation, Activation)]()
         sizes = game.observation_sizes
         small = [field for field, size in enumerate(sizes) if size <= _MAX_ONE_HOT_SIZE]
-        inputs = [(field, value) for field in small for value in range(sizes[field])]
+        inputs = [(field, hot) for field, hot, _ in _encoding(tuple(sizes)) if hot is not None]
         for name, numbers in {
             "small": small,
             "large": [field for field in range(len(sizes)) if field not in small],
@@ -66,9 +66,8 @@ class MLP(nn.Module):
         }.items():
             self.register_buffer(name, torch.tensor(numbers, dtype=torch.int64), persistent=False)
         self.all_small, self.stake = len(small) == len(sizes), game.stake
-        every = [*inputs, *((field, None) for field in range(len(sizes)))]
-        self.encoding: fusion.Encoding = tuple((field, hot, sizes[field]) for field, hot in every)
-        widths = [len(self.encoding), *hidden, len(game.actions) + 1]
+        self._observation_sizes = tuple(sizes)
+        widths = [len(inputs) + len(sizes), *hidden, len(game.actions) + 1]
         weights = sum(a * b for a, b in pairwise(widths))
         require_memory(CPU, MIN_WEIGHT_COPIES * 4 * weights, f"a model of {weights:,} weights")
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
@@ -97,6 +96,10 @@ class MLP(nn.Module):
         for depth, (weight, bias) in enumerate(self.weights_and_biases()):
             x = product(bias.unsqueeze(-2), self._activation(x) if depth else x, weight.mT)
         return self._in_rewards(x)
+
+    @property
+    def encoding(self) -> fusion.Encoding:
+        return _encoding(self._observation_sizes)
 
     def is_fused(self) -> bool:
         """Whether Triton kernels compute it now."""
@@ -171,6 +174,13 @@ def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:
             part._forward_hooks or part._forward_pre_hooks for part in (network, *network.layers)
         )
     )
+
+
+@cache
+def _encoding(sizes: tuple[int, ...]) -> fusion.Encoding:
+    small = [(field, size) for field, size in enumerate(sizes) if size <= _MAX_ONE_HOT_SIZE]
+    one_hot = [(field, value, size) for field, size in small for value in range(size)]
+    return *one_hot, *((field, None, size) for field, size in enumerate(sizes))
 
 
 def _normalised(values: Tensor, sizes: Tensor) -> Tensor:

@@ -21,12 +21,11 @@ from torch.nn.functional import pad
 from vecgame.models.networks.fusion import MOST_OUTPUTS, Encoding, launch
 
 OUTPUTS = tl.constexpr(MOST_OUTPUTS)
-_CHUNK = tl.constexpr(64)  # the first layer takes so many inputs at a time
+_CHUNK = tl.constexpr(32)  # the first layer takes so many inputs at a time
 _LONGEST_SPAN = tl.constexpr(512)  # of rows, in the backward pass
 _NORMALISED, _NEVER = -1, 1 << 20  # in the place of the value at which a one-hot input is 1
 _FLOAT16_INTEGERS = 2048  # it holds all up to this one
-TUNING = {"forward": (64, 4, 1), "backward": (64, 4, 1), "tabulate": (128, 8, 1)}
-_BACKWARD_PROGRAMS = 528  # four for each multiprocessor of an H100
+_BACKWARD_PROGRAMS = 264  # two for each multiprocessor of an H100
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class Shape:
     padded_fields: tl.constexpr
     exceeds_float16: tl.constexpr  # whether a field has values that it cannot hold exactly
     inputs: tl.constexpr  # padded
+    one_hot_inputs: tl.constexpr  # in those first chunks that have no others
     width: tl.constexpr  # of every hidden layer, padded
     depth: tl.constexpr  # the number of hidden layers
     outputs: tl.constexpr
@@ -62,8 +62,10 @@ def _product(a: tl.tensor, b: tl.tensor, total: tl.tensor, exact: tl.constexpr) 
     """
     rounded_a, rounded_b = a.to(tl.float16), b.to(tl.float16)
     if exact:
-        total = tl.dot(rounded_a, (b - rounded_b).to(tl.float16), total)
-        total = tl.dot((a - rounded_a).to(tl.float16), rounded_b, total)
+        if b.dtype != tl.float16:
+            total = tl.dot(rounded_a, (b - rounded_b).to(tl.float16), total)
+        if a.dtype != tl.float16:
+            total = tl.dot((a - rounded_a).to(tl.float16), rounded_b, total)
     return tl.dot(rounded_a, rounded_b, total)
 
 
@@ -87,14 +89,22 @@ def observed(observation: tl.tensor, row: tl.tensor, shape: tl.constexpr) -> tl.
 
 
 @triton.jit
-def _inputs(seen: tl.tensor, encoding: tl.tensor, first: int, shape: tl.constexpr) -> tl.tensor:
+def _inputs(
+    seen: tl.tensor, encoding: tl.tensor, first: int, shape: tl.constexpr, are_one_hot: tl.constexpr
+) -> tl.tensor:
     """A chunk of the inputs. A product with zeros and ones picks the field of each."""
     of_input = encoding + first + tl.arange(0, _CHUNK)[None, :]
-    picks = tl.where(tl.arange(0, seen.shape[1])[:, None] == tl.load(of_input), 1.0, 0.0)
+    picks = (tl.arange(0, seen.shape[1])[:, None] == tl.load(of_input)).to(tl.float16)
     zeros = tl.zeros((seen.shape[0], _CHUNK), tl.float32)
     value = _product(seen, picks, zeros, shape.exceeds_float16)
-    hot, step = tl.load(of_input + shape.inputs), tl.load(of_input + 2 * shape.inputs)
-    return tl.where(hot < 0, value * step + (step / 2 - 1), tl.where(value == hot, 1.0, 0.0))
+    hot = tl.load(of_input + shape.inputs)
+    x = tl.where(value == hot, 1.0, 0.0)
+    if are_one_hot:
+        x = x.to(tl.float16)  # which is exact, and saves a product
+    else:
+        step = tl.load(of_input + 2 * shape.inputs)
+        x = tl.where(hot < 0, value * step + (step / 2 - 1), x)
+    return x
 
 
 @triton.jit
@@ -119,9 +129,12 @@ def _activations(
     """Those of each hidden layer."""
     bias = tl.load(_tile(weights + shape.inputs * shape.width, 1, shape.width))
     x = bias.broadcast_to(seen.shape[0], shape.width)
-    for first in range(0, shape.inputs, _CHUNK):
+    for first in range(0, shape.one_hot_inputs, _CHUNK):
         matrix = tl.load(_tile(weights + first * shape.width, _CHUNK, shape.width))
-        x = _product(_inputs(seen, encoding, first, shape), matrix, x, exact)
+        x = _product(_inputs(seen, encoding, first, shape, True), matrix, x, exact)
+    for first in range(shape.one_hot_inputs, shape.inputs, _CHUNK):
+        matrix = tl.load(_tile(weights + first * shape.width, _CHUNK, shape.width))
+        x = _product(_inputs(seen, encoding, first, shape, False), matrix, x, exact)
     hidden = (_relu(x),)
     for layer in tl.static_range(1, shape.depth):
         x = _linear(hidden[layer - 1], _later_layer(weights, layer, shape), shape.width, exact)
@@ -201,8 +214,11 @@ def _backward_of_block(
         delta = tl.where(x > 0, _product(delta, tl.trans(matrix), tl.zeros_like(x), exact), 0.0)
     first_bias = of_weights + shape.inputs * shape.width + tl.arange(0, shape.width)
     _add_to(first_bias, scale * tl.sum(delta, 0))
-    for first in range(0, shape.inputs, _CHUNK):
-        chunk = _inputs(seen, encoding, first, shape)
+    for first in range(0, shape.one_hot_inputs, _CHUNK):
+        one_hot = _inputs(seen, encoding, first, shape, True)
+        _add_gradient(of_weights + first * shape.width, one_hot, delta, scale, exact)
+    for first in range(shape.one_hot_inputs, shape.inputs, _CHUNK):
+        chunk = _inputs(seen, encoding, first, shape, False)
         _add_gradient(of_weights + first * shape.width, chunk, delta, scale, exact)
     tl.debug_barrier()  # the next block reads what this one has stored
 
@@ -282,7 +298,9 @@ def _packing(encoding: Encoding, widths: tuple[int, ...], device: torch.device) 
 
     fields, largest = encoding[-1][0] + 1, max(size for *_, size in encoding)
     of_fields = fields, max(triton.next_power_of_2(fields), 16), largest > _FLOAT16_INTEGERS
-    shape = Shape(*map(tl.constexpr, [*of_fields, inputs, units, depth, widths[-1], len(sources)]))
+    of_inputs = inputs, (len(encoding) - fields) // _CHUNK.value * _CHUNK.value
+    of_layers = units, depth, widths[-1], len(sources)
+    shape = Shape(*map(tl.constexpr, [*of_fields, *of_inputs, *of_layers]))
     return Packing(shape, *(each.to(device) for each in (*tensors, torch.zeros(1))))
 
 
@@ -294,10 +312,16 @@ def pack(packing: Packing, parameters: Sequence[Tensor]) -> Tensor:
     return torch.cat(parts, 1).index_select(1, packing.sources)
 
 
-def options(kernel: str, shape: Shape) -> dict[str, Any]:
-    """The constants of a launch."""
-    block, warps, stages = TUNING[kernel]
-    return {"shape": shape, "block": block, "num_warps": warps, "num_stages": stages}
+def forward_constants(shape: Shape) -> dict[str, Any]:
+    """Those of a launch, as tuned on an H100."""
+    warps = 4 if shape.width <= 64 else 8
+    return {"shape": shape, "block": 128, "num_warps": warps, "num_stages": 1}
+
+
+def _backward_constants(shape: Shape, exact: bool) -> dict[str, Any]:
+    """Wide layers and exact products leave registers for fewer rows."""
+    block = 128 if shape.width <= 64 and not exact else 64
+    return {"shape": shape, "block": block, "num_warps": 4, "num_stages": 1, "exact": exact}
 
 
 class _Network(torch.autograd.Function):
@@ -311,7 +335,7 @@ class _Network(torch.autograd.Function):
         context.given, context.shapes = (packing, exact), [each.shape for each in parameters]
         context.save_for_backward(observation, weights)
         result = weights.new_empty((members, rows, parameters[-1].shape[-1]))
-        constants = options("forward", packing.shape)
+        constants = forward_constants(packing.shape)
         grid = triton.cdiv(rows, constants["block"]), members
         tensors = observation, weights, packing.encoding, result
         launch(_forward, grid, *tensors, rows, observation.stride(0), exact=exact, **constants)
@@ -321,7 +345,7 @@ class _Network(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, of_result: Tensor) -> tuple[Tensor | None, ...]:
         (packing, exact), (observation, weights) = context.given, context.saved_tensors
-        (members, rows, _), constants = observation.shape, options("backward", packing.shape)
+        (members, rows, _), constants = observation.shape, _backward_constants(packing.shape, exact)
         most_parts = max(_BACKWARD_PROGRAMS // members, 1)
         span = min(max(triton.cdiv(rows, most_parts), constants["block"]), _LONGEST_SPAN.value)
         parts = min(triton.cdiv(rows, span), most_parts)
@@ -329,7 +353,7 @@ class _Network(torch.autograd.Function):
         tensors = observation, weights, packing.encoding, of_result.contiguous(), of_weights
         kept = weights.new_empty((members, parts, _LONGEST_SPAN.value), dtype=torch.int32)
         sizes = rows, observation.stride(0), span
-        launch(_backward, (parts, members), *tensors, kept, *sizes, exact=exact, **constants)
+        launch(_backward, (parts, members), *tensors, kept, *sizes, **constants)
         flat = of_weights.sum(1).index_select(1, packing.places)
         own = flat.split([shape.numel() // members for shape in context.shapes], 1)
         return None, None, None, *map(Tensor.view, own, context.shapes)

@@ -6,7 +6,7 @@ the other states are soon learned. Where a game can list its observations, the n
 for each, and a kernel plays from that lookup of entries.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -39,6 +39,7 @@ _SAMPLING_BITS = _PRIORITY_BITS + 1  # one more than a priority has, to count in
 _COARSE_BITS, _FINE_BITS = 7, 16
 _TICKETS = 1 << (_COARSE_BITS + _FINE_BITS)
 _USUAL_TICKETS_PER_ACTION = _TICKETS // 128
+_MOST_ENTRIES_FOR_A_GRAPH = 1 << 22  # more keep a GPU busy, and checking a graph would repeat them
 
 
 @jitable
@@ -119,8 +120,10 @@ class GreedyTeam:
         )
         self.program = Program(_greedy, self.lookups) if game.table_size else None
         self._least_priority = torch.full((), float(_WARM_UP_PRIORITY), device=device)
-        recheck = not is_built_in(network)
-        self._fill_lookups = setup.graphs.wrap(self._tabulate, [self.lookups, network], recheck)
+        self._fill_lookups: Callable[[], None] = self._tabulate
+        if self.lookups.numel() <= _MOST_ENTRIES_FOR_A_GRAPH:
+            recheck = not is_built_in(network)
+            self._fill_lookups = setup.graphs.wrap(self._tabulate, [self.lookups, network], recheck)
         self._known_lookups: dict[bytes, Tensor] = {}
 
     @cached_property

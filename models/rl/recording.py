@@ -75,29 +75,32 @@ class Recording:
         games = self._engine.numbers(0, len(lineups))
         self._lineups = _with_game(lineups, games[:, None])
         rows = torch.full_like(games, _ONLY_COUNT)
-        self.payoffs = self._play(rows, self._empty_records(1))
+        self.payoffs = self._play(rows, self._empty_records(2))  # one row would have another layout
         self.lengths = rows - _ONLY_COUNT
 
     def steps_in(self, layout: Layout) -> Steps:
         """The decisions in the rows of `layout`."""
         records, engine = self._empty_records(layout.size), self._engine
         self._play(layout.starts.where(layout.is_kept.flatten(), _ONLY_COUNT), records)
-        records = records.index_select(0, layout.shown)
-        words, action = engine.select(records[:, _WORDS:].T, slice(None)), records[:, _ACTION]
+        records = engine.select(records, layout.shown)
+        words, action = engine.select(records[_WORDS:], slice(None)), records[_ACTION]
         state = engine.look(words)
         view = self._dealt.view(state.observation, state.legal)
         chosen = action, self._lookups(view).gather(1, action[:, None])[:, 0]
         seen = state.observation, state.legal, state.seat
-        return Steps(records[:, _GAME], *seen, *chosen, words.T, records[:, _COUNTER].contiguous())
+        return Steps(records[_GAME], *seen, *chosen, words.T, records[_COUNTER].contiguous())
 
     def _empty_records(self, rows: int) -> Tensor:
-        """They show the first deal, since a batch without a decision needs a view too."""
-        first = self._dealt.words[:, 0]
-        return torch.cat([first.new_zeros(_WORDS), first]).repeat(rows, 1)
+        """They are `[column, row]`, laid out as words are. They show the first deal, since a batch
+        without a decision needs a view too.
+        """
+        first = self._dealt.words[:, :1]
+        record = torch.cat([first.new_zeros((_WORDS, 1)), first])
+        return self._engine.select(record.expand(-1, rows), slice(None))
 
     def _play(self, next_rows: Tensor, records: Tensor) -> Tensor:
         program = self._team.program
         assert program
-        parameters = program.parameters, self._lookups.runs, next_rows, records
+        parameters = program.parameters, self._lookups.runs, next_rows, records.T
         recorder: Any = SimpleNamespace(program=Program(_recording(program.decider), parameters))
         return self._engine.finish(self._dealt.copy(), recorder, self._lineups).payoff

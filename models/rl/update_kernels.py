@@ -1,4 +1,4 @@
-"""Triton kernels for the rest of an update: the default loss, Adam, and tabulating a network.
+"""Triton kernels for the rest of an update: two losses, Adam, and tabulating a network.
 
 Each names the tensor code that it stands for, which is also what tests it.
 """
@@ -20,7 +20,7 @@ _HUGE = tl.constexpr(1e30)
 
 
 @triton.jit(do_not_specialize=["rows"], do_not_specialize_on_alignment=["legal", "value", "win"])
-def _loss(
+def _rollout_loss(
     out: tl.tensor,
     legal: tl.tensor,
     value: tl.tensor,
@@ -79,9 +79,88 @@ def rollout_loss(
     gradient, sums = out.new_empty(out.shape), out.new_empty((*shape, grid[0], _SUMS.value))
     given = (each.contiguous() for each in (out, legal, value, win))
     numbers = rows, float(stake)
-    sizes = {"actions": actions, "columns": triton.next_power_of_2(actions + 1)}
-    launch(_loss, grid, *given, term_weights, gradient, sums, *numbers, **sizes, block=_LOSS_ROWS)
+    launch(
+        _rollout_loss,
+        grid,
+        *given,
+        term_weights,
+        gradient,
+        sums,
+        *numbers,
+        **_loss_constants(actions),
+    )
     return gradient, sums.sum(-2)
+
+
+@triton.jit(
+    do_not_specialize=["rows"],
+    do_not_specialize_on_alignment=["legal", "action", "played", "advantage", "returns", "weight"],
+)
+def _ppo_loss(
+    actor: tl.tensor,
+    critic: tl.tensor,
+    legal: tl.tensor,
+    action: tl.tensor,
+    played: tl.tensor,
+    advantage: tl.tensor,
+    returns: tl.tensor,
+    weight: tl.tensor,
+    settings: tl.tensor,
+    of_actor: tl.tensor,
+    of_critic: tl.tensor,
+    value_loss: tl.tensor,
+    entropy: tl.tensor,
+    rows: int,
+    stake: float,
+    actions: tl.constexpr,
+    columns: tl.constexpr,
+    block: tl.constexpr,
+) -> None:
+    member, column = tl.program_id(1).to(tl.int64), tl.arange(0, columns)[None, :]
+    row = member * rows + tl.minimum(tl.program_id(0) * block + tl.arange(0, block), rows - 1)
+    row, clip = row[:, None], tl.load(settings + 2 * member)
+    is_legal = tl.load(legal + row * actions + column, column < actions, 0) != 0
+    place, factor = row * (actions + 1) + column, tl.load(weight + row) / stake
+
+    logits = tl.load(actor + place, is_legal, -_HUGE) / stake
+    logits -= tl.max(logits, 1, keep_dims=True)
+    log_p = logits - tl.log(tl.sum(tl.exp(logits), 1, keep_dims=True))
+    p, is_taken = tl.exp(log_p), tl.where(column == tl.load(action + row), 1.0, 0.0)
+    own_entropy = -tl.sum(p * log_p, 1, keep_dims=True)
+    ratio = tl.sum(p * is_taken, 1, keep_dims=True) / tl.load(played + row)
+    gain = tl.load(advantage + row)
+    is_clipped = tl.where(gain > 0, ratio > 1 + clip, ratio < 1 - clip)
+    of_surrogate = tl.where(is_clipped, 0, ratio * gain) * (is_taken - p)
+    of_logits = tl.load(settings + 2 * member + 1) * p * (log_p + own_entropy) - of_surrogate
+    tl.store(of_actor + place, tl.where(is_legal, factor * of_logits, 0), column <= actions)
+    tl.store(entropy + row, own_entropy)
+
+    choices = tl.sum(is_legal.to(tl.float32), 1, keep_dims=True)
+    value = tl.sum(tl.load(critic + place, is_legal, 0), 1, keep_dims=True) / choices
+    error = (value - tl.load(returns + row)) / stake
+    tl.store(of_critic + place, tl.where(is_legal, factor * error / choices, 0), column <= actions)
+    tl.store(value_loss + row, error * error)
+
+
+def ppo_loss(
+    actor: Tensor, critic: Tensor, legal: Tensor, *given: Tensor, stake: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The weighted sum of `PPO.loss` without a magnet, for the outputs of an actor and a critic.
+
+    It returns the gradients with respect to both, and each row's value loss and entropy. `given`
+    is the rest of a `Minibatch`, the rows' weights, and each run's `clip` and `entropy`.
+    """
+    *shape, rows, actions = legal.shape
+    grid = triton.cdiv(rows, _LOSS_ROWS), torch.Size(shape).numel()
+    of_actor, of_critic = (actor.new_empty(actor.shape) for _ in range(2))
+    results = of_actor, of_critic, actor.new_empty((*shape, rows)), actor.new_empty((*shape, rows))
+    tensors = (each.contiguous() for each in (actor, critic, legal, *given))
+    launch(_ppo_loss, grid, *tensors, *results, rows, float(stake), **_loss_constants(actions))
+    return results
+
+
+def _loss_constants(actions: int) -> dict[str, int]:
+    return {"actions": actions, "columns": triton.next_power_of_2(actions + 1), "block": _LOSS_ROWS}
 
 
 @triton.jit(do_not_specialize=["size", "stride"], do_not_specialize_on_alignment=["gradient"])
@@ -178,6 +257,6 @@ def tabulate(
     packing = mlp_kernels.packing_of(network.encoding, parameters)
     seen = (each.contiguous() for each in (views.observation, views.legal, places))
     tensors = lookups, *seen, mlp_kernels.pack(packing, parameters), packing.encoding, *priority
-    constants = mlp_kernels.options("tabulate", packing.shape) | entry
+    constants = mlp_kernels.forward_constants(packing.shape) | entry
     grid = triton.cdiv(len(places), constants["block"]), len(lookups)
     launch(_tabulate, grid, *tensors, len(places), lookups.shape[1], **constants)

@@ -107,7 +107,7 @@ def implied_game(names: list[str], trust: bool) -> dict[str, Any] | None:
     for name in names:
         if name.partition(":")[0] in ("basic", "draw_count") or _is_chart(name):
             return {"_target_": "vecgame.Blackjack"}
-        if name.partition(":")[0] in ("tight", "genome"):
+        if name.partition(":")[0] in ("call", "tight", "genome"):
             return {"_target_": "vecgame.Holdem"}
     return None
 

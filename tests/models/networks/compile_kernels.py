@@ -9,7 +9,7 @@ from triton.backends.compiler import GPUTarget
 from vecgame import Leduc
 from vecgame.engines import open_engine
 from vecgame.engines.devices import CPU
-from vecgame.models import MLP, SelfPlay, Setup
+from vecgame.models import MLP, PPO, SelfPlay, Setup
 from vecgame.models.networks import fusion
 
 target, seen = GPUTarget("cuda", int(sys.argv[1]), 32), set()
@@ -32,3 +32,4 @@ triton.JITFunction.run = compile_only
 for hidden in [64, 64], [fusion.MOST_UNITS] * fusion.MOST_LAYERS:
     setup = Setup(open_engine(Leduc(), CPU), lambda hidden=hidden: MLP(Leduc(), hidden))
     SelfPlay(setup, batch=64).next_update()
+PPO(setup, batch=64).next_update()

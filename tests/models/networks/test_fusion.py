@@ -178,10 +178,11 @@ def learner_of(kind, game=None, **settings):
         partial(learner_of, SelfPlay, Holdem(players=2), batch=24),
         partial(learner_of, League, batch=64, size=3, survivors=1),
         partial(learner_of, PPO, batch=32, minibatch=64),
+        partial(learner_of, PPO, Holdem(players=2), batch=8, epochs=3, clip=0.01, entropy=0.1),
         partial(learner_of, Mirror, batch=32, minibatch=64),
         partial(learner_of, DQN, batch=32, minibatch=64),
     ],
-    ids=["selfplay", "stakes", "league", "ppo", "mirror", "dqn"],
+    ids=["selfplay", "stakes", "league", "ppo", "clipped", "mirror", "dqn"],
 )
 def test_a_fused_update_equals_a_plain_one(make):
     curves, weights = [], []
@@ -233,4 +234,4 @@ def test_the_kernels_compile_and_fit_in_shared_memory(capability):
     said = subprocess.check_output([sys.executable, script, str(capability)], env=compiling)
     shared = [int(line.split()[1]) for line in said.decode().splitlines()]
     # Cards of the capabilities 8.6 and 8.9 have the least, and compile as those of 8.0 do.
-    assert len(shared) == 8 and max(shared) <= {80: 99, 90: 227}[capability] * 1024
+    assert len(shared) == 9 and max(shared) <= {80: 99, 90: 227}[capability] * 1024

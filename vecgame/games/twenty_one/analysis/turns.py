@@ -91,7 +91,7 @@ class Turns:
 
         Returns the chance of reaching each decision in each deck, for `backward`.
         """
-        p_hit, inflow = _by_column(p_hit)[self._playing], self.odds.mT
+        p_hit, inflow = self._by_row(p_hit), self.odds.mT
         reach = self.empty(len(dealt), len(ROWS), p_hit.shape[1]).zero_()
         reach[:, self._dealt] = _by_column(dealt)
         hitters = torch.empty_like(reach)
@@ -124,7 +124,7 @@ class Turns:
         value = held.transpose(1, 2)[:, self._finished].contiguous()  # [deck, row, whose, column]
         hold = (belief * value[:, :-1, -1]).sum(0).real
         advantage = torch.empty_like(hold)
-        hits = _by_column(p_hit)[self._playing, None].repeat(1, value.shape[2], 1)
+        hits = self._by_row(p_hit)[:, None].repeat(1, value.shape[2], 1)
         responding = slice(-1, None) if responders is Responders.EACH_SEAT_ALONE else slice(None)
         for rows, _, targets in reversed(_LEVELS):
             after_hitting = self.odds[:, rows, targets] @ value[:, targets].flatten(2)
@@ -135,6 +135,10 @@ class Turns:
             value[:, rows] += gain * hits[rows]
         _write(dealt, value[:, self._dealt, :-1].transpose(1, 2))
         _write(results, torch.stack([hold, advantage])[:, self._playing.argsort()])
+
+    def _by_row(self, p_hit: Tensor) -> Tensor:
+        """A policy as `[row, column]`, in the precision of the odds."""
+        return _by_column(p_hit)[self._playing].to(self.odds.dtype.to_real())
 
     def _belief(self, reach: Tensor) -> Tensor:
         """The weight of each deck, given that a game has got to this row and column."""
