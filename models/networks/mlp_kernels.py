@@ -321,7 +321,7 @@ def forward_constants(shape: Shape) -> dict[str, Any]:
 def _backward_constants(shape: Shape, exact: bool) -> dict[str, Any]:
     """Wide layers and exact products leave registers for fewer rows."""
     block = 128 if shape.width <= 64 and not exact else 64
-    return {"shape": shape, "block": block, "num_warps": 4, "num_stages": 1, "exact": exact}
+    return forward_constants(shape) | {"block": block, "exact": exact}
 
 
 class _Network(torch.autograd.Function):
