@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Annotated, Any, Literal, TypeGuard, cast
 
 import numpy as np
@@ -85,7 +85,7 @@ class MLP(nn.Module):
         if self.is_fused() and observation.numel():
             from vecgame.models.networks import mlp_kernels
 
-            weights, exact = [*self.parameters()], chosen_precision() == "fp32"
+            weights, exact = [*chain(*self.weights_and_biases())], chosen_precision() == "fp32"
             return self._in_rewards(mlp_kernels.outputs(self.encoding, weights, observation, exact))
         if observation.is_cpu and observation.shape[:-1].numel() > _FEW_ROWS and len(self.small):
             return self._in_rewards(self._by_lookup(observation))

@@ -11,7 +11,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, first_line
 from vecgame.engines.threads import parallel_map
 from vecgame.models.networks import fusion
 from vecgame.models.networks.ensemble import Ensemble, template_of
@@ -70,7 +70,10 @@ def check_fusion(network: nn.Module) -> None:
 
     with training_in("fp32"):
         expected = results(network(seen, seen))
-    pairs = zip(results(network.compute(seen)), expected, strict=True)
+    try:
+        pairs = zip(results(network.compute(seen)), expected, strict=True)
+    except Exception as error:  # as from a later Triton that no longer compiles them
+        return fusion.refuse(sizes.device, first_line(error))
     if not all((ours - plain).norm() <= _TOLERANCE * plain.norm() for ours, plain in pairs):
         fusion.refuse(sizes.device, "on this card they give other results than PyTorch")
 

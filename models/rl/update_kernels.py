@@ -3,6 +3,8 @@
 Each names the tensor code that it stands for, which is also what tests it.
 """
 
+from itertools import chain
+
 import torch
 import triton
 import triton.language as tl
@@ -253,7 +255,7 @@ def tabulate(
     """
     (views, places), priority = listing, (tie_gaps / network.stake, least_priority)
     entry = {"priority_unit": priority_unit, "priorities": priorities}
-    parameters = [*network.parameters()]
+    parameters = [*chain(*network.weights_and_biases())]
     packing = mlp_kernels.packing_of(network.encoding, parameters)
     seen = (each.contiguous() for each in (views.observation, views.legal, places))
     tensors = lookups, *seen, mlp_kernels.pack(packing, parameters), packing.encoding, *priority

@@ -136,6 +136,15 @@ def test_kernels_that_give_a_wrong_gradient_are_refused(monkeypatch):
         assert not network.is_fused()
 
 
+def test_kernels_that_fail_to_compile_are_refused(monkeypatch):
+    monkeypatch.setattr(fusion, "_refused", set())
+    monkeypatch.setattr("vecgame.models.networks.mlp_kernels._forward", None)
+    network = networks(Leduc(), [32], None)
+    with updating(True), pytest.warns(UserWarning, match="without Triton's kernels"):
+        check_fusion(network)
+        assert not network.is_fused()
+
+
 @pytest.mark.parametrize("members", [None, 3])
 def test_adam(members):
     rates = torch.tensor([[1e-2], [1e-3], [3e-2]], device=DEVICE) if members else 1e-2
