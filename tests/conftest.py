@@ -92,7 +92,7 @@ class Commands:
             getattr(self, command)(*arguments)
         assert stop.value.code
         said = f"{self.printed}{stop.value.code}"
-        assert "Traceback" not in said
+        assert "Traceback" not in said and "Error executing job" not in said
         return said
 
     def start(self, *arguments, python=(), **options):

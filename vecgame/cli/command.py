@@ -164,6 +164,8 @@ def _run_job(command: Command, config: DictConfig) -> float | None:
             return command.work(job_from_hydra(config, hydra, folder, has_own_config))
     except VecgameError as error:
         failure = failed(str(error))
+        if not is_sweep(hydra):
+            sys.exit(1)  # or Hydra would add a line of its own
     finally:
         if is_sweep(hydra):
             free_memory()
