@@ -86,7 +86,9 @@ class MLP(nn.Module):
             from vecgame.models.networks import mlp_kernels
 
             weights, exact = [*chain(*self.weights_and_biases())], chosen_precision() == "fp32"
-            return self._in_rewards(mlp_kernels.outputs(self.encoding, weights, observation, exact))
+            return self._in_rewards(
+                mlp_kernels.outputs(self.encoding(), weights, observation, exact)
+            )
         if observation.is_cpu and observation.shape[:-1].numel() > _FEW_ROWS and len(self.small):
             return self._in_rewards(self._by_lookup(observation))
         is_shared = observation.dim() > 2 and observation.stride(0) == 0  # all members see the same
@@ -97,7 +99,6 @@ class MLP(nn.Module):
             x = product(bias.unsqueeze(-2), self._activation(x) if depth else x, weight.mT)
         return self._in_rewards(x)
 
-    @property
     def encoding(self) -> fusion.Encoding:
         return _encoding(self._observation_sizes)
 

@@ -256,7 +256,7 @@ def tabulate(
     (views, places), priority = listing, (tie_gaps / network.stake, least_priority)
     entry = {"priority_unit": priority_unit, "priorities": priorities}
     parameters = [*chain(*network.weights_and_biases())]
-    packing = mlp_kernels.packing_of(network.encoding, parameters)
+    packing = mlp_kernels.packing_of(network.encoding(), parameters)
     seen = (each.contiguous() for each in (views.observation, views.legal, places))
     tensors = lookups, *seen, mlp_kernels.pack(packing, parameters), packing.encoding, *priority
     constants = mlp_kernels.forward_constants(packing.shape) | entry
