@@ -58,7 +58,7 @@ def test_training_takes_a_gpu_only_if_that_is_faster(gpus):
     assert [trains_on(), trains_on(learner=TINY)] == ["cuda:0", "cpu"]
     assert trains_on("cuda", TINY) == "cuda:0"
     gpus.fault = "no numba-cuda"
-    with pytest.warns(UserWarning, match=r"no numba-cuda. Using device=cpu, .* times"):
+    with pytest.warns(UserWarning, match=r"no numba-cuda. Using device=cpu, .* slower"):
         assert trains_on() == "cpu"
 
 

@@ -15,9 +15,6 @@ from vecgame.engines.tensors import TensorEngine
 
 Backend = Literal["auto", "torch", "numba"]
 
-# A rough figure for self-play on an H200 without kernels, against two CPU cores with them.
-_COST_OF_TENSORS = "trains about 25 times slower than two CPU cores do"
-
 
 def _wants_kernel(game: Game, backend: str) -> bool:
     return game.kernel is not None and backend != "torch"
@@ -38,7 +35,7 @@ def fastest_device(game: Game, backend: str, suits_gpu: bool) -> torch.device:
     """Resolve a command's `device=auto`, which may leave a GPU unused."""
     device = _default_device(game, backend) if suits_gpu else CPU
     if _wants_kernel(game, backend) and (fault := _kernel_fault(game, device)):
-        remedy = f"Using device=cpu, because a GPU without kernels {_COST_OF_TENSORS}."
+        remedy = "Using device=cpu, because a GPU without kernels can be slower than the CPU."
         warnings.warn(f"{fault}. {remedy}", stacklevel=2)
         return CPU
     return device
@@ -57,8 +54,8 @@ def open_engine(game: Game, device: str | torch.device = "auto", backend: str = 
             return KernelEngine(game, found)
         if backend == "numba":
             raise VecgameError(fault)
-        remedy = f"Using backend=torch, which {_COST_OF_TENSORS}"
-        warnings.warn(f"{fault}. {remedy}; until that is mended, use device=cpu.", stacklevel=2)
+        remedy = "Using backend=torch, which is far slower than a kernel"
+        warnings.warn(f"{fault}. {remedy}; until that is mended, try device=cpu.", stacklevel=2)
     elif backend == "numba":
         raise VecgameError(f"backend=numba has no kernel for {game.name} on {found.type}")
     if fault := device_check.game_fault(game, found, TensorEngine):

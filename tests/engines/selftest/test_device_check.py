@@ -174,7 +174,7 @@ def test_a_failed_kernel_falls_back_to_tensors_on_the_same_device(one_gpu, monke
     )
     with (
         fake_tensors(),
-        pytest.warns(UserWarning, match="cuda:0: bad. Using backend=torch.* times .*device=cpu"),
+        pytest.warns(UserWarning, match="cuda:0: bad. Using backend=torch.* slower .*device=cpu"),
     ):
         env = Env(Blackjack(), 4)
     assert (env.backend, env.device) == ("torch", CUDA)
