@@ -106,7 +106,7 @@ class PPO(BatchLearner):
         return means(curves, weight)
 
     def _step(self, batch: Minibatch, weight: Tensor) -> dict[str, Tensor]:
-        if type(self) is PPO and not self._has_magnet and fusion.is_on(weight):
+        if self.is_built_in and not self._has_magnet and fusion.is_on(weight):
             return self._fused_step(batch, weight)
         seen, stake = (batch.observation, batch.legal), self.setup.game.stake
         log_p = log_policy(values_of(self.actor, *seen), batch.legal, stake)

@@ -41,8 +41,7 @@ class RolloutLearner(NetworkLearner):
     def trainer_of(
         self, setup: Setup, network: nn.Module, settings: SelfPlaySettings
     ) -> ValueTrainer:
-        is_ours = type(self).__module__.startswith("vecgame.")
-        return ValueTrainer(setup, network, settings, self.loss_of_each_run, is_ours)
+        return ValueTrainer(setup, network, settings, self.loss_of_each_run, self.is_built_in)
 
     @property
     def keeps_lookup(self) -> bool:

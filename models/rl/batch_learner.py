@@ -56,7 +56,7 @@ class BatchLearner(NetworkLearner):
     @cached_property
     def _steps(self) -> tuple[Callable[..., Any], Callable[..., Mapping[str, Tensor]]]:
         """Several ranks learn eagerly, since they add up their gradients in each step."""
-        is_ours = type(self).__module__.startswith("vecgame.") and is_built_in(self.best_network())
+        is_ours = self.is_built_in and is_built_in(self.best_network())
         setup, state = self.setup, [*filter(holds_state, vars(self).values())]
         collect: Callable[..., Any] = self.collect
         learn: Callable[..., Mapping[str, Tensor]] = self.learn

@@ -45,6 +45,11 @@ class NetworkLearner(Learner):
         raise NotImplementedError
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether its class is one of ours, and not a user's subclass."""
+        return type(self).__module__.startswith("vecgame.")
+
+    @property
     def has_users_loss(self) -> bool:
         """Whether a user's subclass has overridden `loss`."""
         return not type(self).loss.__module__.startswith("vecgame.")
@@ -138,8 +143,7 @@ class NetworkLearner(Learner):
 
     def unnamed_state(self) -> dict[str, Any]:
         """The tensors, modules and optimisers that a user's subclass keeps beside `modules`."""
-        is_ours = type(self).__module__.startswith("vecgame.")
-        return {} if is_ours else attributes.unnamed_attributes(self, self.modules)
+        return {} if self.is_built_in else attributes.unnamed_attributes(self, self.modules)
 
     def state_dict(self) -> dict[str, Tensor]:
         state = self.modules.state_dict()
