@@ -36,6 +36,10 @@ def setup_for(game, games=None, network=lambda game: MLP(game, [64, 64]), backen
     return Setup(open_engine(game, "cpu", backend), lambda: network(game), games=games, **more)
 
 
+def no_sample_scores(evaluator, policies, games_trained=0):
+    return [{} for _ in policies]
+
+
 def trained(learner, game, games="null", *settings, model=None, **own_settings):
     """A learner of this class at the end of a run with no solver and no sample games."""
     keys = f"games={games}", "device=cpu", "grades=1", *settings
@@ -43,7 +47,7 @@ def trained(learner, game, games="null", *settings, model=None, **own_settings):
     with (
         TemporaryDirectory() as out,
         patch.object(exact, "_solver_or_reason", return_value=""),
-        patch.object(evaluator.Evaluator, "sample_scores", lambda *_: {}),
+        patch.object(evaluator.Evaluator, "sample_scores", no_sample_scores),
     ):
         trainer = Trainer(*keys, f"out={out}", game=game, model=model, learner=learner)
         trainer.train_to_end()

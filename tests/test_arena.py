@@ -18,10 +18,11 @@ from vecgame import (
     load_policy,
     match,
 )
-from vecgame.arena import Arena, seated
+from vecgame.arena import Arena, play_together, seated
 from vecgame.engines import open_engine
 from vecgame.engines.threads import threads
 from vecgame.models import Random, Threshold
+from vecgame.teams import Policies
 
 SHOE, THREE = Blackjack(decks=2, cut_card=70), TwentyOne(players=3)
 
@@ -139,3 +140,14 @@ def test_the_interval_of_a_few_shoes_holds_the_mean_in_95_of_100_matches():
     truth, short = arena.play(500_000, 1000).mean, [arena.play(100, seed) for seed in range(600)]
     assert statistics.median(each.shoes for each in short) == 3
     assert 0.92 < statistics.fmean(abs(each.mean - truth) < each.margin for each in short) < 0.98
+
+
+@pytest.mark.parametrize("game", [THREE, Blackjack(), SHOE])
+def test_matches_that_are_played_together_equal_those_of_an_arena(monkeypatch, game):
+    engine = open_engine(game, "cpu")
+    team = Policies(engine, [Random(), Threshold(game, 17), Threshold(game, 14)])
+    seatings = [seating[: game.seats] for seating in ([0, 1, 1], [2, 2, 2], [1, 0, 2])]
+    expected = [Arena(engine, team, seating).play(1000, seed=3) for seating in seatings]
+    monkeypatch.setattr(engine, "tables", lambda _: 700)  # so that it takes several batches
+    for found, alone in zip(play_together(engine, team, seatings, 1000, 3), expected, strict=True):
+        assert replace(found, games_per_second=0) == replace(alone, games_per_second=0)

@@ -15,6 +15,7 @@ from vecgame.display import as_html, margin95, new_figure, short
 from vecgame.engines import Engine, Team, open_engine
 from vecgame.engines.drivers import NN, SUMS, WINS, XN, XX, N, X
 from vecgame.engines.kernels import shoes_in_a_launch
+from vecgame.engines.shortcuts import shoe_sums
 from vecgame.policy import Policy
 from vecgame.teams import Opponents, Policies, seat_order
 
@@ -137,12 +138,36 @@ class Arena:
             shoes, sums = shoes + count, [a + b for a, b in zip(sums, more, strict=True)]
             if progress:
                 progress(sums[N])
-        speed = sums[N] / (time.perf_counter() - began)
-        scale = self._engine.game.scale
-        overall = _score(sums, shoes, scale)
-        starts = range(SUMS, len(sums), SUMS) if seats > 1 else [0]  # one seat has the overall sums
-        by_seat = tuple(_score(sums[start:], shoes, scale) for start in starts)
-        return Match(**vars(overall), seats=by_seat, games_per_second=speed)
+        return _match(self._engine.game, sums, shoes, sums[N] / (time.perf_counter() - began))
+
+
+def play_together(
+    engine: Engine, team: Team, seatings: Sequence[Sequence[int]], games: int, seed: int
+) -> list[Match]:
+    """What an `Arena` gives for each seating, from one batch of tables and one copy to the host."""
+    seats, count = engine.game.seats, len(seatings)
+    if engine.game.longest_shoe > 1:  # how many shoes a match takes then depends on its play
+        return [Arena(engine, team, each).play(games, seed, warms_up=False) for each in seatings]
+    order, shoes = torch.tensor(seatings, device=engine.device), math.ceil(games / seats)
+    lineups = torch.stack([order.roll(seat, 1) for seat in range(seats)], 1).flatten(0, 1)
+    sums, began = lineups.new_zeros((count, 1 + seats, SUMS)), time.perf_counter()
+    for numbers in engine.numbers(0, shoes).split(max(engine.tables(None) // len(lineups), 1)):
+        tables = engine.first_games(seed, numbers.repeat(len(lineups)))
+        state = engine.finish(tables, team, lineups.repeat_interleave(len(numbers), 0))
+        # [seating, seat, shoe], for the seat that the scored player has
+        payoff = state.payoff.view(count, seats, -1, seats).diagonal(0, 1, 3).mT.long()
+        totals = torch.stack([torch.ones_like(payoff), payoff, payoff > 0])
+        sums += shoe_sums(*torch.cat([totals.sum(2, keepdim=True), totals], 2))
+    on_host = sums.flatten(1).tolist()
+    speed = count * seats * shoes / (time.perf_counter() - began)
+    return [_match(engine.game, each, shoes, speed) for each in on_host]
+
+
+def _match(game: Game, sums: list[int], shoes: int, speed: float) -> Match:
+    """From the sums of `drivers.play`, in which a lone seat has only the overall ones."""
+    starts = range(SUMS, len(sums), SUMS) if game.seats > 1 else [0]
+    by_seat = tuple(_score(sums[start:], shoes, game.scale) for start in starts)
+    return Match(**vars(_score(sums, shoes, game.scale)), seats=by_seat, games_per_second=speed)
 
 
 def _score(sums: list[int], shoes: int, scale: int) -> Score:

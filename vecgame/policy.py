@@ -66,6 +66,7 @@ class Policy(ABC):
     plans: bool = cast(bool, _HasNeeds())
     made_for: Game | None = None  # if set, games with other observations are refused
     suits_gpu: bool = True  # if not, `device=auto` takes the CPU
+    gives_estimates: bool = False  # whether it has `estimates`
 
     @abstractmethod
     def __call__(self, view: View) -> Tensor:
@@ -80,9 +81,13 @@ class Policy(ABC):
                 f"not for {title_of(game)}, whose observation differs"
             )
 
+    def estimates(self, view: View) -> Tensor:
+        """`[table, action + 1]`: what it expects of each action, and then `win_chances`."""
+        raise NotImplementedError
+
     def win_chances(self, view: View) -> Tensor | None:
         """The policy's own estimate `[table]` of its chance of a positive reward, if it has one."""
-        return None
+        return self.estimates(view)[:, -1] if self.gives_estimates else None
 
     def kernel_program(self, game: Game, device: torch.device) -> Program | None:
         """This policy as a program for a kernel, if it has a better form than a lookup."""
@@ -131,11 +136,15 @@ def fits_a_lookup(policy: Policy, game: Game) -> bool:
 class Lookup(Policy):
     """A tabular policy, given by its probabilities for each row of `game.observations()`.
 
-    `source` is the policy that was tabulated, which is still asked for its chances of winning.
+    `source` is the policy that was tabulated, which is still asked for its estimates.
     """
 
     def __init__(self, game: Game, probabilities: Tensor, source: Policy | None = None) -> None:
         self.probabilities, self._game, self._source = probabilities, game, source
+        self.gives_estimates = bool(source and source.gives_estimates)
+
+    def estimates(self, view: View) -> Tensor:
+        return cast(Policy, self._source).estimates(view)
 
     def win_chances(self, view: View) -> Tensor | None:
         return self._source.win_chances(view) if self._source else None

@@ -143,9 +143,8 @@ class League(RolloutLearner):
         self._lineage.add_ranking(order, self.games)
         self._has_bred = False
         self.keep_generation(self._lineage.generations)
-        if self.games < self.budget:  # a grade can reuse the champion's lookup
-            self._actor.sync(self._batches)
-            self._actor.sync_if_due(self._batches)
+        self._actor.sync(self._batches)
+        self._actor.sync_if_due(self._batches)  # early, so that a grade can reuse its lookup
 
     def _breed(self) -> None:
         """Replace the worst members by copies of the survivors, with their state of Adam."""

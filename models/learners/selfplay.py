@@ -87,6 +87,8 @@ class SelfPlay(RolloutLearner):
             curves = self._trainer.learn(batch, self.updates / self._total_updates)
         self.games += self.settings.batch
         self.keep_generation(self.updates + 1, _KEPT_RATIO)
+        if self.games >= self.budget:  # for the last grade
+            self._actor.sync(self.updates + 1)
         self._actor.sync_if_due(self.updates + 1)  # early, so that a grade can reuse its lookup
         return curves
 

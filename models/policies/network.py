@@ -64,10 +64,8 @@ class NetworkPolicy(Policy):
             values, win = (part.to(view.legal.device) for part in outputs(self.network, there))
         return values.masked_fill(~view.legal, -torch.inf), win.sigmoid()
 
-    def win_chances(self, view: View) -> Tensor | None:
-        if not self.gives_estimates:
-            return None
-        return in_chunks(lambda part: self.values(part)[1], self.network, view)
+    def estimates(self, view: View) -> Tensor:
+        return in_chunks(lambda part: torch.column_stack(self.values(part)), self.network, view)
 
     def __call__(self, view: View) -> Tensor:
         values, _ = self.values(view)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from learning import no_sample_scores
 from places import FIXTURES
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -80,7 +81,7 @@ def test_a_stacks_final_grades_lie_within_the_spread_of_lone_runs(cli):
     ],
 )
 def test_one_line_says_how_a_sweep_was_divided(cli, monkeypatch, keys, line, together):
-    monkeypatch.setattr("vecgame.training.evaluator.Evaluator.sample_scores", lambda *_: {})
+    monkeypatch.setattr("vecgame.training.evaluator.Evaluator.sample_scores", no_sample_scores)
     cli.train("-m", *SMALL, "games=256", *keys.split(), "seed=0,1", "out=sweep")
     assert line in cli.printed and results("sweep", "together") == together
 
@@ -199,8 +200,8 @@ def test_a_stack_that_does_not_fit_the_memory_is_split(cli, monkeypatch):
 def test_a_gpus_batched_grades_equal_the_cpus(cli, monkeypatch):
     line = "-m", *SMALL, "seed=0,1,2"
     cli.train(*line, "out=cpu")
-    monkeypatch.setattr("vecgame.training.member.sync_is_slow", lambda device: True)
-    monkeypatch.setattr("vecgame.training.member._GRADED_TOGETHER", 2)
+    monkeypatch.setattr("vecgame.training.evaluator.sync_is_slow", lambda device: True)
+    monkeypatch.setattr("vecgame.training.evaluator._GRADED_TOGETHER", 2)
     cli.train(*line, "out=gpu")
     assert results("gpu", "together") == [3] * 3
     assert results("gpu", "nash_conv") == pytest.approx(results("cpu", "nash_conv"), rel=1e-9)
@@ -212,7 +213,7 @@ def test_of_many_runs_only_the_best_get_a_picture(cli, monkeypatch):
     cli.train("-m", *SMALL, "learner.lr=1e-5,1e-2,1e-4", "out=sweep")
     pictures = [EventAccumulator(f"sweep/{run}").Reload().Tags()["images"] for run in range(3)]
     grades = results("sweep", "nash_conv")
-    assert pictures == [["strategy"] if grade == min(grades) else [] for grade in grades]
+    assert [bool(tags) for tags in pictures] == [grade == min(grades) for grade in grades]
 
 
 def test_a_sweep_grows_by_its_settings(cli):

@@ -33,9 +33,9 @@ def threads(count: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def in_background(work: Callable[[], Result], count: int) -> Future[Result]:
+def in_background(work: Callable[[], Result], count: int | None = None) -> Future[Result]:
     """Start `work` on another thread, from which it may use `count` threads."""
-    return _pool(os.getpid()).submit(threads(count)(work))
+    return _pool(os.getpid()).submit(threads(count)(work) if count else work)
 
 
 def parallel_for(work: Callable[[int], Result], count: int) -> list[Result]:

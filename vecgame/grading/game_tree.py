@@ -40,6 +40,7 @@ class Tree:
     last: Tensor  # [ending, seat]: the seat's last sequence
     rewards: Tensor  # [ending, seat], times the chance of the deals that end so
     chance: Tensor  # [ending]: that chance
+    wins: Tensor  # [ending, seat]: the part of it in which the seat's reward is positive
 
     @property
     def legal(self) -> Tensor:
@@ -164,10 +165,11 @@ def _to_sequence_form(
     last, ending = _unique_rows(sequence[endings])
     rewards = torch.zeros(last.shape, dtype=torch.float64)
     rewards.index_add_(0, ending, payoffs.double() / (game.scale * deals))
+    wins = torch.zeros_like(rewards).index_add_(0, ending, (payoffs > 0).double() / deals)
     views = View(rows[:, :-actions].short(), rows[:, -actions:].bool(), game=game)
     view, seat, parent = torch.cat(found).T
     chance = ending.bincount().double() / deals
-    return Tree(views, view, seat, parent, levels, last, rewards, chance)
+    return Tree(views, view, seat, parent, levels, last, rewards, chance, wins)
 
 
 def _unique_rows(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 from torch import Tensor
 
 from vecgame.display import Figure
+from vecgame.grading import accuracy
+from vecgame.grading.accuracy import PolicyValues
 from vecgame.policy import Policy, View
 
 Sketch: TypeAlias = Callable[[], Figure]
@@ -41,8 +43,17 @@ class Solver(ABC):
         """JSON figures for `policy` in every seat: `value` by seat, the `metric`, and any more."""
 
     def grade_together(self, policies: Sequence[Policy]) -> list[dict[str, Any]]:
-        """`value` and the `metric` of each policy. On a GPU, solving them at once is quicker."""
-        return [self.grade(policy) for policy in policies]
+        """`value`, the `metric` and the `errors` of each policy. A GPU may solve them at once."""
+        return [self.grade(policy) | self.errors(policy) for policy in policies]
+
+    def policy_values(self, policy: Policy) -> PolicyValues | None:
+        """What each decision is worth while every seat follows `policy`."""
+        return None
+
+    def errors(self, policy: Policy) -> dict[str, float]:
+        """How far the policy's estimates are from `policy_values`, if there are both."""
+        exact = self.policy_values(policy) if policy.gives_estimates else None
+        return accuracy.errors(policy, exact) if exact else {}
 
     @property
     def assumes(self) -> str:

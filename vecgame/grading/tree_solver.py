@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vecgame.core import Game
+from vecgame.grading.accuracy import PolicyValues
 from vecgame.grading.equilibrium import equilibrium, is_zero_sum
 from vecgame.grading.game_tree import Tree, build_tree
 from vecgame.grading.solver import NASH_CONV, Solver
@@ -72,6 +73,18 @@ class TreeSolver(Solver):
         if self._optimal is None:
             return None
         return self._optimal_values[self.tree.rows_of(view)]
+
+    def policy_values(self, policy: Policy) -> PolicyValues:
+        tree, strategy = self.tree, self._with_exploration(policy)
+        rewards, wins = (
+            self._counterfactual_values(strategy, amounts, follows_strategy=True)[0]
+            for amounts in (tree.rewards, tree.wins)
+        )
+        sums = torch.column_stack([rewards, (wins * strategy).sum(1), self._others_reach(strategy)])
+        totals = self._by_view(self._own_reach(strategy)[:, None] * sums)
+        values, visits = totals[:, :-1] / totals[:, -1:], totals[:, -1]
+        values[:, :-1] = _masked(values[:, :-1], tree.views.legal)
+        return PolicyValues(tree.views, visits, values)
 
     def avoids(self, policy: Policy) -> Tensor:
         """Which of the tree's views a seat never meets, because of its own earlier actions."""

@@ -1,6 +1,7 @@
 """A run's folder: its lock, config.yaml, its checkpoints and result.json."""
 
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from vecgame.checks import VecgameError, describe
 from vecgame.engines.devices import CPU, require_memory
+from vecgame.engines.threads import in_background
 from vecgame.grading.solver import Metric
 from vecgame.models import Learner
 from vecgame.runs.checkpoint import BEST, Checkpoint, SavedPolicy
@@ -42,7 +44,7 @@ class Checkpointer:
         self._spec, self.folder = spec, spec.name.absolute()  # the caller may change its own folder
         self.config = asdict(spec.config)
         self.policies = dict(spec.saved.policies) if spec.saved else {}
-        self._staged: Path | None = None
+        self._staged: Future[Path] | None = None
         with ExitStack() as lock:
             lock.enter_context(claim(spec.name))
             if not spec.saved:
@@ -50,7 +52,7 @@ class Checkpointer:
                 # This result stays only if the process is killed.
                 self.write_result("failed", {"error": "it stopped before its first game"})
                 write_config(self.folder, self.config)
-            self.close = lock.pop_all().close
+            self._lock = lock.pop_all()
 
     def begin(self, learner: Learner, seconds: float) -> None:
         """Save the learner before its first game, with every default filled in."""
@@ -79,7 +81,7 @@ class Checkpointer:
             self.policies[BEST] = policy
 
     def stage(self, learner: Learner, state: dict[str, Tensor], seconds: float) -> None:
-        """Write the run's `state` beside its checkpoint. `learner` may be that of its stack."""
+        """Have `state` written beside the checkpoint. `learner` may be that of the run's stack."""
         saved = self._spec.saved
         checkpoint = Checkpoint(
             config=self.config,
@@ -90,16 +92,27 @@ class Checkpointer:
             state=state,
             has_own_deals=learner.setup.has_own_deals,
             is_graded_on_its_deck=saved.is_graded_on_its_deck if saved else True,
-            policies=self.policies,
+            policies=dict(self.policies),
             earlier_budgets=saved.budgets_before(learner.budget) if saved else [],
             batch_growth=learner.setup.growth.factors,
         )
-        self._staged = write_aside(self.folder / CHECKPOINT, checkpoint.as_bytes())
+        path = self.folder / CHECKPOINT
+        self._staged = in_background(lambda: write_aside(path, checkpoint.as_bytes()))
+
+    def wait_until_staged(self) -> None:
+        if self._staged:
+            self._staged.result()
 
     def commit(self) -> None:
         """Replace the checkpoint by what has been staged, which takes only an instant."""
-        assert self._staged
-        self._staged.replace(self.folder / CHECKPOINT)
+        staged, self._staged = self._staged, None
+        if staged:
+            staged.result().replace(self.folder / CHECKPOINT)
+
+    def close(self) -> None:
+        """A run that fails keeps a checkpoint that was being written, which is a good one."""
+        with self._lock, suppress(VecgameError, OSError):
+            self.commit()
 
     def write_result(self, status: str, fields: Mapping[str, Any]) -> None:
         write_result(self.folder, status, fields)

@@ -4,16 +4,19 @@ import math
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from itertools import product
 from statistics import fmean
 from typing import Any
 
-from vecgame.arena import Arena, Match
+from vecgame.arena import Match, play_together
 from vecgame.checks import VecgameError
 from vecgame.core import Game
+from vecgame.engines.devices import sync_is_slow
+from vecgame.grading.accuracy import ERROR
 from vecgame.grading.exact import checked_figures, find_solver
 from vecgame.grading.solver import Metric, Solver
 from vecgame.models import Learner, NetworkPolicy, Random, Setup
+from vecgame.models.networks.precision import training_in
 from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
 from vecgame.runs.curves import against
 from vecgame.runs.names import load_policy
@@ -24,9 +27,9 @@ _SEED, _FRESH_SEED = 2**62, 2**62 + 1  # of the sample games
 _GAMES, _GAMES_IF_LARGE, _MOST_RANKING_GAMES = 30_000, 12_000, 1_000_000
 _RANKING_SHARE = 50  # for so many games of training, one more is played to rank the run
 _LARGE_LOOKUP = 1 << 17
-SMALL_STACK = (
-    16  # a larger one gets fewer grades and pictures, which would take as long as its training
-)
+# A larger stack gets fewer grades and pictures, which would take as long as its training.
+SMALL_STACK = 16
+_GRADED_TOGETHER = 8  # on a GPU, enough that launching a solver's operations takes little time
 _PICTURES = 4
 _SPACING = 0.4  # grades are evenly spaced in this power of the games, as most changes come early
 _EARLIEST_SHARE = 1 / 256  # of the default budget: where a longer run has its first grade
@@ -63,9 +66,12 @@ def _strongest_first(game: Game) -> list[str]:
 
 
 class Evaluator:
-    """Says when the runs of a stack are to be graded, and grades them. `spec` is any of them."""
+    """Says when the runs of a stack are to be graded, and grades them.
 
-    def __init__(self, spec: RunSpec, setup: Setup) -> None:
+    `spec` is any of the `runs`. Its methods take the policies of up to `at_once` of them.
+    """
+
+    def __init__(self, spec: RunSpec, setup: Setup, runs: int = 1) -> None:
         self._setup, self._game, self._grades = setup, setup.game, spec.config.grades
         solver, self.metrics = find_solver(spec.solved_game), ranking_metrics(spec)
         self.solver = solver and solver.for_curves()
@@ -75,12 +81,14 @@ class Evaluator:
         self._is_large = not 0 < setup.game.table_size < _LARGE_LOOKUP
         self.graded_at, self.seconds = 0, 0.0  # the games at the last grade; the time of exact ones
 
-        # Player 0 is the policy. The others are tabulated only once.
+        # The first players are the policies to grade. The others are tabulated only once.
+        self.at_once = min(runs, _GRADED_TOGETHER) if sync_is_slow(setup.device) else 1
         names, pool = _strongest_first(setup.game), setup.opponents
         baselines = [load_policy(name, setup.game, setup.device) for name in names]
-        self._team = Policies(setup.engine, [Random(), *pool, *baselines])
-        self._players = {"opponents": range(1, 1 + len(pool))} if pool else {}
-        self._players |= {name: range(n, n + 1) for n, name in enumerate(names, 1 + len(pool))}
+        self._team = Policies(setup.engine, [*[Random()] * self.at_once, *pool, *baselines])
+        first = self.at_once + len(pool)  # of the baselines
+        self._rivals = {"opponents": range(self.at_once, first)} if pool else {}
+        self._rivals |= {name: range(n, n + 1) for n, name in enumerate(names, first)}
 
     def is_grade_due(self, learner: Learner) -> bool:
         """Unless `grades` is set, a grade waits for the learner's next lookup, to reuse that."""
@@ -113,23 +121,27 @@ class Evaluator:
         require_fit(policy, self._game)
         if fits_a_lookup(policy, self._game) and not isinstance(policy, Lookup):
             with suppress(UnrepeatableError):  # the sample games will warn of it
-                return Lookup(self._game, tabulate(policy, self._game, self._setup.device))
+                p = tabulate(policy, self._game, self._setup.device)
+                return Lookup(self._game, p, source=policy)
         return policy
 
     def exact_scores(self, policies: Sequence[Policy]) -> list[dict[str, float]]:
-        """For each, the solver's grade and each seat's value; nothing if it cannot be solved."""
+        """For each, the solver's grade, its errors and each seat's value, if it can be solved."""
         if (solver := self.solver) and not any(policy.plans for policy in policies):
-            with suppress(UnrepeatableError):
-                is_one = len(policies) == 1
-                grades = [solver.grade(policies[0])] if is_one else solver.grade_together(policies)
-                return [self._curves_of(solver, grade) for grade in grades]
+            with suppress(UnrepeatableError), training_in("fp32"):  # which may take fused kernels
+                return [self._curves_of(solver, grade) for grade in solver.grade_together(policies)]
         return [{} for _ in policies]
 
     def _curves_of(self, solver: Solver, grade: Any) -> dict[str, float]:
         """The grade never falls below the solver's own error."""
         figures, name = checked_figures(solver, self._game, grade), solver.metric.name
+        errors = {key: x for key, x in figures.items() if key.startswith(ERROR)}
         values = {f"value/seat_{seat}": float(x) for seat, x in enumerate(figures["value"])}
-        return {name: max(float(figures[name]), solver.grade_error or -math.inf), **values}
+        return {
+            name: max(float(figures[name]), solver.grade_error or -math.inf),
+            **errors,
+            **values,
+        }
 
     def grades_league_members(self, is_last: bool) -> bool:
         return bool(self.solver and (is_last or self._grades or not self._is_large))
@@ -142,38 +154,50 @@ class Evaluator:
         }
         return {f"league/{key}/{name}": scores[name] for key, scores in grades.items() if scores}
 
-    def sample_scores(self, policy: Policy, games_trained: int = 0) -> dict[str, float]:
-        """Each seat's results in self-play, and what the policy earns above the baselines.
+    def sample_scores(
+        self, policies: Sequence[Policy], games_trained: int = 0
+    ) -> list[dict[str, float]]:
+        """For each, every seat's results in self-play, and what it earns above the baselines.
 
         With several seats that is its mean reward against them. With one, it is its mean reward
         less theirs on the same deals. A last result that ranks the run deserves more games than a
         point on a curve, so it grows with `games_trained`.
         """
-        self._team.replace(0, policy)
-        scores: dict[str, float] = {}
-        for seat, score in enumerate(self._play(0, 0).seats):
-            scores |= {f"value/seat_{seat}": score.mean, f"win_rate/seat_{seat}": score.win_rate}
-        for place, (name, players) in enumerate(self._players.items()):
+        players = range(len(policies))
+        for player in players:
+            self._team.replace(player, policies[player])
+        scores: list[dict[str, float]] = [{} for _ in players]
+        for own, match in zip(scores, self._play([(n, n) for n in players]), strict=True):
+            for seat, score in enumerate(match.seats):
+                own |= {f"value/seat_{seat}": score.mean, f"win_rate/seat_{seat}": score.win_rate}
+        for place, (name, rivals) in enumerate(self._rivals.items()):
             ranks = self.is_sampled and place == 0
-            scores[against(name).name] = self._lead(players, games_trained * ranks, _SEED)
+            leads = self._leads(players, rivals, games_trained * ranks, _SEED)
+            for own, lead in zip(scores, leads, strict=True):
+                own[against(name).name] = lead
         return scores
 
     def on_fresh_deals(self, policy: Policy, games_trained: int) -> float:
         """The sampled metric of a policy, on other deals than those of the curves."""
         self._team.replace(0, self.tabulated(policy))
-        return self._lead(next(iter(self._players.values())), games_trained, _FRESH_SEED)
+        rivals = next(iter(self._rivals.values()))
+        return self._leads(range(1), rivals, games_trained, _FRESH_SEED)[0]
 
-    def _lead(self, others: range, games_trained: int, seed: int) -> float:
-        games = min(games_trained // _RANKING_SHARE, _MOST_RANKING_GAMES) // len(others)
-        play = partial(self._play, games=games, seed=seed)
+    def _leads(self, players: range, rivals: range, games_trained: int, seed: int) -> list[float]:
+        games = min(games_trained // _RANKING_SHARE, _MOST_RANKING_GAMES) // len(rivals)
         if self._game.seats > 1:
-            return fmean(play(0, other).mean for other in others)
-        return play(0, 0).mean - fmean(play(other, other).mean for other in others)
+            means = [each.mean for each in self._play([*product(players, rivals)], games, seed)]
+            return [fmean(means[n * len(rivals) :][: len(rivals)]) for n in players]
+        means = [
+            each.mean for each in self._play([(n, n) for n in (*players, *rivals)], games, seed)
+        ]
+        return [means[n] - fmean(means[len(players) :]) for n in players]
 
-    def _play(self, player: int, opponents: int, games: int = 0, seed: int = _SEED) -> Match:
-        seating = [player] + [opponents] * (self._game.seats - 1)
+    def _play(self, pairs: list[tuple[int, int]], games: int = 0, seed: int = _SEED) -> list[Match]:
+        """A match for each pair of a player and the one who has all other seats."""
+        seatings = [[player] + [other] * (self._game.seats - 1) for player, other in pairs]
         games = max(games, _GAMES_IF_LARGE if self._is_large else _GAMES)
-        return Arena(self._setup.engine, self._team, seating).play(games, seed, warms_up=False)
+        return play_together(self._setup.engine, self._team, seatings, games, seed)
 
     def require_finite(self, learner: Learner) -> None:
         """No loss follows the last update to show that it diverged, and greedy play hides NaN."""

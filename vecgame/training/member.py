@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 
 from vecgame.checks import VecgameError, as_vecgame_errors, describe
-from vecgame.engines.devices import sync_is_slow
+from vecgame.grading import accuracy
 from vecgame.grading.solver import Metric
 from vecgame.models import Learner, NetworkPolicy
 from vecgame.policy import Lookup, Policy
@@ -28,7 +28,6 @@ from vecgame.training.stack import Stack
 T = TypeVar("T")
 
 _DRAWN_OF_MANY = 8  # a picture takes longer than a short run does
-_GRADED_TOGETHER = 8  # on a GPU, enough that launching a solver's operations takes little time
 
 
 class Member:
@@ -110,14 +109,17 @@ class Member:
         """The policy, as a lookup if it can be one."""
         if is_last:
             self.evaluator.require_finite(self.stack.alone(self.place))
-        fresh = None if is_last else self.stack.learner.fresh_lookup(self.place)
-        return self.evaluator.tabulated(fresh or self.stack.policy(self.place))
+        policy, fresh = self.stack.policy(self.place), self.stack.learner.fresh_lookup(self.place)
+        if fresh:
+            return Lookup(self.stack.learner.setup.game, fresh.probabilities, source=policy)
+        return self.evaluator.tabulated(policy)
 
-    def grade(self, policy: Policy, exact: dict[str, float], is_last: bool) -> dict[str, float]:
-        """A point for each curve of the policy's strength, given its `exact` scores."""
+    def grade(
+        self, policy: Policy, exact: dict[str, float], sampled: dict[str, float], is_last: bool
+    ) -> dict[str, float]:
+        """A point for each curve of the policy's strength, given its two kinds of scores."""
         evaluator, learner = self.evaluator, self.stack.learner
-        self._is_solved = bool(exact)
-        scores = evaluator.sample_scores(policy, learner.games if is_last else 0) | exact
+        self._is_solved, scores = bool(exact), sampled | exact
         if learner.has_league_members and evaluator.grades_league_members(is_last):
             scores |= evaluator.league_scores(self.stack.alone(self.place))
         self.logger.latest |= scores
@@ -147,10 +149,10 @@ class Member:
         learner, self._drawn_at = self.stack.alone(self.place), games
         if solver and self._is_solved:
             policy = graded or self.evaluator.tabulated(learner.policy())
-            if isinstance(policy, Lookup):
-                policy = Lookup(learner.setup.game, policy.probabilities, source=learner.policy())
             if sketch := solver.sketch(policy, f"{games:,} games"):
                 self.logger.add_picture("strategy", games, sketch)
+            if policy.gives_estimates and (exact := solver.policy_values(policy)):
+                self.logger.add_picture("values", games, accuracy.sketch(policy, exact))
         for tag, own_sketch in learner.sketches().items():
             self.logger.add_picture(tag, games, own_sketch)
 
@@ -314,9 +316,8 @@ class Members:
             self.faults[spec.name] = error
 
     def grade(self, runs: Sequence[Member], is_last: bool) -> dict[Member, dict[str, float]]:
-        """Each run's scores. A GPU solves several of their policies at once."""
-        is_on_gpu = runs and sync_is_slow(runs[0].stack.learner.setup.device)
-        at_once = _GRADED_TOGETHER if is_on_gpu else 1
+        """Each run's scores. A GPU grades several of their policies at once."""
+        at_once = runs[0].evaluator.at_once if runs else 1
         scores: dict[Member, dict[str, float]] = {}
         for start in range(0, len(runs), at_once):
             scores |= self._grade_together(runs[start : start + at_once], is_last)
@@ -327,17 +328,24 @@ class Members:
     ) -> dict[Member, dict[str, float]]:
         evaluator, began = runs[0].evaluator, self._clock.seconds
         policies = self.for_each(lambda run: run.policy_to_grade(is_last), runs)
-        exact: dict[Member, dict[str, float]] = {}
-        if len(policies) > 1:
-            # After a fault each is solved alone, so that the fault ends only its own run.
-            with suppress(Exception):
-                scores = evaluator.exact_scores([*policies.values()])
-                exact = dict(zip(policies, scores, strict=True))
-        if not exact:
-            exact = self.for_each(lambda run: evaluator.exact_scores([policies[run]])[0], runs)
+        exact = self._score_together(evaluator.exact_scores, policies)
         if any(exact.values()):
             evaluator.seconds += self._clock.seconds - began
-        return self.for_each(lambda run: run.grade(policies[run], exact[run], is_last), runs)
+        games = runs[0].stack.learner.games if is_last else 0
+        sampled = self._score_together(lambda some: evaluator.sample_scores(some, games), policies)
+        return self.for_each(
+            lambda run: run.grade(policies[run], exact[run], sampled[run], is_last), runs
+        )
+
+    def _score_together(
+        self, score: Callable[[list[Policy]], list[T]], policies: dict[Member, Policy]
+    ) -> dict[Member, T]:
+        """After a fault each is scored alone, so that the fault ends only its own run."""
+        runs = [run for run in policies if run.is_open]
+        if len(runs) > 1:
+            with suppress(Exception):
+                return dict(zip(runs, score([policies[run] for run in runs]), strict=True))
+        return self.for_each(lambda run: score([policies[run]])[0], runs)
 
     def draw(self, runs: Sequence[Member]) -> None:
         """Give these runs their last pictures, or the best of them if they are many."""

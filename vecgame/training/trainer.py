@@ -117,7 +117,7 @@ class Trainer:
             if ending is not None:
                 self._finish(ending)
             elif due.save:
-                self._save()
+                self._begin_saving()
             self._drop_ended_runs()
             if signal:  # Ctrl-C has waited for the update to end
                 self.close()
@@ -193,6 +193,7 @@ class Trainer:
             self._evaluator.graded_at = learner.games
             members.for_each(Member.keep_if_best)
         if self._callbacks or time.monotonic() >= self._flush_at:
+            self._finish_saving()
             members.for_each(lambda run: run.logger.flush())
             self._flush_at = time.monotonic() + _FLUSH_SECONDS
         self._show_progress(with_grade)
@@ -252,11 +253,20 @@ class Trainer:
             self._end()
 
     def _save(self) -> None:
-        """All checkpoints are written before any replaces its last, so a kill leaves them level."""
+        self._begin_saving()
+        self._finish_saving()
+
+    def _begin_saving(self) -> None:
+        """Other threads write the checkpoints beside the last ones, while training goes on."""
+        self._finish_saving()
         self._stack.overflows.check()
         self._members.for_each(Member.stage_checkpoint)
-        self._members.for_each(lambda run: run.checkpointer.commit())
         self._save_at = time.monotonic() + self._config.checkpoint_seconds
+
+    def _finish_saving(self) -> None:
+        """All checkpoints are written before any replaces its last, so a kill leaves them level."""
+        self._members.for_each(lambda run: run.checkpointer.wait_until_staged())
+        self._members.for_each(lambda run: run.checkpointer.commit())
 
     def _drop_ended_runs(self) -> None:
         """Go on with a stack of the others, which is the one that a resume would build."""
@@ -291,7 +301,7 @@ class Trainer:
     def _begin(self, learners: Mapping[Member, Learner]) -> None:
         """Give the runs the evaluator and the drawing processes that they share."""
         setup = next(iter(learners.values())).setup
-        self._evaluator = Evaluator(self._specs[0], setup)
+        self._evaluator = Evaluator(self._specs[0], setup, len(learners))
         processes = min(len(self._specs), torch.get_num_threads(), _MOST_DRAWING_PROCESSES)
         has_idle_cores = processes > 1 or setup.device.type == "cuda"
         if drawing := drawing_processes(processes if has_idle_cores else 0):
@@ -375,6 +385,7 @@ class Trainer:
             self._signals.number = self._signals.number or self._signal
             try:
                 yield
+                self._finish_saving()
                 self._members.for_each(lambda run: run.logger.flush())
             finally:
                 self._signal, self._signals = self._signals.number, None

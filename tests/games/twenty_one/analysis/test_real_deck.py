@@ -15,7 +15,6 @@ from vecgame.engines.devices import CPU
 from vecgame.games.twenty_one.analysis import induction
 from vecgame.games.twenty_one.analysis.mixture import mixture
 from vecgame.games.twenty_one.analysis.solver import TwentyOneSolver
-from vecgame.games.twenty_one.analysis.turns import Responders
 from vecgame.grading.exact import solver_for
 from vecgame.policy import tabulate
 from vecgame.teams import Policies
@@ -144,18 +143,19 @@ def test_a_mixture_deals_a_few_cards_as_the_deck_does(decks, order):
         assert mixed == pytest.approx(chance, rel=1e-8)
 
 
-@pytest.mark.parametrize("responders", Responders)
-def test_the_kernel_equals_the_tensors(monkeypatch, responders):
+@pytest.mark.parametrize("all_respond", [False, True])
+def test_the_kernel_equals_the_tensors(monkeypatch, all_respond):
     game, results = TwentyOne(players=3, payoff="rank"), []
     for uses_kernel in (True, False):
         monkeypatch.setattr(induction, "_is_worth_a_kernel", lambda *_, uses=uses_kernel: uses)
         passes = induction.Induction(game, 1, CPU)
         play = passes.forward(tabulate(Whimsical(), game)[:, 1].double())
-        results.append((play, passes.backward(play, passes.rewards, responders)))
+        values = passes.responses(play, all_respond)[None], passes.responses_and_values(play)
+        results.append((play, torch.cat(values)))
     (play, values), (precise_play, precise_values) = results
     assert play.rewards == pytest.approx(precise_play.rewards, rel=1e-5)
     assert (play.visits - precise_play.visits).abs().sum() < 1e-4
-    assert (precise_play.visits.abs() * (values - precise_values).abs()).sum() < 1e-3
+    assert (precise_play.visits.abs() * (values - precise_values).abs()).sum((1, 2)).max() < 1e-3
 
 
 @pytest.mark.slow

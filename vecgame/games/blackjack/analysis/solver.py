@@ -13,7 +13,7 @@ from torch import Tensor
 from vecgame.checks import Range, VecgameError, checked
 from vecgame.core import allows
 from vecgame.engines.devices import CPU
-from vecgame.engines.listing import rows_in_listing
+from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.games.blackjack import kernel as k
 from vecgame.games.blackjack.analysis import charting, odds
 from vecgame.games.blackjack.analysis.optimal import Optimal
@@ -24,6 +24,7 @@ from vecgame.games.blackjack.charts.chart import Chart
 from vecgame.games.blackjack.kernel import STAND
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import hand_of, softness, total
+from vecgame.grading.accuracy import PolicyValues
 from vecgame.grading.solver import REGRET, Sketch, Solver
 from vecgame.policy import Policy, View, tabulate
 
@@ -93,6 +94,15 @@ class BlackjackSolver(Solver):
 
     def action_values(self, view: View) -> Tensor:
         return self._optimal.action_values(view)
+
+    def policy_values(self, policy: Policy) -> PolicyValues:
+        """Of the decisions before any split, whose rewards are those of one hand."""
+        views, sums = listing(self._game, CPU).views, self._tree.decisions(self._play(policy))
+        totals = sums.new_zeros((len(views.legal), sums.shape[2]))
+        totals.index_add_(0, self._listed_at.flatten(), sums.flatten(0, 1))
+        values, visits = totals[:, :-1] / totals[:, -1:], totals[:, -1]
+        values[:, :-1].masked_fill_(~views.legal, -torch.inf)
+        return PolicyValues(views, visits, values)
 
     def hand(self, cards: Sequence[int], upcard: int | Sequence[int]) -> dict[str, float]:
         """What each action is worth to a hand, if the best play for the exact cards follows.

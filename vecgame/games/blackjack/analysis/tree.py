@@ -10,9 +10,10 @@ except for their second cards, which decide the resplits. Each of those is a mat
 "any card, less a mate". A split is thus a signed sum of single hands with known numbers of mates.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ from vecgame.games.blackjack import kernel as k
 from vecgame.games.blackjack.analysis import odds
 from vecgame.games.blackjack.analysis.odds import CARDS, KEY_BITS, KEYS, counts
 from vecgame.games.blackjack.charts import layout
-from vecgame.games.blackjack.kernel import HIT, ONLY_STAND, SPLIT
+from vecgame.games.blackjack.kernel import DOUBLE, HIT, ONLY_STAND, SPLIT, STAND
 from vecgame.games.blackjack.rules import BlackjackRules
 from vecgame.games.cards import ACE, full_counts, softness, total, two_cards
 from vecgame.games.packing import legal_if
@@ -35,6 +36,14 @@ _HAND, _MATE = (1 << KEY_BITS) - 1, 16
 _DEALS = len(CARDS) ** 2  # the first nodes are the ways to be dealt two cards
 _ACE_AND_TEN = 9  # one of those nodes
 _ACTIONS = len(BlackjackRules.actions)
+_TREMBLE = 1e-12  # added to the chance of hitting, so that hands off a policy's path have values
+
+_Decide: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def _following(play: Tensor) -> _Decide:
+    p_hit = play[..., HIT].contiguous()
+    return lambda at, stand, hit: stand.lerp(hit, p_hit.index_select(0, at))
 
 
 def _tagged(keys: Tensor, tags: Tensor) -> Tensor:
@@ -56,6 +65,12 @@ class _Level:
     def draw(self, values: Tensor) -> Tensor:
         """The sum of the next level's `values` over the cards that do not bust."""
         return embedding_bag(self.children, values, self.starts, mode="sum")
+
+    def lead_to(self, reach: Tensor, nodes: int) -> Tensor:
+        """The transpose of `draw`: for each of the next level's `nodes`, its parents' `reach`."""
+        children = self.starts.diff(append=self.starts.new_tensor([len(self.children)]))
+        sums = reach.new_zeros((nodes, reach.shape[1]))
+        return sums.index_add_(0, self.children, reach.repeat_interleave(children, 0))
 
 
 class Tree:
@@ -102,6 +117,8 @@ class Tree:
         self._chance = torch.split(endings.sum(2), sizes)
         self._stand = torch.split(torch.einsum("nco,no->nc", endings, pay[points] + 1), sizes)
         self._stand_dealt = torch.einsum("nco,no->nc", endings[:_DEALS], pay[dealt])
+        beats = (pay[torch.cat([dealt, points[_DEALS:]])] > 0).double()
+        self._wins = torch.split(torch.einsum("nco,no->nc", endings, beats), sizes)
         self._double = 2 * (self._levels[0].draw(self._stand[1]) - self._chance[0])
         is_early = k.surrenders_early(r, upcards(self._game))
         surrendered = pay[torch.where(is_early, k.SURRENDERED_EARLY, k.SURRENDERED)]
@@ -118,17 +135,16 @@ class Tree:
 
     def _dealt_values(self, play: Tensor) -> Tensor:
         """The values `[first, second, column, action]` of a first action, with `play` after it."""
-        p_hit = play[..., HIT].contiguous()
-        hits = self._hits(lambda at, stand, hit: stand.lerp(hit, p_hit.index_select(0, at)))
+        hits = self._hits(self._stand, _following(play))
         values = self._opening_values(hits[0])
         split = self._split(play, values[1:]) * torch.eye(10)[..., None]
         return values[0] + split[..., None] * (torch.arange(_ACTIONS) == SPLIT)
 
-    def _hits(self, decide: Callable[[Tensor, Tensor, Tensor], Tensor]) -> list[Tensor]:
+    def _hits(self, stand: Sequence[Tensor], decide: _Decide) -> list[Tensor]:
         """What a hit returns at each level, if `decide(situations, stand, hit)` follows it."""
-        hits = [torch.zeros_like(self._stand[-1])]
+        hits = [torch.zeros_like(stand[-1])]
         for level in reversed(range(len(self._drawn_at))):
-            after = decide(self._drawn_at[level], self._stand[level + 1], hits[0])
+            after = decide(self._drawn_at[level], stand[level + 1], hits[0])
             hits.insert(0, self._levels[level].draw(after))
         return hits
 
@@ -147,13 +163,45 @@ class Tree:
         hands = (plays[:, None] * values).sum((3, 5))
         return (self._repeats[..., None, None] * weights * hands).sum((0, 1))
 
+    def decisions(self, play: Tensor) -> Tensor:
+        """Sums `[situation, column, action + 2]` over the hands that `play` gets without a split.
+
+        They are of the rewards of each action, of the wins and of the visits. Where `play`
+        splits, the wins are NaN, since they do not add up over the split hands as rewards do.
+        """
+        hits, wins = (self._hits(stand, _following(play)) for stand in (self._stand, self._wins))
+        sums = play.new_zeros((*play.shape[:2], _ACTIONS + 2))
+        reach = torch.ones_like(hits[0]) * (torch.arange(len(hits[0])) < _DEALS)[:, None]
+        r, shown = self._game.constants, upcards(self._game)
+        for level, at in enumerate([self._opening_at[0].flatten(), *self._drawn_at]):
+            nodes = slice(len(at))
+            chance, p = self._chance[level][nodes], play[at]
+            values, won = torch.zeros_like(p), torch.zeros_like(p)
+            values[..., STAND], values[..., HIT] = self._stand[level][nodes], hits[level][nodes]
+            won[..., STAND], won[..., HIT] = self._wins[level][nodes], wins[level][nodes]
+            values -= chance[..., None]
+            if level == 0:
+                values = self._dealt_values(play).flatten(0, 1)
+                won[..., DOUBLE] = self._levels[0].draw(self._wins[1])[nodes]
+            # A natural that the player cannot rule out yet takes one bet.
+            is_open = (k.surrenders_early(r, shown) & (level == 0)) | bool(r.original_bets_only)
+            natural = self._naturals[level][nodes] * is_open
+            last = torch.stack([(won * p).sum(2), chance + natural], 2)
+            found = torch.cat([values - natural[..., None], last], 2)
+            sums.index_add_(0, at, reach[nodes, :, None] * found)
+            if level < len(self._drawn_at):
+                reach[nodes] *= p[..., HIT] + _TREMBLE
+                reach = self._levels[level].lead_to(reach, len(self._drawn_at[level]))
+        sums[..., -2].masked_fill_(play[..., SPLIT] > 0, torch.nan)
+        return sums
+
     def best_values(self) -> Tensor:
         """What each action is worth `[situation, column, action]` to a hand that was not split.
 
         The best play for the exact cards follows, and a split takes every resplit. Two cards get
         a value even for actions that are not legal. Cards that cannot be dealt together get NaN.
         """
-        hits = self._hits(lambda _, stand, hit: stand.maximum(hit))
+        hits = self._hits(self._stand, lambda _, stand, hit: stand.maximum(hit))
         chance = self.dealt_chance[..., None]
         shape = len(self.hands), chance.shape[2], _ACTIONS
         values = torch.full(shape, -torch.inf, dtype=torch.float64)
@@ -171,7 +219,7 @@ class Tree:
         """The play that follows `best_values`, in which a 21 after a split is no natural."""
         dealt, *after_split = self._opening_at[:, -1, 0].tolist()  # a ten, and then an ace
         values = values.clone()
-        values[list({*after_split} - {dealt}), :, k.STAND] = self.split_21()
+        values[list({*after_split} - {dealt}), :, STAND] = self.split_21()
         return greedy(values, self.legal)
 
     def natural_chances(self) -> Tensor:

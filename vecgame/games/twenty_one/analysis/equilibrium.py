@@ -9,7 +9,6 @@ from torch import Tensor
 from vecgame.engines.devices import CPU
 from vecgame.engines.listing import rows_in_listing
 from vecgame.games.twenty_one.analysis.induction import Induction
-from vecgame.games.twenty_one.analysis.turns import Responders
 from vecgame.games.twenty_one.rules import TwentyOneRules
 from vecgame.policy import Policy, View, one_hot
 
@@ -38,7 +37,7 @@ class Solution:
             self.hits = torch.zeros(induction.observations, dtype=torch.bool, device=device)
         for _ in range(_ROUNDS if game.decks else 1):
             play = induction.forward(self.hits.double())
-            hold, advantage = induction.backward(play, induction.rewards, Responders.ALL_SEATS)
+            hold, advantage = induction.responses(play, all_respond=True).double()
             self.hits = induction.is_worth_hitting(advantage)
         # Where hitting leads by no more than a rounding error, the two are equal.
         self.values = torch.stack(
@@ -50,7 +49,7 @@ class Solution:
         """The chance that the seat to act gets a reward, if all seats play the equilibrium."""
         induction = self._induction
         play = induction.forward(self.hits.double())
-        hold, advantage = induction.backward(play, induction.rewards > 0, Responders.NOBODY)
+        hold, advantage = induction.responses_and_values(play)[2].double()
         return torch.clamp(hold + advantage * self.hits, 0, 1)
 
 

@@ -17,11 +17,11 @@ from vecgame.engines.devices import require_memory
 from vecgame.games.cards import VALUES, two_cards
 from vecgame.games.twenty_one.analysis.mixture import mixture
 from vecgame.games.twenty_one.analysis.turn_kernel import KernelTurns
-from vecgame.games.twenty_one.analysis.turns import HANDS, ROWS, SCALE, Responders, Turns
+from vecgame.games.twenty_one.analysis.turns import HANDS, ROWS, SCALE, Turns
 from vecgame.games.twenty_one.kernel import after_hit, encode
 from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING, TwentyOneRules
 
-_ARRAYS = 2  # a pass holds about this many numbers for each observation and deck
+_ARRAYS = 3  # a pass holds about this many numbers for each observation and deck
 
 
 class Play(NamedTuple):
@@ -74,9 +74,8 @@ class Induction:
         self.observations = sum(self._sizes)
         self.bytes = _ARRAYS * len(odds) * self.observations * self._weights.itemsize  # of a pass
         totals = torch.stack(torch.meshgrid([torch.tensor(FINISHED)] * seats, indexing="ij"))
-        self.rewards = (
-            (game.score(totals).double() / game.scale).flatten(1).to(device)
-        )  # [seat, codes]
+        # Each seat's reward, `[seat, codes]`.
+        self._rewards = (game.score(totals).double() / game.scale).flatten(1).to(device)
 
     def by_turn(self, listed: Tensor) -> list[Tensor]:
         """Split a tensor `[..., observation]` into views `[..., earlier, own, later]`."""
@@ -91,6 +90,12 @@ class Induction:
         """Join the tensors of several policies, so that each turn has the policies in order."""
         turns = zip(*(each.split(self._sizes) for each in listed), strict=True)
         return torch.cat([part for turn in turns for part in turn])
+
+    def one_by_one(self, joined: Tensor) -> tuple[Tensor, ...]:
+        """The reverse of `side_by_side`, for a tensor `[..., observation]`."""
+        policies = joined.shape[-1] // self.observations
+        turns = [turn.flatten(-3).unflatten(-1, (policies, -1)) for turn in self.by_turn(joined)]
+        return torch.cat(turns, -1).unbind(-2)
 
     def is_worth_hitting(self, advantage: Tensor) -> Tensor:
         """A best response holds wherever that is as good as hitting."""
@@ -114,21 +119,32 @@ class Induction:
             reach.append(self._turns.forward(p, dealt, chances, seen))
         outcomes = chances.sum(0).real.reshape(policies, -1).double()
         whole = outcomes.sum(1, keepdim=True)  # SCALE, but for rounding errors that all share
-        return Play(p_hit, outcomes @ self.rewards.T / whole, visits.div_(whole.mean()), reach)
+        return Play(p_hit, outcomes @ self._rewards.T / whole, visits.div_(whole.mean()), reach)
 
-    def backward(self, play: Play, rewards: Tensor, responders: Responders) -> Tensor:
-        """`[2, observation]`: the acting seat's value of holding, and the advantage of hitting.
+    def responses(self, play: Play, all_respond: bool = False) -> Tensor:
+        """`[2, observation]`: the value of holding, and the advantage of hitting, to a responder.
 
-        Working back from the end, a turn values the `rewards` of its own seat and of the earlier
-        ones, which still wait for theirs.
+        The other seats follow the policy. With `all_respond` they improve it, towards equilibrium.
         """
-        results = play.p_hit.new_empty((2, len(play.p_hit)))
+        return self._backward(play, self._rewards[:, None], 1, all_respond)[0]
+
+    def responses_and_values(self, play: Play) -> Tensor:
+        """`[3, 2, observation]`: those, and the same of the policy's rewards and of its wins."""
+        return self._backward(play, torch.stack([self._rewards, self._rewards > 0], 1), 3, False)
+
+    def _backward(self, play: Play, outcomes: Tensor, count: int, all_respond: bool) -> Tensor:
+        """`count` results of `Turns.backward` for each turn.
+
+        Working back from the end, a turn values the `outcomes[seat, kind, codes]` of its own seat
+        and of the earlier ones, which still wait for theirs.
+        """
+        results = self._weights.real.new_empty((count, 2, len(play.p_hit)))
         turns = zip(self.by_turn(play.p_hit), play.reach, self.by_turn(results), strict=True)
-        # [deck, whose, codes], so far in any deck
-        values = rewards.to(self._weights.dtype).repeat(1, len(play.rewards))[None]
+        # [deck, outcome, codes], so far in any deck
+        values = outcomes.flatten(0, 1).to(self._weights.dtype).repeat(1, len(play.rewards))[None]
         for seat, (p, reach, own) in reversed([*enumerate(turns)]):
-            earlier, _, later = p.shape
-            finished = values.view(len(values), seat + 1, earlier, len(FINISHED), later)
-            values = self._turns.empty(len(self._weights), seat, earlier, len(DEALT), later)
-            self._turns.backward(responders, p, reach, finished, values, own)
+            (earlier, _, later), others = p.shape, seat * outcomes.shape[1]
+            finished = values.view(len(values), -1, earlier, len(FINISHED), later)
+            values = self._turns.empty(len(self._weights), others, earlier, len(DEALT), later)
+            self._turns.backward(all_respond, p, reach, finished, values, own)
         return results

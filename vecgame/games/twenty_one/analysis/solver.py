@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,9 +22,10 @@ from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.games.twenty_one.analysis.equilibrium import Equilibrium, affordable_order, solution
 from vecgame.games.twenty_one.analysis.induction import Induction
 from vecgame.games.twenty_one.analysis.picture import HANDS, LOW, TO_BEAT, Cells, draw
-from vecgame.games.twenty_one.analysis.turns import Responders
 from vecgame.games.twenty_one.kernel import HIT
 from vecgame.games.twenty_one.rules import TwentyOneRules
+from vecgame.grading import accuracy
+from vecgame.grading.accuracy import PolicyValues
 from vecgame.grading.solver import NASH_CONV, Sketch, Solver
 from vecgame.policy import Lookup, Policy, View, tabulate
 
@@ -43,6 +45,7 @@ class Evaluation(NamedTuple):
     p_hit: Tensor
     response_hits: Tensor
     loss: Tensor  # what the response gains there; weighted by the visits, it adds up to NashConv
+    values: Tensor | None  # as in `PolicyValues`, if they were asked for
 
 
 class TwentyOneSolver(Solver):
@@ -79,21 +82,32 @@ class TwentyOneSolver(Solver):
         p_hit = tabulate(policy, self.game)[:, HIT]
         return (p_hit.cpu() if p_hit.is_mps else p_hit).double()  # MPS has no float64
 
-    def evaluate(self, policy: Policy) -> Evaluation:
+    def evaluate(self, policy: Policy, with_values: bool = False) -> Evaluation:
         """Evaluate `policy` in every seat, and find what each of its decisions loses."""
         p_hit, latest = self._p_hit(policy), self._latest
-        if latest and latest.p_hit.device == p_hit.device and torch.equal(latest.p_hit, p_hit):
-            return latest
-        self._latest = self._evaluate(p_hit)
-        return self._latest
+        is_same = latest and latest.p_hit.device == p_hit.device and latest.p_hit.equal(p_hit)
+        if not (latest and is_same) or (with_values and latest.values is None):
+            latest = self._latest = self._evaluate(p_hit, with_values or policy.gives_estimates)
+        return latest
 
-    def _evaluate(self, p_hit: Tensor) -> Evaluation:
-        induction = self._induction(p_hit.device)
+    def _evaluate(self, p_hit: Tensor, with_values: bool) -> Evaluation:
+        induction, values = self._induction(p_hit.device), None
         play = induction.forward(p_hit)
-        _, advantage = induction.backward(play, induction.rewards, Responders.EACH_SEAT_ALONE)
+        if with_values:
+            (_, advantage), (hold, gain), (win, more_wins) = induction.responses_and_values(play)
+            values = torch.stack([hold, hold + gain, win + p_hit.to(win.dtype) * more_wins]).T
+        else:
+            _, advantage = induction.responses(play)
         hits = induction.is_worth_hitting(advantage)
         loss = advantage * (hits.double() - p_hit)
-        return Evaluation(play.rewards, play.visits, p_hit, hits, loss)
+        return Evaluation(play.rewards, play.visits, p_hit, hits, loss, values)
+
+    def policy_values(self, policy: Policy) -> PolicyValues:
+        found = self.evaluate(policy, with_values=True)
+        assert found.values is not None
+        return PolicyValues(
+            listing(self.game, found.visits.device).views, found.visits, found.values
+        )
 
     def _figures(self, found: Evaluation) -> list[dict[str, Any]]:
         """For each of the policies that were evaluated together."""
@@ -105,14 +119,30 @@ class TwentyOneSolver(Solver):
         ]
 
     def grade_together(self, policies: Sequence[Policy]) -> list[dict[str, Any]]:
+        if len(policies) == 1:
+            return super().grade_together(policies)
         p_hits = [*map(self._p_hit, policies)]
-        induction, figures = self._induction(p_hits[0].device), []
-        room = free_memory(p_hits[0].device) / (_PASSES_IN_MEMORY * induction.bytes)
-        at_once = max(int(room), 1)
+        induction, figures = self._induction(device := p_hits[0].device), list[dict[str, Any]]()
+        at_once = max(int(free_memory(device) / (_PASSES_IN_MEMORY * induction.bytes)), 1)
         for start in range(0, len(p_hits), at_once):
+            some = policies[start : start + at_once]
             p_hit = induction.side_by_side(p_hits[start : start + at_once])
-            figures += self._figures(self._evaluate(p_hit))
+            found = self._evaluate(p_hit, all(policy.gives_estimates for policy in some))
+            figures += map(or_, self._figures(found), self._errors_of_each(some, found))
         return figures
+
+    def _errors_of_each(
+        self, policies: Sequence[Policy], found: Evaluation
+    ) -> list[dict[str, float]]:
+        if found.values is None:
+            return [*map(self.errors, policies)]
+        device = found.visits.device
+        views, one_by_one = listing(self.game, device).views, self._induction(device).one_by_one
+        each = zip(policies, one_by_one(found.visits), one_by_one(found.values.T), strict=True)
+        return [
+            accuracy.errors(policy, PolicyValues(views, visits, values.T))
+            for policy, visits, values in each
+        ]
 
     def grade(self, policy: Policy) -> dict[str, Any]:
         (figures,) = self._figures(found := self.evaluate(policy))

@@ -20,7 +20,7 @@ from vecgame.engines.jit.scratch import stack_array
 from vecgame.engines.jit.vectors import add_scaled_row
 from vecgame.engines.threads import parallel_for
 from vecgame.games.twenty_one.analysis import turns
-from vecgame.games.twenty_one.analysis.turns import ROWS, Responders, Turns
+from vecgame.games.twenty_one.analysis.turns import ROWS, Turns
 from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING
 
 Array: TypeAlias = NDArray[Any]
@@ -81,7 +81,7 @@ class KernelTurns(Turns):
 
     def backward(
         self,
-        responders: Responders,
+        all_respond: bool,
         p_hit: Tensor,
         reach: Tensor,
         finished: Tensor,
@@ -89,9 +89,8 @@ class KernelTurns(Turns):
         results: Tensor,
     ) -> None:
         rare = np.float32(turns.TOO_RARE / self.first_weight), np.float32(1 / turns.SCALE)
-        responds = responders is not Responders.NOBODY, responders is Responders.ALL_SEATS
-        settings = *responds, np.float32(self.tie), rare
-        self._launch(_backward, settings, self.odds, reach, p_hit, finished, dealt, *results)
+        settings = all_respond, np.float32(self.tie), rare
+        self._launch(_backward, settings, self.odds, reach, p_hit, finished, dealt, results)
 
     def _launch(
         self, kernel: Any, settings: Any, odds: Tensor, reach: Tensor, p_hit: Tensor, *more: Tensor
@@ -246,37 +245,37 @@ def _backward(
     p_hit: Array,
     finished: Array,
     dealt: Array,
-    hold: Array,
-    advantage: Array,
+    results: Array,
 ) -> None:
-    (responds, all_respond, tie, too_rare), decks, seat = settings, len(odds), dealt.shape[1]
-    policy, means = scratch[0], scratch[1]
+    (all_respond, tie, too_rare), decks, others = settings, len(odds), dealt.shape[1]
+    policy, means = scratch[0], scratch[1]  # the second part of `policy` takes the response
     values, gains = scratch[2 : 2 + decks], scratch[2 + decks :]
     for block in range(blocks[0], blocks[1]):
         _load(policy, p_hit, layout.playing, block)
-        for deck in range(decks):  # first the acting seat's own values, in all decks together
-            _load(values[deck], finished[deck % len(finished), seat], layout.finished, block)
-        for row in range(_HANDS - 1, -1, -1):
+        for result in range(len(results)):  # first the acting seat's, in all decks together
+            responds, outcome = result == 0, others + max(result - 1, 0)
             for deck in range(decks):
-                later = odds[deck, row, row + 1 :], values[deck, row + 1 :]
-                _add_weighted_rows(gains[deck, row], values[deck, row], -_ONE, *later)
-            _believed(means[row, 0], values, reach[block], row, too_rare)
-            _believed(means[row, 1], gains, reach[block], row, too_rare)
-            for lane in range(_LANES):  # the other part of the policy takes the seat's own play
-                is_better = means[row, 1, lane] > tie
-                policy[row, 1, lane] = is_better if responds else policy[row, 0, lane]
-            for deck in range(decks):
-                _add_share(values[deck, row], policy[row, 1], gains[deck, row])
-        _store_real(means[:, 0], hold, layout.playing, block)
-        _store_real(means[:, 1], advantage, layout.playing, block)
+                _load(values[deck], finished[deck % len(finished), outcome], layout.finished, block)
+            for row in range(_HANDS - 1, -1, -1):
+                for deck in range(decks):
+                    later = odds[deck, row, row + 1 :], values[deck, row + 1 :]
+                    _add_weighted_rows(gains[deck, row], values[deck, row], -_ONE, *later)
+                _believed(means[row, 0], values, reach[block], row, too_rare)
+                _believed(means[row, 1], gains, reach[block], row, too_rare)
+                for lane in range(_LANES * responds):
+                    policy[row, 1, lane] = means[row, 1, lane] > tie
+                for deck in range(decks):
+                    _add_share(values[deck, row], policy[row, int(responds)], gains[deck, row])
+            for part in range(2):
+                _store_real(means[:, part], results[result, part], layout.playing, block)
 
         rows, gain = values[0], gains[0, 0]
         for deck in range(decks):
-            for whose in range(seat):
-                _load(rows, finished[deck % len(finished), whose], layout.finished, block)
+            for outcome in range(others):
+                _load(rows, finished[deck % len(finished), outcome], layout.finished, block)
                 for row in range(_HANDS - 1, -1, -1):
                     _add_weighted_rows(
                         gain, rows[row], -_ONE, odds[deck, row, row + 1 :], rows[row + 1 :]
                     )
                     _add_share(rows[row], policy[row, int(all_respond)], gain)
-                _store(rows, dealt[deck, whose], layout.dealt, block)
+                _store(rows, dealt[deck, outcome], layout.dealt, block)

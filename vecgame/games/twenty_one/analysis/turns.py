@@ -8,7 +8,6 @@ The decks of the mixture meet only where the seat decides. It sees totals and no
 weighs each deck by the chance of getting there in it. That is its belief.
 """
 
-from enum import IntEnum
 from itertools import groupby, product
 from typing import NamedTuple
 
@@ -24,14 +23,6 @@ SCALE = 2.0**100  # of all chances, so that float32 can hold a product of severa
 # Where the mixture gives a state less than this share of its chance in the infinite deck, a real
 # deck can hardly deal it. The mixture is poor there, so the seat believes in the infinite deck.
 TOO_RARE = 0.25
-
-
-class Responders(IntEnum):
-    """Who leaves the policy for the better action, in a backward pass."""
-
-    NOBODY = 0  # evaluates the policy
-    EACH_SEAT_ALONE = 1  # finds the best responses to it
-    ALL_SEATS = 2  # improves it, towards the equilibrium
 
 
 def _total_with_low_aces(code: int) -> int:
@@ -107,34 +98,38 @@ class Turns:
 
     def backward(
         self,
-        responders: Responders,
+        all_respond: bool,
         p_hit: Tensor,
         reach: Tensor,
         finished: Tensor,
         dealt: Tensor,
         results: Tensor,
     ) -> None:
-        """From the values of the `finished[deck, whose, ...]` hands, fill in those of the `dealt`.
+        """From the `finished[deck, outcome, ...]` hands' values, fill in those of the `dealt`.
 
-        The last `whose` is the acting seat, which `dealt` lacks. It gets `results[2, ...]`: its
-        value of holding, and the advantage of hitting. All decks may share one of `finished`.
+        The last outcomes are the acting seat's, which `dealt` lacks. All decks may share one of
+        `finished`. Each of the `results[:, 2, ...]` has a value of holding and the advantage of
+        hitting: first of the seat's reward if it responds best, and then, if there are more, of
+        each of its outcomes if it follows the policy. With `all_respond`, the other seats expect it
+        to respond.
         """
-        belief = self._belief(reach)
-        held = _by_column(finished).expand(len(reach), -1, -1, -1)
-        value = held.transpose(1, 2)[:, self._finished].contiguous()  # [deck, row, whose, column]
-        hold = (belief * value[:, :-1, -1]).sum(0).real
+        belief, others = self._belief(reach)[:, :, None], dealt.shape[1]
+        held = _by_column(finished)
+        held = torch.cat([held[:, : others + 1], held[:, others : others + len(results) - 1]], 1)
+        held = held.expand(len(reach), -1, -1, -1).transpose(1, 2)
+        value = held[:, self._finished].contiguous()  # [deck, row, outcome, column]
+        hold = (belief * value[:, :-1, others:]).sum(0).real
         advantage = torch.empty_like(hold)
         hits = self._by_row(p_hit)[:, None].repeat(1, value.shape[2], 1)
-        responding = slice(-1, None) if responders is Responders.EACH_SEAT_ALONE else slice(None)
+        responding = slice(0 if all_respond else others, others + 1)
         for rows, _, targets in reversed(_LEVELS):
             after_hitting = self.odds[:, rows, targets] @ value[:, targets].flatten(2)
             gain = after_hitting.view_as(value[:, rows]) - value[:, rows]
-            advantage[rows] = (belief[:, rows] * gain[:, :, -1]).sum(0).real
-            if responders is not Responders.NOBODY:
-                hits[rows, responding] = (advantage[rows, None] > self.tie).to(hits.dtype)
+            advantage[rows] = (belief[:, rows] * gain[:, :, others:]).sum(0).real
+            hits[rows, responding] = (advantage[rows, :1] > self.tie).to(hits.dtype)
             value[:, rows] += gain * hits[rows]
-        _write(dealt, value[:, self._dealt, :-1].transpose(1, 2))
-        _write(results, torch.stack([hold, advantage])[:, self._playing.argsort()])
+        _write(dealt, value[:, self._dealt, :others].transpose(1, 2))
+        _write(results, torch.stack([hold, advantage])[:, self._playing.argsort()].movedim(2, 0))
 
     def _by_row(self, p_hit: Tensor) -> Tensor:
         """A policy as `[row, column]`, in the precision of the odds."""

@@ -1,0 +1,90 @@
+"""Compares a policy's estimates with their exact values: as errors, and in a picture."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vecgame.display import Figure, new_figure
+from vecgame.policy import Policy, View
+
+ERROR = "error/"  # how the name of each error begins
+_NEVER = 1e-10  # a decision with fewer visits is reached only by a solver's trembles
+_POINTS = 4000  # of each output in the picture
+
+
+class PolicyValues(NamedTuple):
+    """A row for each observation, under the play of one policy in every seat."""
+
+    views: View
+    visits: Tensor  # how often a game meets it
+    # [row, action + 1]: each action's value, and then the chance of a positive reward. An entry is
+    # not finite if its action is illegal, or if the solver cannot work it out.
+    values: Tensor
+
+    def at(self, view: View) -> Tensor | None:
+        """The row of `values` for a view of one table, if any game can lead there."""
+        is_same = (self.views.observation == view.observation).all(1)
+        rows = self.values[is_same & (self.views.legal == view.legal).all(1)]
+        return rows[0] if len(rows) else None
+
+
+class _Comparison(NamedTuple):
+    """Tensors `[output, row]`, in which `exact` is 0 wherever the weight is."""
+
+    names: list[str]
+    estimated: Tensor
+    exact: Tensor
+    weights: Tensor
+
+    def errors(self) -> dict[str, float]:
+        """The root mean square error of each output that has any weight."""
+        squares = (self.estimated - self.exact).square_().mul_(self.weights)
+        sums = torch.stack([squares.sum(1), self.weights.sum(1)], 1).tolist()
+        by_name = zip(self.names, sums, strict=True)
+        return {name: (total / weight) ** 0.5 for name, (total, weight) in by_name if weight}
+
+
+def _compare(policy: Policy, truth: PolicyValues) -> _Comparison:
+    """At the decisions that the policy meets. A turn with one legal action is no decision."""
+    assert truth.views.game
+    rows = (truth.visits > _NEVER).nonzero()[:, 0]
+    columns = truth.views.observation, truth.views.legal, truth.visits, truth.values
+    observation, legal, visits, exact = (column.index_select(0, rows) for column in columns)
+    estimated = policy.estimates(View(observation, legal, game=truth.views.game))
+    estimated, exact = (each.float().T.contiguous() for each in (estimated, exact))
+    is_known = exact.isfinite() & (legal.T.contiguous().sum(0) > 1)
+    known = (each.where(is_known, 0) for each in (estimated, exact, visits.float()))
+    return _Comparison([*truth.views.game.actions, "win"], *known)
+
+
+def errors(policy: Policy, truth: PolicyValues) -> dict[str, float]:
+    """`error/ACTION` and `error/win`, in which a decision counts as often as it is met."""
+    return {ERROR + name: error for name, error in _compare(policy, truth).errors().items()}
+
+
+def sketch(policy: Policy, truth: PolicyValues) -> Callable[[], Figure]:
+    """Predicted against exact, at decisions that are drawn as often as they are met."""
+    found, points = _compare(policy, truth), {}
+    for name, error in found.errors().items():
+        output = found.names.index(name)
+        totals = found.weights[output].double().cumsum(0)
+        quantiles = (torch.arange(_POINTS, device=totals.device) + 0.5) / _POINTS
+        rows = torch.searchsorted(totals, quantiles * totals[-1])
+        both = torch.stack([found.exact[output, rows], found.estimated[output, rows]])
+        points[f"{name}, error {error:.4f}"] = both.cpu().numpy()
+    return partial(_draw, points)
+
+
+def _draw(points: dict[str, NDArray[Any]]) -> Figure:
+    figure = new_figure(4.5, 4.5)
+    axes = figure.subplots()
+    axes.axline((0, 0), slope=1, color="0.2", lw=0.8, zorder=3)
+    for label, (exact, estimated) in points.items():
+        axes.plot(exact, estimated, ".", ms=3, mew=0, alpha=0.6, label=label)
+    axes.set(xlabel="exact", ylabel="predicted")
+    axes.legend(loc="upper left", markerscale=4, handletextpad=0.1, frameon=False, fontsize=12)
+    return figure
