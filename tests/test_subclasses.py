@@ -26,17 +26,17 @@ def test_its_own_payoffs_count_on_the_default_backend(parent):
 
 
 def test_it_loses_a_solver_that_states_the_rules_again_and_keeps_one_that_plays_them():
-    class Ranked:
-        def score(self, totals):
-            return totals
+    class Doubled:
+        def payoffs(self, s):
+            return 2 * super().payoffs(s)
 
-    class Mixed(Ranked, TwentyOne):
+    class Mixed(Doubled, TwentyOne):
         pass
 
-    for game, rule in (reversed_rewards(Blackjack)(), "payoffs"), (Mixed(players=2), "score"):
+    for game in reversed_rewards(Blackjack)(), Mixed(players=2):
         with (
             pytest.warns(UserWarning, match="solver of the parent class is not used"),
-            pytest.raises(VecgameError, match=f"no exact solver.*overrides {rule}"),
+            pytest.raises(VecgameError, match=r"no exact solver.*overrides payoffs"),
         ):
             vecgame.grade(game, Random())
     assert vecgame.grade(reversed_rewards(Kuhn)(), Random())["value"] == pytest.approx(

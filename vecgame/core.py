@@ -5,6 +5,7 @@ A *table* is one game in progress. Its whole state is a fixed number of 64-bit i
 named here and names the rest itself. The words hold which cards remain, never their order.
 """
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -70,6 +71,7 @@ class Game(ABC):
     default_policy: ClassVar[str] = "optimal"  # what `evaluate.py` takes without `policy=`
     # The preset that `train.py` takes without `learner=`. None goes by `private_cards`.
     default_learner: ClassVar[str | None] = None
+    _hooks: ClassVar[tuple[str, ...]] = ()  # rules whose overrides its kernel and solver follow
     _lost_kernel_to: ClassVar[tuple[str, ...]] = ()  # the overridden rules that cost it a kernel
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -79,6 +81,8 @@ class Game(ABC):
             cls.table_size = 0  # type: ignore[method-assign, assignment]
         if "observe" in overridden_since(cls, owner_of(cls, "situation")):
             cls.situation = Game.situation  # type: ignore[method-assign]
+        if overridden_since(cls, owner_of(cls, "reward_range")):
+            cls.reward_range = Game.reward_range  # type: ignore[method-assign]
         if "kernel" in vars(cls):
             cls._lost_kernel_to = ()
         elif cls.kernel is not None and (rules := overridden_since(cls, owner_of(cls, "kernel"))):
@@ -115,6 +119,11 @@ class Game(ABC):
         return 1
 
     @property
+    def reward_range(self) -> tuple[float, float]:
+        """Bounds on the reward of a game, within which a network's values are kept."""
+        return -math.inf, math.inf
+
+    @property
     def longest_shoe(self) -> int:
         """An upper bound on the games dealt from one shoe."""
         return 1
@@ -135,8 +144,8 @@ class Game(ABC):
         return None
 
     @property
-    def constants(self) -> tuple[int, ...]:
-        """The rules as the kernel reads them: a named tuple of integers."""
+    def constants(self) -> tuple[Any, ...]:
+        """The rules as the kernel reads them: a named tuple of integers, and of CPU tensors."""
         return ()
 
     def shuffle(self, s: Tensor) -> None:  # noqa: B027

@@ -7,7 +7,16 @@ from collections.abc import Iterable
 
 # A subclass may change these and keep its parent's kernel and solver.
 _NOT_RULES = {
-    *("name", "version", "fields", "actions", "stake", "private_cards", "observes_shoe"),
+    *(
+        "name",
+        "version",
+        "fields",
+        "actions",
+        "stake",
+        "reward_range",
+        "private_cards",
+        "observes_shoe",
+    ),
     *("baselines", "default_policy", "default_learner"),
     *("situation", "chance_outcomes", "table_size"),
     *("kernel", "constants", "make_solver", "make_policies", "make_narrator", "make_shortcut"),
@@ -16,11 +25,16 @@ _NOT_RULES = {
 _UNOBSERVED = {"payoffs", "score", "scale", "settle", "redraw"}
 
 
+def _is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("vecgame.")
+
+
 def overridden_since(cls: type, owner: type) -> list[str]:
     """The rules of its ancestor `owner` that `cls` has replaced."""
     settings: Iterable[str] = getattr(owner, "__dataclass_fields__", ())
+    hooks = getattr(owner, "_hooks", ()) if _is_built_in(owner) else ()
     changed = {name for each in cls.__mro__[: cls.__mro__.index(owner)] for name in vars(each)}
-    names = changed - _NOT_RULES - {*settings, "_abc_impl"}
+    names = changed - _NOT_RULES - {*settings, *hooks, "_abc_impl"}
     return sorted(name for name in names if hasattr(owner, name) and not name.startswith("__"))
 
 
@@ -45,6 +59,6 @@ def outgrows_listing(cls: type) -> bool:
 
 def overridden_built_in_rules(cls: type) -> list[str]:
     """What `cls` has replaced of the nearest class that comes with vecgame."""
-    built_in = next(each for each in cls.__mro__ if each.__module__.startswith("vecgame."))
+    built_in = next(each for each in cls.__mro__ if _is_built_in(each))
     has_own_constants = owner_of(cls, "constants") is not owner_of(built_in, "constants")
     return overridden_since(cls, built_in) + ["constants"] * has_own_constants

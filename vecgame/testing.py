@@ -132,6 +132,8 @@ def _check_states(game: Game, s: Tensor, state: State) -> None:
         fault = f"observation field {field} runs from {low} to {high}, but its size is {size}"
         _require(low >= 0 and high < size, fault)
     _require(game.payoffs(s)[state.done] == state.payoff[state.done], "payoffs do not fit int32")
+    rewards, (lowest, highest) = state.payoff[state.done].double() / game.scale, game.reward_range
+    _require((rewards >= lowest) & (rewards <= highest), "a reward is outside its `reward_range`")
 
 
 def _redrawn(game: Game, live: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from vecgame.models.policies.network import NetworkPolicy
 from vecgame.models.rl.actor import Actor
 from vecgame.models.rl.learner import Setup, warn_if_greedy_play_fails
 from vecgame.models.rl.lineage import Lineage, draw
+from vecgame.models.rl.rollouts import Batch
 from vecgame.models.rl.scoreboard import Scoreboard
 from vecgame.models.rl.settings import as_columns
 from vecgame.models.rl.value_trainer import SelfPlaySettings, ValueTrainer
@@ -25,6 +26,10 @@ from vecgame.policy import Lookup, Policy
 
 _GAMES_WITH_LOOKUP, _GAMES_WITHOUT_LOOKUP = 9_000_000, 2_000_000  # the default budgets
 _FEWEST_GENERATIONS = 12  # in a budget, however small
+_FEWEST_FOLDS = 4
+# As many survivors play as there are children, or this many. Lower places are generations behind,
+# and a child would learn to beat their mistakes.
+_FEWEST_OPPONENTS = 3
 _SCORED_SHARE = 1 / 16  # of a generation's updates, this share at its end also scores the members
 # With half the games of self-play, a member can stay sure of a wrong action in a rare state. So
 # states that are far from a tie keep the sampling priority that self-play gives them at first.
@@ -46,8 +51,8 @@ class LeagueSettings(SelfPlaySettings):
 class League(RolloutLearner):
     """A (mu + lambda) evolution strategy whose mutation is a generation of `SelfPlay`'s training.
 
-    All members play each other. The survivors are frozen, as the past players of a league are
-    (Vinyals et al., 2019, Nature 575), and their children share all the games to learn from. Then
+    The survivors are frozen, like the past players of a league (Vinyals et al., 2019, Nature 575).
+    Their children play each other and the best survivors, and learn from those games. Then
     truncation selection ranks everyone, and new children replace the worst.
 
     The members are one ensemble, in the order of the ranking: a run's survivors, and then its
@@ -74,8 +79,9 @@ class League(RolloutLearner):
         children = size - survivors
         default_games = _GAMES_WITH_LOOKUP if game.table_size else _GAMES_WITHOUT_LOOKUP
         generation = min(settings.generation, (setup.games or default_games) // _FEWEST_GENERATIONS)
-        self._batch = children * max(min(settings.batch, generation // children), 1)
+        self._batch = max(min(settings.batch, generation), 1)
         self._lineage = Lineage(size, survivors, setup.shape, setup.device)
+        self._learns_from = _rows_of_each_child(children, self._batch).to(setup.device)
         self._has_bred = True  # false between a ranking and the next update
 
         def trainer(numbers: range, settings: LeagueSettings) -> ValueTrainer:
@@ -93,7 +99,8 @@ class League(RolloutLearner):
         if settings.redraws is None and game.table_size:  # twice self-play's, for half its batch
             each_run = [replace(own, redraws=64 // game.seats) for own in each_run]
         updates = max(generation // self._batch, 1)
-        self._actor = Actor(setup, ema, self._batch, each_run, updates, _CLEAR_PRIORITY)
+        benched = range(max(children, _FEWEST_OPPONENTS), survivors)
+        self._actor = Actor(setup, ema, self._batch, each_run, updates, _CLEAR_PRIORITY, benched)
         parts = dict(self._children.optimiser.named_children()) | self._actor.state
         super().__init__(
             setup, default_games, members=self._members.state, scoreboard=self._scoreboard, **parts
@@ -112,14 +119,21 @@ class League(RolloutLearner):
         with threads(self._actor.learner_threads):
             if end - self._batches <= max(_SCORED_SHARE * (end - start), 1):
                 self._scoreboard.add(batch)  # before anyone has learned from it
-            shares = batch.dealt_to((self.setup.runs * (lineage.size - lineage.survivors),))
-            curves = self._children.learn(shares, self.progress)
+            curves = self._children.learn(self._for_each_child(batch), self.progress)
         for members, children in self._rows:
             members[:, lineage.survivors :] = children
         self.games += self._batch
         if self._batches >= end:
             self._rank()
         return self._of_first_child(curves)
+
+    def _for_each_child(self, batch: Batch) -> Batch:
+        """With an axis for the children of all runs. The rows that one leaves out are padding."""
+        if (children := len(self._learns_from)) > 1:
+            each = (x.unsqueeze(-3).expand(*self.setup.shape, children, -1, -1) for x in batch)
+            batch = Batch(*each)
+            batch = batch._replace(legal=batch.legal & self._learns_from[..., None])
+        return batch.dealt_to((self.setup.runs * children,))
 
     def _of_first_child(self, curves: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: x.reshape(*self.setup.shape, -1)[..., 0] for name, x in curves.items()}
@@ -205,7 +219,7 @@ class League(RolloutLearner):
 
     def memory_needed(self) -> float:
         generations = math.ceil(self.budget / self._batch).bit_length()
-        return self.memory_for(self._batch, generations) + self._actor.memory_needed()
+        return self.memory_for(self._learns_from.numel(), generations) + self._actor.memory_needed()
 
     def state_dict(self) -> dict[str, Tensor]:
         shape, state = self.setup.shape, super().state_dict()
@@ -224,6 +238,12 @@ class League(RolloutLearner):
         self._has_bred = bool(modules.pop("has_bred").all())
         super().load_state_dict(modules)
         self._fetch_children()
+
+
+def _rows_of_each_child(children: int, rows: int) -> Tensor:
+    """`[child, row]`: each leaves out another fold, so that even those of one parent differ."""
+    folds = torch.arange(rows) * max(children, _FEWEST_FOLDS) // rows
+    return folds != torch.arange(children)[:, None]
 
 
 def _rows_of(trainer: ValueTrainer) -> list[Tensor]:

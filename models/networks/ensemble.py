@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from vecgame.checks import VecgameError, first_line
 from vecgame.engines import View
-from vecgame.models.networks.mlp import is_plain_mlp
 
 
 class Ensemble(nn.Module):
@@ -44,8 +43,6 @@ class Ensemble(nn.Module):
         return Ensemble(chosen, len(range(self.size)[members]))
 
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
-        if is_plain_mlp(self.template):
-            return self.template.compute(observation)
         self.template.training, saved = self.training, self.state_dict().keys()
         named = *self.named_parameters(), *self.named_buffers()
         tensors = {name: tensor for name, tensor in named if name in saved}

@@ -39,7 +39,7 @@ def program(network: MLP, temperature: float) -> Program | None:
     is_float_on_cpu = last.weight.dtype == torch.float32 and last.weight.is_cpu
     if not (0 < widest <= _MAX_WIDTH and is_float_on_cpu and network.uses_relu()):
         return None
-    width, outputs = _padded_width(widest), _padded_width(last.out_features)
+    width, outputs = _padded_width(widest), _padded_width(network.actions + 1)
 
     # A small field adds the row for its value. A large one adds one row times its normalised value.
     by_value, slopes = network.first_layer_rows()
@@ -49,7 +49,7 @@ def program(network: MLP, temperature: float) -> Program | None:
     middle = torch.cat([first[:0], *(_rows(layer, width, width) for layer in hidden[1:])])
     weights = first.contiguous(), middle, _rows(last, width, outputs)
     beta = network.stake / max(temperature, _MIN_TEMPERATURE) if temperature else 0.0
-    decider = _by_network(len(sizes), width, last.out_features - 1)
+    decider = _by_network(len(sizes), width, network.actions)
     return Program(decider, (*weights, starts, sizes, beta, _inner_rounding(network)))
 
 
@@ -60,7 +60,7 @@ def _inner_rounding(network: MLP) -> float:
     sizes = first.bias.abs() + slopes.sum(1) + hot.mean(1) * len(network.small)
     for layer in later:
         sizes = layer.bias.abs() + layer.weight.abs() @ sizes
-    return _TERM_ROUNDING * float(sizes[:-1].max())
+    return _TERM_ROUNDING * float(sizes[: network.actions].max())
 
 
 def _padded_width(units: int) -> int:
@@ -68,7 +68,7 @@ def _padded_width(units: int) -> int:
 
 
 def _rows(layer: nn.Linear, inputs: int, outputs: int) -> Tensor:
-    """A layer as a matrix padded with zeros: first the bias, and then a row for each input."""
+    """A layer as a matrix, cut or padded to size: the bias, and then a row for each input."""
     padding = 0, outputs - layer.out_features, 0, inputs - layer.in_features
     return pad(torch.cat([layer.bias[None], layer.weight.T]), padding).contiguous()
 

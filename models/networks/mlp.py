@@ -36,6 +36,9 @@ class MLP(nn.Module):
 
     Each field of the observation is an input, normalised to [-1, 1]. A *small* field, which has at
     most 64 values, is also one-hot encoded.
+
+    The chance of winning jumps where the best action changes. With `win_per_action` the last layer
+    has a logit of winning for each action, and `forward` gives that of the best legal one.
     """
 
     small: Tensor  # the fields that also enter one-hot
@@ -50,6 +53,7 @@ class MLP(nn.Module):
         game: Game,
         hidden: list[Annotated[int, Range(1, 8192)]],
         activation: Activation = "relu",
+        win_per_action: bool = False,
     ) -> None:
         super().__init__()
         self._activation = _ACTIVATIONS[checked("activation", activation, Activation)]()
@@ -66,14 +70,24 @@ class MLP(nn.Module):
         }.items():
             self.register_buffer(name, torch.tensor(numbers, dtype=torch.int64), persistent=False)
         self.all_small, self.stake = len(small) == len(sizes), game.stake
-        self._observation_sizes = tuple(sizes)
-        widths = [len(inputs) + len(sizes), *hidden, len(game.actions) + 1]
+        self._observation_sizes, self.actions = tuple(sizes), len(game.actions)
+        widths = [len(inputs) + len(sizes), *hidden, self.actions + 1]
         weights = sum(a * b for a, b in pairwise(widths))
         require_memory(CPU, MIN_WEIGHT_COPIES * 4 * weights, f"a model of {weights:,} weights")
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
+        if win_per_action:  # the logits start alike, so a seed gives the same network either way
+            last = cast(nn.Linear, self.layers[-1])
+            last.out_features = 2 * self.actions
+            rows = torch.arange(last.out_features).clamp(max=self.actions)
+            last.weight.data, last.bias.data = last.weight.data[rows], last.bias.data[rows]
 
     @in_chosen_precision
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
+        out = self.by_layers(observation)
+        return torch.cat([out[..., : self.actions], win_logit(out, legal)], -1)
+
+    def by_layers(self, observation: Tensor) -> Tensor:
+        """The values, and all logits of winning."""
         x = self._inputs(observation)
         for depth, layer in enumerate(self.layers):
             x = layer(self._activation(x) if depth else x)
@@ -81,7 +95,7 @@ class MLP(nn.Module):
 
     @in_chosen_precision
     def compute(self, observation: Tensor) -> Tensor:
-        """What `forward` gives, in the quickest way. It also serves an ensemble's template."""
+        """What `by_layers` gives, in the quickest way. It also serves an ensemble's template."""
         if self.is_fused() and observation.numel():
             from vecgame.models.networks import mlp_kernels
 
@@ -163,7 +177,17 @@ class MLP(nn.Module):
 
     def _in_rewards(self, x: Tensor) -> Tensor:
         """Scale the action values, which the last layer gives in stakes, to rewards."""
-        return x if self.stake == 1 else torch.cat([x[..., :-1] * self.stake, x[..., -1:]], -1)
+        if self.stake == 1:
+            return x
+        return torch.cat([x[..., : self.actions] * self.stake, x[..., self.actions :]], -1)
+
+
+def win_logit(out: Tensor, legal: Tensor) -> Tensor:
+    """`[..., 1]`: of outputs that have a logit of winning for each action, the best action's."""
+    values, logits = out[..., : legal.shape[-1]], out[..., legal.shape[-1] :]
+    if logits.shape[-1] == 1:
+        return logits
+    return logits.gather(-1, values.masked_fill(~legal, -torch.inf).argmax(-1, keepdim=True))
 
 
 def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:

@@ -1,7 +1,7 @@
 """The default network's forward and backward passes as one Triton kernel each, for all members.
 
 A program takes a block of rows through all layers. Neither the one-hot inputs nor the activations
-reach memory, and the backward pass computes them again. `MLP.forward` is what tests them.
+reach memory, and the backward pass computes them again. `MLP.by_layers` is what tests them.
 
 The kernels read each member's weights *packed* into one vector. Each layer is a matrix
 `[input, output]` followed by its bias, and is padded with zeros to the sizes of `Shape`.

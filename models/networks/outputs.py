@@ -5,6 +5,7 @@ A network is built as `Network(game, **settings)`. It maps `observation[table, f
 """
 
 import copy
+import math
 from collections.abc import Callable
 from typing import cast
 
@@ -15,12 +16,13 @@ from vecgame.checks import VecgameError, first_line
 from vecgame.engines.threads import parallel_map
 from vecgame.models.networks import fusion
 from vecgame.models.networks.ensemble import Ensemble, template_of
-from vecgame.models.networks.mlp import is_plain_mlp
+from vecgame.models.networks.mlp import is_plain_mlp, win_logit
 from vecgame.models.networks.precision import in_chosen_precision, training_in
 from vecgame.policy import View, in_batches
 
 _ROWS_PER_THREAD = 1 << 15
 _ENSEMBLE_ROWS = 1 << 19  # of all members, in one call on a GPU
+_LEAD = 1e-6  # of the range of the rewards
 _CHECKED_ROWS, _TOLERANCE = 1000, 0.1  # at a low precision, rounding turns a few units on or off
 
 
@@ -37,16 +39,16 @@ def _call(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
     out = joined_outputs(network, view)
-    return out[..., :-1], out[..., -1]
+    return out[..., : view.legal.shape[-1]], win_logit(out, view.legal)[..., 0]
 
 
 def joined_outputs(network: nn.Module, view: View) -> Tensor:
-    """Both in one tensor `[table, action + 1]`, as the network gives them."""
+    """The values and then the logits of winning, of which a default network may have several."""
     template = template_of(network)
     if is_plain_mlp(template):
-        out = template.compute(view.observation)
-    else:  # a user's network may edit its inputs, which may be a game's listing
-        out = _call(network, view.observation.clone(), view.legal.clone())
+        return template.compute(view.observation)
+    # A user's network may edit its inputs, which may be a game's listing.
+    out = _call(network, view.observation.clone(), view.legal.clone())
     wanted = [*view.legal.shape[:-1], view.legal.shape[-1] + 1]
     if list(out.shape) != wanted:
         raise VecgameError(
@@ -69,7 +71,7 @@ def check_fusion(network: nn.Module) -> None:
         return out, *torch.autograd.grad(out.square().mean(), [*network.parameters()])
 
     with training_in("fp32"):
-        expected = results(network(seen, seen))
+        expected = results(network.by_layers(seen))
     try:
         pairs = zip(results(network.compute(seen)), expected, strict=True)
     except Exception as error:  # as from a later Triton that no longer compiles them
@@ -78,9 +80,22 @@ def check_fusion(network: nn.Module) -> None:
         fusion.refuse(sizes.device, "on this card they give other results than PyTorch")
 
 
+def of_legal_actions(values: Tensor, legal: Tensor, bounds: tuple[float, float] | None) -> Tensor:
+    """The values with -inf for illegal actions, and the others within `bounds` if there are any.
+
+    The best action keeps a small lead at a bound, so that the bounds never change the play.
+    """
+    values = values.masked_fill(~legal, -torch.inf)
+    if bounds is None or not math.isfinite(lead := _LEAD * (bounds[1] - bounds[0])):
+        return values
+    (lowest, highest), is_best = map(float, bounds), values == values.amax(-1, keepdim=True)
+    best, others = values.clamp(lowest + lead, highest), values.clamp(lowest, highest - lead)
+    return best.where(is_best, others).where(values.isfinite(), values)
+
+
 def values_of(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
     """The network's value `[row, action]` of each action."""
-    return outputs(network, View(observation, legal))[0]
+    return joined_outputs(network, View(observation, legal))[..., : legal.shape[-1]]
 
 
 def map_values(
@@ -89,7 +104,11 @@ def map_values(
     """Apply `function(action values, legal)` to any number of views."""
     if not len(view.legal):
         return function(view.legal.float(), view.legal)
-    return in_chunks(lambda part: function(outputs(network, part)[0], part.legal), network, view)
+
+    def ask(part: View) -> Tensor:
+        return function(values_of(network, part.observation, part.legal), part.legal)
+
+    return in_chunks(ask, network, view)
 
 
 def in_chunks(ask: Callable[[View], Tensor], network: nn.Module, view: View) -> Tensor:

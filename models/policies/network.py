@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Range, checked
-from vecgame.core import Game
 from vecgame.models.networks import in_kernel
 from vecgame.models.networks.mlp import is_plain_mlp
-from vecgame.models.networks.outputs import in_chunks, outputs
-from vecgame.policy import Policy, Program, View, one_hot, probabilities
+from vecgame.models.networks.outputs import in_chunks, of_legal_actions, outputs
+from vecgame.policy import Policy, Program, View, one_hot
 
 
 @contextmanager
@@ -62,7 +61,12 @@ class NetworkPolicy(Policy):
         there = view.to(device)
         with _evaluating(self.network):
             values, win = (part.to(view.legal.device) for part in outputs(self.network, there))
-        return values.masked_fill(~view.legal, -torch.inf), win.sigmoid()
+        game, are_rewards = (
+            view.game or self.made_for,
+            self.gives_estimates and not self.temperature,
+        )
+        bounds = game.reward_range if game and are_rewards else None
+        return of_legal_actions(values, view.legal, bounds), win.sigmoid()
 
     def estimates(self, view: View) -> Tensor:
         return in_chunks(lambda part: torch.column_stack(self.values(part)), self.network, view)
@@ -73,18 +77,3 @@ class NetworkPolicy(Policy):
             gaps = values - values.amax(-1, keepdim=True)
             return (gaps / min(max(self.temperature, 1e-20), 1e20)).softmax(-1)  # within float32
         return one_hot(values.argmax(-1), view)
-
-
-def explained(policy: Policy, game: Game, view: View) -> dict[str, Any]:
-    """For one table: the likeliest `action`, the legal actions' `values` and the chance to `win`.
-
-    An estimate that the policy does not have is None.
-    """
-    values, win = None, policy.win_chances(view)
-    if isinstance(policy, NetworkPolicy) and policy.gives_estimates:
-        by_action = zip(
-            game.actions, policy.values(view)[0][0].tolist(), view.legal[0], strict=True
-        )
-        values = {name: value for name, value, is_legal in by_action if is_legal}
-    action = game.actions[int(probabilities(policy, view).argmax())]
-    return {"action": action, "values": values, "win": None if win is None else float(win)}

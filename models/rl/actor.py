@@ -50,6 +50,7 @@ class Actor:
         settings: Sequence[SelfPlaySettings],
         interval: int | None = None,
         clear_priority: int = 1,
+        benched: range = range(0),
     ) -> None:
         self._setup, self._batch, self._interval = setup, batch, interval
         self._source, self._snapshot = source, copy.deepcopy(source)
@@ -57,7 +58,7 @@ class Actor:
         of_player = [own for own in settings for _ in range(players)]
         focus, epsilons = [own.focus for own in of_player], [own.epsilon for own in of_player]
         self._team = GreedyTeam(setup, self._snapshot, focus, clear_priority)
-        self._sampler = RolloutSampler(setup, self._team, settings[0].redraws, epsilons)
+        self._sampler = RolloutSampler(setup, self._team, settings[0].redraws, epsilons, benched)
         self._restart(_NEVER)
         schedule, self._saved_sync = nn.Module(), torch.full(setup.shape, _NEVER)
         schedule.register_buffer("renewed", self._saved_sync)

@@ -60,13 +60,19 @@ class RolloutSampler:
     """Turns games of `team` into a `Batch`, with `redraws` rollouts of each action.
 
     All actions of a state are rolled out on the same cards (common random numbers), and the first
-    card is stratified. With lookups and a kernel, nothing here synchronises a GPU.
+    card is stratified. With lookups and a kernel, nothing here synchronises a GPU. Of each
+    run's players, those with the `benched` numbers get no seat.
     """
 
     def __init__(
-        self, setup: Setup, team: GreedyTeam, redraws: int | None, epsilons: Sequence[float | None]
+        self,
+        setup: Setup,
+        team: GreedyTeam,
+        redraws: int | None,
+        epsilons: Sequence[float | None],
+        benched: range = range(0),
     ) -> None:
-        self._setup, self._team, game = setup, team, setup.game
+        self._setup, self._team, self._benched, game = setup, team, benched, setup.game
         self._exploring = EpsilonGreedyTeam(team, len(game.actions), epsilons)
         # The default is lower where more seats make a rollout longer. Private cards are never
         # redrawn, as that would ignore what their holders' bets reveal.
@@ -98,7 +104,9 @@ class RolloutSampler:
         players = self._team.players // runs
         own = games.new_zeros((len(games), engine.game.seats))
         if players > 1:
-            own = _round_robin(games, players, engine.numbers(0, engine.game.seats))
+            seats, benched = engine.numbers(0, engine.game.seats), self._benched
+            own = _round_robin(games, players - len(benched), seats)
+            own += len(benched) * (own >= benched.start)
         return (own + players * engine.numbers(0, runs)[:, None, None]).flatten(0, 1)
 
     def _play_and_label(self, games: Tensor) -> Batch:

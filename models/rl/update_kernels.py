@@ -33,6 +33,7 @@ def _rollout_loss(
     rows: int,
     stake: float,
     actions: tl.constexpr,
+    outputs: tl.constexpr,
     columns: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
@@ -43,7 +44,7 @@ def _rollout_loss(
     choices = tl.sum(is_legal.to(tl.float32), 1, keep_dims=True)
     has_state = choices > 0
 
-    values = tl.load(out + row * (actions + 1) + column, is_legal, 0)
+    values = tl.load(out + row * outputs + column, is_legal, 0)
     error = (values - tl.load(value + row * actions + column, is_legal, 0)) / stake
     share = 1 / tl.maximum(choices, 1)
     value_error = tl.sum(error, 1, keep_dims=True) * share
@@ -51,15 +52,16 @@ def _rollout_loss(
 
     greedy = tl.argmax(tl.where(is_legal, values, -_HUGE), 1, keep_dims=True)
     won = tl.load(win + row * actions + tl.minimum(greedy, actions - 1), has_state, 0)
-    logit = tl.load(out + row * (actions + 1) + actions, has_state, 0)
+    win_column = tl.minimum(actions + greedy, outputs - 1)  # there may be only one
+    logit = tl.load(out + row * outputs + win_column, has_state, 0)
     cross_entropy = tl.maximum(logit, 0) - logit * won + tl.log(1 + tl.exp(-tl.abs(logit)))
 
     own = term_weights + 3 * member
     of_values = tl.load(own) * advantage_error + tl.load(own + 1) * value_error * share
     of_values = tl.where(is_legal, 2 * of_values / stake, 0)
     of_logit = tl.where(has_state, tl.load(own + 2) * (tl.sigmoid(logit) - won), 0)
-    of_out = tl.where(column == actions, of_logit, of_values)
-    tl.store(gradient + row * (actions + 1) + column, of_out, is_row & (column <= actions))
+    of_out = tl.where(column == win_column, of_logit, of_values)
+    tl.store(gradient + row * outputs + column, of_out, is_row & (column < outputs))
 
     sums += (member * tl.num_programs(0) + tl.program_id(0)) * _SUMS
     tl.store(sums, tl.sum(advantage_error * advantage_error))
@@ -89,7 +91,7 @@ def rollout_loss(
         gradient,
         sums,
         *numbers,
-        **_loss_constants(actions),
+        **_loss_constants(actions, out),
     )
     return gradient, sums.sum(-2)
 
@@ -115,6 +117,7 @@ def _ppo_loss(
     rows: int,
     stake: float,
     actions: tl.constexpr,
+    outputs: tl.constexpr,
     columns: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
@@ -122,7 +125,7 @@ def _ppo_loss(
     row = member * rows + tl.minimum(tl.program_id(0) * block + tl.arange(0, block), rows - 1)
     row, clip = row[:, None], tl.load(settings + 2 * member)
     is_legal = tl.load(legal + row * actions + column, column < actions, 0) != 0
-    place, factor = row * (actions + 1) + column, tl.load(weight + row) / stake
+    place, factor = row * outputs + column, tl.load(weight + row) / stake
 
     logits = tl.load(actor + place, is_legal, -_HUGE) / stake
     logits -= tl.max(logits, 1, keep_dims=True)
@@ -134,13 +137,13 @@ def _ppo_loss(
     is_clipped = tl.where(gain > 0, ratio > 1 + clip, ratio < 1 - clip)
     of_surrogate = tl.where(is_clipped, 0, ratio * gain) * (is_taken - p)
     of_logits = tl.load(settings + 2 * member + 1) * p * (log_p + own_entropy) - of_surrogate
-    tl.store(of_actor + place, tl.where(is_legal, factor * of_logits, 0), column <= actions)
+    tl.store(of_actor + place, tl.where(is_legal, factor * of_logits, 0), column < outputs)
     tl.store(entropy + row, own_entropy)
 
     choices = tl.sum(is_legal.to(tl.float32), 1, keep_dims=True)
     value = tl.sum(tl.load(critic + place, is_legal, 0), 1, keep_dims=True) / choices
     error = (value - tl.load(returns + row)) / stake
-    tl.store(of_critic + place, tl.where(is_legal, factor * error / choices, 0), column <= actions)
+    tl.store(of_critic + place, tl.where(is_legal, factor * error / choices, 0), column < outputs)
     tl.store(value_loss + row, error * error)
 
 
@@ -157,12 +160,15 @@ def ppo_loss(
     of_actor, of_critic = (actor.new_empty(actor.shape) for _ in range(2))
     results = of_actor, of_critic, actor.new_empty((*shape, rows)), actor.new_empty((*shape, rows))
     tensors = (each.contiguous() for each in (actor, critic, legal, *given))
-    launch(_ppo_loss, grid, *tensors, *results, rows, float(stake), **_loss_constants(actions))
+    launch(
+        _ppo_loss, grid, *tensors, *results, rows, float(stake), **_loss_constants(actions, actor)
+    )
     return results
 
 
-def _loss_constants(actions: int) -> dict[str, int]:
-    return {"actions": actions, "columns": triton.next_power_of_2(actions + 1), "block": _LOSS_ROWS}
+def _loss_constants(actions: int, out: Tensor) -> dict[str, int]:
+    columns = triton.next_power_of_2(outputs := out.shape[-1])
+    return {"actions": actions, "outputs": outputs, "columns": columns, "block": _LOSS_ROWS}
 
 
 @triton.jit(do_not_specialize=["size", "stride"], do_not_specialize_on_alignment=["gradient"])
@@ -219,6 +225,7 @@ def _tabulate(
     rows: int,
     table_size: int,
     shape: tl.constexpr,
+    actions: tl.constexpr,
     priority_unit: tl.constexpr,
     priorities: tl.constexpr,
     block: tl.constexpr,
@@ -226,7 +233,6 @@ def _tabulate(
     member, column = tl.program_id(1).to(tl.int64), tl.arange(0, OUTPUTS)[None, :]
     row = tl.minimum(tl.program_id(0).to(tl.int64) * block + tl.arange(0, block), rows - 1)
     out = outputs_of_block(observed(observation, row, shape), weights, encoding, shape, exact=True)
-    actions = shape.outputs - 1
     is_legal = tl.load(legal + row[:, None] * actions + column, column < actions, 0) != 0
     is_number = out == out
     values = tl.where(is_legal, tl.clamp(tl.where(is_number, out, 0), -_HUGE, _HUGE), -2 * _HUGE)
@@ -254,7 +260,7 @@ def tabulate(
     A lookup is graded, so it always has the precision of float32, as a checkpoint's policy has.
     """
     (views, places), priority = listing, (tie_gaps / network.stake, least_priority)
-    entry = {"priority_unit": priority_unit, "priorities": priorities}
+    entry = {"actions": network.actions, "priority_unit": priority_unit, "priorities": priorities}
     parameters = [*chain(*network.weights_and_biases())]
     packing = mlp_kernels.packing_of(network.encoding(), parameters)
     seen = (each.contiguous() for each in (views.observation, views.legal, places))

@@ -1,5 +1,6 @@
-"""Compares a policy's estimates with their exact values: as errors, and in a picture."""
+"""Compares a policy's estimates with exact values: at one decision, over all, and in a picture."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vecgame.display import Figure, new_figure
-from vecgame.policy import Policy, View
+from vecgame.policy import Policy, View, probabilities
 
 ERROR = "error/"  # how the name of each error begins
 _NEVER = 1e-10  # a decision with fewer visits is reached only by a solver's trembles
@@ -26,10 +27,37 @@ class PolicyValues(NamedTuple):
     values: Tensor
 
     def at(self, view: View) -> Tensor | None:
-        """The row of `values` for a view of one table, if any game can lead there."""
+        """The row of `values` for a view of one table, unless no game can lead there."""
+        assert view.game
         is_same = (self.views.observation == view.observation).all(1)
         rows = self.values[is_same & (self.views.legal == view.legal).all(1)]
-        return rows[0] if len(rows) else None
+        if not len(rows) or rows[0, :-1].isnan().any():
+            return None
+        # A series may overshoot a certain result.
+        return torch.cat([rows[0, :-1].clamp(*view.game.reward_range), rows[0, -1:].clamp(0, 1)])
+
+
+def explained(policy: Policy, view: View, truth: PolicyValues | None) -> dict[str, Any]:
+    """For one table: the likeliest `action`, the policy's `values` and `win`, and the `exact` ones.
+
+    What the policy does not estimate, or the solver cannot work out, is None.
+    """
+    game = view.game
+    assert game
+
+    def named(row: Tensor) -> dict[str, Any]:
+        *values, win = row.tolist()
+        legal = zip(game.actions, values, view.legal[0], strict=True)
+        by_action = {name: value for name, value, is_legal in legal if is_legal}
+        return {"values": by_action, "win": win if math.isfinite(win) else None}
+
+    if policy.gives_estimates:
+        said = named(policy.estimates(view)[0])
+    else:
+        win = policy.win_chances(view)
+        said = {"values": None, "win": None if win is None else float(win)}
+    action, row = game.actions[int(probabilities(policy, view).argmax())], truth and truth.at(view)
+    return {"action": action, **said, "exact": None if row is None else named(row)}
 
 
 class _Comparison(NamedTuple):

@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from vecgame.checks import VecgameError
 from vecgame.core import Game, title_of
+from vecgame.grading.accuracy import PolicyValues
 from vecgame.grading.game_tree import TooLargeError
 from vecgame.grading.solver import Metric, Solver
 from vecgame.grading.tree_solver import TreeSolver
-from vecgame.policy import Policy, require_fit
+from vecgame.policy import Policy, UnrepeatableError, require_fit
 from vecgame.subclasses import unknown_to_solver
 from vecgame.teams import seat_order
 
@@ -67,6 +69,14 @@ def checked_figures(solver: Solver, game: Game, found: dict[str, Any]) -> dict[s
     if not isinstance(figures["value"], list) or len(figures["value"]) != game.seats:
         raise VecgameError(f"the 'value' of {type(solver).__name__} must be a list, one a seat")
     return {**figures, "assumes": solver.assumes}
+
+
+def policy_values(game: Game, policy: Policy) -> PolicyValues | None:
+    """What each decision is worth with `policy` in every seat, if a solver can work that out."""
+    if (solver := find_solver(game)) and not policy.plans:
+        with suppress(UnrepeatableError):
+            return solver.for_curves().policy_values(policy)
+    return None
 
 
 def values_against(game: Game, policy: Policy, opponents: Sequence[Policy]) -> list[float]:

@@ -32,7 +32,7 @@ def current_config(config: Mapping[str, Any]) -> dict[str, Any]:
     ):
         learner = learner | {k: v for k, v in plain(asdict(kind())).items() if k not in learner}
     if model.get("_target_") == "vecgame.models.MLP":
-        model = model | {"activation": model.get("activation", "relu")}
+        model = {"activation": "relu", "win_per_action": False} | model
     return {
         **config,
         "precision": config.get("precision", "fp32"),

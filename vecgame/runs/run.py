@@ -1,7 +1,7 @@
 """Opens a saved run."""
 
 import inspect
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any, cast
 
@@ -13,11 +13,12 @@ from vecgame.core import Game, title_of
 from vecgame.display import as_html, new_figure, short
 from vecgame.engines import TensorEngine
 from vecgame.engines.devices import find_device
+from vecgame.grading.accuracy import PolicyValues, explained
+from vecgame.grading.exact import policy_values
 from vecgame.grading.solver import Metric
 from vecgame.models import NetworkPolicy
-from vecgame.models.networks.export import as_onnx
-from vecgame.models.policies.network import explained
-from vecgame.policy import Policy, View
+from vecgame.models.networks.export import Player
+from vecgame.policy import Policy, View, probabilities
 from vecgame.runs.building import build_earlier_learner, build_game, build_learner
 from vecgame.runs.checkpoint import BEST
 from vecgame.runs.curves import Point, curve, main_metric, read_metrics, with_final_grade
@@ -79,7 +80,7 @@ class Run:
     def export_onnx(self, path: str | PathLike[str]) -> None:
         """Write the network as an ONNX file. docs/python.md lists its inputs and outputs."""
         network, policy = self.network, cast(NetworkPolicy, self.policy)
-        model = as_onnx(network, self.game, policy.temperature, policy.gives_estimates)
+        model = Player(network, self.game, policy.temperature, policy.gives_estimates).as_onnx()
         try:
             write_whole(user_path(path), model)
         except OSError as error:
@@ -87,19 +88,24 @@ class Run:
 
     def ask(self, **situation: Any) -> str:
         """The action taken in a situation, such as `hand=[10, 6], upcard="A"` in blackjack."""
-        action: str = self.explain(**situation)["action"]
-        return action
+        return self.game.actions[int(probabilities(self.policy, self._view(situation)).argmax())]
 
     def explain(self, **situation: Any) -> dict[str, Any]:
-        """The `action` in a situation, with the network's `values` by action and its `win`."""
+        """The `action` in a situation, the network's `values` and `win`, and their `exact` ones."""
+        return explained(self.policy, self._view(situation), self._policy_values)
+
+    @cached_property
+    def _policy_values(self) -> PolicyValues | None:
+        return policy_values(self.game, self.policy)
+
+    def _view(self, situation: dict[str, Any]) -> View:
         wanted = inspect.signature(self.game.situation)
         try:
             wanted.bind(**situation)
         except TypeError:
             names = " and ".join(wanted.parameters)
             raise VecgameError(f"in {self.game.name}, ask and explain take {names}") from None
-        view = View(*self.game.situation(**situation), game=self.game)
-        return explained(self.policy, self.game, view)
+        return View(*self.game.situation(**situation), game=self.game)
 
     def policy_for(self, game: Game, generation: str = "") -> Policy:
         """The final policy, or the one of that name, once it is known to fit `game`."""

@@ -30,6 +30,8 @@ def compile_only(kernel, *arguments, grid, warmup, run=triton.JITFunction.run, *
 fusion.has_triton = lambda _: True
 triton.JITFunction.run = compile_only
 for hidden in [64, 64], [fusion.MOST_UNITS] * fusion.MOST_LAYERS:
-    setup = Setup(open_engine(Leduc(), CPU), lambda hidden=hidden: MLP(Leduc(), hidden))
+    setup = Setup(
+        open_engine(Leduc(), CPU), lambda hidden=hidden: MLP(Leduc(), hidden, "relu", True)
+    )
     SelfPlay(setup, batch=64).next_update()
 PPO(setup, batch=64).next_update()

@@ -45,10 +45,10 @@ def random_views(game, *shape):
     return View(torch.stack(fields, -1).short(), legal).to(DEVICE)
 
 
-def networks(game, hidden, members):
+def networks(game, hidden, members, wins=False):
     torch.manual_seed(0)
     if members is None:
-        return MLP(game, hidden).to(DEVICE)
+        return MLP(game, hidden, win_per_action=wins).to(DEVICE)
     return Ensemble.of([MLP(game, hidden).to(DEVICE) for _ in range(members)])
 
 
@@ -163,7 +163,10 @@ def test_adam(members):
 @pytest.mark.parametrize(("game", "members"), [(Blackjack(), None), (Leduc(), 2)], ids=str)
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_lookup_is_that_of_the_network_in_float32(game, members, precision):
-    setup, network = Setup(open_engine(game, DEVICE), None), networks(game, [32], members)
+    setup, network = (
+        Setup(open_engine(game, DEVICE), None),
+        networks(game, [32], members, wins=True),
+    )
     teams = [GreedyTeam(setup, network, [0.03, 0.1][: members or 1]) for _ in range(2)]
     for team, way in zip(teams, (True, False), strict=True):
         with updating(way, precision):
@@ -173,9 +176,11 @@ def test_a_lookup_is_that_of_the_network_in_float32(game, members, precision):
     assert (found - expected).abs().max() <= 8 and (found != expected).sum() <= 2  # a rounded tie
 
 
-def learner_of(kind, game=None, **settings):
+def learner_of(kind, game=None, wins=True, **settings):
     game = game or Leduc()
-    setup = Setup(open_engine(game, DEVICE), partial(MLP, game, [32, 32]), games=10**5)
+    setup = Setup(
+        open_engine(game, DEVICE), partial(MLP, game, [32, 32], "relu", wins), games=10**5
+    )
     return kind(setup, **settings)
 
 
@@ -184,7 +189,7 @@ def learner_of(kind, game=None, **settings):
     "make",
     [
         partial(learner_of, SelfPlay, batch=200, value_weight=0.3),
-        partial(learner_of, SelfPlay, Holdem(players=2), batch=24),
+        partial(learner_of, SelfPlay, Holdem(players=2), wins=False, batch=24),
         partial(learner_of, League, batch=64, size=3, survivors=1),
         partial(learner_of, PPO, batch=32, minibatch=64),
         partial(learner_of, PPO, Holdem(players=2), batch=8, epochs=3, clip=0.01, entropy=0.1),

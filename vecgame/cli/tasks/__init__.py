@@ -3,6 +3,7 @@
 from vecgame.cli.tasks import blackjack, counting, measures
 from vecgame.cli.tasks.crossplay import CROSSPLAY
 from vecgame.cli.tasks.exploit import EXPLOIT
+from vecgame.cli.tasks.export import EXPORT
 from vecgame.cli.tasks.hand import HAND
 from vecgame.cli.tasks.histories import HISTORIES
 from vecgame.cli.tasks.play import PLAY
@@ -14,6 +15,7 @@ TASKS = {
     "exploit": EXPLOIT,
     "strategy": measures.STRATEGY,
     "hand": HAND,
+    "export": EXPORT,
     "removal": blackjack.REMOVAL,
     "count": counting.COUNT,
     "indices": counting.INDICES,

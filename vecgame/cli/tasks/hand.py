@@ -1,6 +1,6 @@
 """task=hand: the exact value of each action in one situation of twenty-one or blackjack."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from vecgame.checks import VecgameError
 from vecgame.cli.tasks.evaluation import BLACKJACK, SHOE_KEYS, TWENTY_ONE, Evaluation, Report, Task
@@ -11,9 +11,11 @@ from vecgame.games.cards import card_value
 from vecgame.games.twenty_one.analysis.equilibrium import affordable_order
 from vecgame.games.twenty_one.analysis.solver import TwentyOneSolver
 from vecgame.games.twenty_one.rules import MOST_LISTED_PLAYERS
-from vecgame.grading.exact import solver_for
-from vecgame.models.policies.network import explained
+from vecgame.grading.accuracy import explained
+from vecgame.grading.exact import policy_values, solver_for
 from vecgame.policy import View
+
+_Columns: TypeAlias = dict[str, dict[str, Any]]  # by heading: an `action`, the `values` and `win`
 
 
 def seat_the_hands(job: Evaluation) -> None:
@@ -47,24 +49,33 @@ def _twenty_one_hands(job: Evaluation, solver: TwentyOneSolver) -> Report:
     view = View(*game.situation(config.hands, seat), game=game)
     values = dict(zip(game.actions, solver.action_values(view)[0].tolist(), strict=True))
     best, win = max(values, key=values.__getitem__), float(solver.win_chances(view))
-    columns: dict[str, dict[str, Any]] = {
-        "equilibrium": {"action": best, "values": values, "win": win}
-    }
     fields = {"hands": config.hands, "seat": seat, "values": values, "best": best, "win": win}
-    if job.names:
-        columns[job.name] = fields["network"] = explained(job.policy, game, view)
-    table = zip(["", *game.actions, "win", "action"], *map(_column, columns.items()), strict=True)
+    columns = {"equilibrium": {"action": best, "values": values, "win": win}}
+    table = _table(job, view, columns, fields) if job.names else _aligned(columns)
     shown = "  ".join(",".join(cards) for cards in config.hands)
     heading = f"seat {seat} to act with the hands {shown} on {title_of(game)}"
     assumes = TwentyOneSolver(game, affordable_order(game)).assumes
-    return fields | {"assumes": assumes}, f"{heading}\n{aligned([*table])}"
+    return fields | {"assumes": assumes}, f"{heading}\n{table}"
 
 
-def _column(named: tuple[str, dict[str, Any]]) -> list[str]:
-    """What a player makes of the situation, with a dash for each estimate that it lacks."""
-    name, said = named
-    values = [f"{value:.4f}" for value in said["values"].values()] if said["values"] else ["-"] * 2
-    return [name, *values, "-" if said["win"] is None else f"{said['win']:.1%}", said["action"]]
+def _table(job: Evaluation, view: View, best: _Columns, fields: dict[str, Any]) -> str:
+    """The best play beside the policy's estimates and their exact values, which join `fields`."""
+    truth = policy_values(job.game, job.policy) if job.policy.gives_estimates else None
+    said = fields["network"] = explained(job.policy, view, truth)
+    exact = {"exact for its play": said["exact"] | {"action": "-"}} if said["exact"] else {}
+    return _aligned(best | {job.name: said} | exact)
+
+
+def _aligned(columns: _Columns) -> str:
+    """What each player makes of the situation, with a dash for each estimate that it lacks."""
+    actions = [*next(iter(columns.values()))["values"]]
+    cells = [["", *actions, "win", "action"]]
+    for name, said in columns.items():
+        values = said["values"] or {}
+        numbers = [f"{values[action]:.4f}" if action in values else "-" for action in actions]
+        win = "-" if said["win"] is None else f"{said['win']:.1%}"
+        cells.append([name, *numbers, win, said["action"]])
+    return aligned([*zip(*cells, strict=True)])
 
 
 def _blackjack_hand(job: Evaluation, solver: BlackjackSolver) -> Report:
@@ -73,15 +84,19 @@ def _blackjack_hand(job: Evaluation, solver: BlackjackSolver) -> Report:
         raise VecgameError("hands= and seat= are for twenty-one; blackjack takes hand= and upcard=")
     if config.hand is None or config.upcard is None:
         raise VecgameError("task=hand needs a hand and an upcard, as in hand=[8,8] upcard=10")
-    for name in job.names:  # it only brings its game, but must exist
-        job.load(name)
+    policies = [*map(job.load, job.names)]  # all but a network only bring their game
     shown = config.upcard if isinstance(config.upcard, list) else [config.upcard]
     held, upcards = [*map(card_value, config.hand)], [*map(card_value, shown)]
     actions = solver.hand(held, upcards)
     ranked = sorted(actions.items(), key=lambda item: -item[1])
     lines = [f"{','.join(config.hand)} against {','.join(map(str, shown))} on {title_of(job.game)}"]
-    lines += [f"{action:10}{value:+.6f}" for action, value in ranked]
     fields: dict[str, Any] = {"hand": config.hand, "upcard": config.upcard, "actions": actions}
+    if len(policies) == len(shown) == 1 and policies[0].gives_estimates:
+        view = View(*job.game.situation(held, upcards[0]), game=job.game)
+        best = {"action": ranked[0][0], "values": dict(ranked), "win": None}
+        lines.append(_table(job, view, {"best play": best}, fields))
+    else:
+        lines += [f"{action:10}{value:+.6f}" for action, value in ranked]
     is_offered = len(held) == 2 and upcards == [1]
     if is_offered and (insurance := solver.insurance(held)) is not None:
         fields["insurance"] = insurance

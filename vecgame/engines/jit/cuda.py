@@ -86,6 +86,13 @@ def launch(
         _configured(kernel, math.ceil(threads / BLOCK), device, stream)(threads, *scalars, arrays)
 
 
+@cache
+def lasting_copy(table: torch.Tensor, device: torch.device) -> Any:
+    """A Numba array on `device` that is never freed, since a CUDA graph may read it."""
+    with torch.cuda.device(device), library().gpus[device.index]:
+        return library().as_cuda_array(table.to(device), sync=False)
+
+
 @lru_cache(maxsize=1024)
 def _view(**interface: Any) -> Any:
     """Wrap device memory for Numba. Caching pays because PyTorch reuses its addresses."""

@@ -79,7 +79,13 @@ class Compilable(Protocol):
     def kernel(self) -> Any: ...
 
     @property
-    def constants(self) -> tuple[int, ...]: ...
+    def constants(self) -> tuple[Any, ...]: ...
+
+
+def _for_kernel(constant: Any, device: torch.device) -> Any:
+    if not isinstance(constant, Tensor):
+        return constant
+    return constant.numpy() if device.type == "cpu" else cuda.lasting_copy(constant, device)
 
 
 def run(
@@ -99,6 +105,8 @@ def run(
     if count == 0:
         return
     rules, on_cuda = game.constants, device.type == "cuda"
+    if Tensor in map(type, rules):  # a table is too large to be compiled in
+        rules, fixed = type(rules)(*(_for_kernel(each, device) for each in rules)), False
     dispatcher = compiled(game.kernel, driver, decider, on_cuda, rules if fixed else None)
     threads = workers(device, driver, count)
     if device.type == "cpu":

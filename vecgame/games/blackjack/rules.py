@@ -40,6 +40,11 @@ class BlackjackRules(HouseRules):
     fields = FIELDS
     observation_sizes = 32, 2, 2, 22, 2
 
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        doubled = 2 * self.max_split_hands
+        return -doubled, max(doubled, self.constants.natural_pays / self.scale)
+
     def draw(self, s: Tensor, where: Tensor | int = 1) -> Tensor:
         """The next card at the tables that `where` marks; the others get 0."""
         if self.constants.may_run_out:

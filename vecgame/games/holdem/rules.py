@@ -72,6 +72,10 @@ class HoldemRules(Game):
     def stake(self) -> float:
         return self.stack / (5 * k.BIG_BLIND)
 
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        return -self.stack / self.scale, (self.players - 1) * self.stack / self.scale
+
     @cached_property
     def fields(self) -> tuple[str, ...]:
         board = (f"board_{name}_{card}" for name in ("rank", "suit") for card in range(5))

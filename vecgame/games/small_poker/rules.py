@@ -39,6 +39,12 @@ class SmallPokerRules(Game):
         return (k.SEATS, RANKS, 2, raises, RANKS + 1, 2, raises)[: len(self.fields)]
 
     @property
+    def reward_range(self) -> tuple[float, float]:
+        r = self.constants
+        most = 1 + r.most_raises * sum(r.first_raise * 2**number for number in range(r.rounds))
+        return -most, most
+
+    @property
     def chance_outcomes(self) -> tuple[int, ...]:
         deck = self.constants.deck
         return deck, deck - 1, deck - 2

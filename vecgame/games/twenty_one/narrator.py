@@ -4,6 +4,8 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import torch
+
 from vecgame.core import LEGAL, SEAT
 from vecgame.games import cards
 from vecgame.games.narration import cards_between, describe, total, trajectory
@@ -28,13 +30,18 @@ class TwentyOneNarrator(Narrator):
             seats[before[SEAT]]["actions"].append(self.game.actions[action])
         return states[-1], seats
 
-    def _reward(self, s: Any, seat: int) -> float:
-        return kernel.payoff(self.game.constants, s, seat) / self.game.scale
+    def _rewards(self, s: Any) -> list[float]:
+        game = self.game
+        if game.kernel:
+            payoffs = [game.kernel.payoff(game.constants, s, seat) for seat in range(game.seats)]
+        else:
+            payoffs = game.payoffs(torch.tensor(s)[:, None])[0].tolist()
+        return [int(payoff) / game.scale for payoff in payoffs]
 
     def record(self, words: list[int], actions: list[int]) -> dict[str, Any]:
         s, seats = self._replay(words, actions)
-        for number, seat in enumerate(seats):
-            seat |= {"total": total(seat["cards"]), "reward": self._reward(s, number)}
+        for seat, reward in zip(seats, self._rewards(s), strict=True):
+            seat |= {"total": total(seat["cards"]), "reward": reward}
         return {"seats": seats}
 
     def show(self, words: list[int], actions: list[int], seat: int) -> str:
@@ -44,7 +51,8 @@ class TwentyOneNarrator(Narrator):
             if s[LEGAL]:
                 note = "to act" if number == s[SEAT] else "waiting" if number > s[SEAT] else ""
             else:
-                note = f"wins {reward:.3g}" if (reward := self._reward(s, number)) > 0 else ""
+                reward = self._rewards(s)[number]
+                note = f"{'wins' if reward > 0 else 'loses'} {abs(reward):.3g}" if reward else ""
             name = "you" if number == seat else f"seat {number}"
             lines.append(f"{name:8}{describe(each['cards']):32}{note}".rstrip())
         return "\n".join(lines)

@@ -1,8 +1,9 @@
 """The rules of twenty-one, and the game on tensors. `kernel` is the same game for one table."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -13,13 +14,24 @@ from vecgame.checks import Range, VecgameError, checked
 from vecgame.core import LEGAL, SEAT, Game
 from vecgame.games import cards
 from vecgame.games.twenty_one import kernel as k
+from vecgame.games.twenty_one import table_kernel
 
 MOST_LISTED_PLAYERS = 4
+_MOST_PLAYERS_IN_PAYOFF_TABLE = 5  # which then takes 50 MB
 
 # The codes that a hand can have before, during and after its seat's turn.
 DEALT = [*range(4, 21), *range(22, 32)]
 PLAYING = [*range(4, 32)]
 FINISHED = [k.BUST, *range(4, 22)]
+
+
+class _KernelForScore:
+    """The `kernel` of a game, which looks payoffs up if a subclass has its own `score`."""
+
+    def __get__(self, game: "TwentyOneRules | None", cls: type) -> Any:
+        if game is None or not game.has_own_score:
+            return k
+        return table_kernel if game.players <= _MOST_PLAYERS_IN_PAYOFF_TABLE else None
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,21 @@ class TwentyOneRules(Game):
     version = 1
     actions = ("hold", "hit")
     words = k.WORDS
-    kernel: ClassVar[Any] = k
+    kernel: ClassVar[Any] = _KernelForScore()
+    _hooks = "score", "scale"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if type(self).kernel and not self.kernel:
+            warnings.warn(
+                f"{type(self).__name__} overrides score, and {self.players} players have too many "
+                "totals for a table, so it is played on tensors. Set `kernel = None` to confirm",
+                stacklevel=1,
+            )
+
+    @property
+    def has_own_score(self) -> bool:
+        return type(self).score is not TwentyOneRules.score
 
     @property
     def seats(self) -> int:
@@ -63,7 +89,19 @@ class TwentyOneRules(Game):
         return self.players, 22, 2, 22, self.players, *[22] * self.players, *[2] * self.players
 
     @cached_property
-    def constants(self) -> k.Constants:
+    def reward_range(self) -> tuple[float, float]:
+        if not self.has_own_score:
+            return 0, {"share": k.POT, "win": 1, "rank": 10}[self.payoff] / self.scale
+        if self.players > _MOST_PLAYERS_IN_PAYOFF_TABLE:
+            return super().reward_range
+        return int(payoff_table(self).min()) / self.scale, int(
+            payoff_table(self).max()
+        ) / self.scale
+
+    @cached_property
+    def constants(self) -> k.Constants | table_kernel.Constants:
+        if self.kernel is table_kernel:
+            return table_kernel.Constants(self.decks, self.players, payoff_table(self))
         payoff = {"share": k.SHARE, "win": k.WIN, "rank": k.RANK}[self.payoff]
         return k.Constants(self.decks, self.players, payoff)
 
@@ -152,6 +190,21 @@ class TwentyOneRules(Game):
             raise VecgameError(f"seat {seat} cannot be to act with the hands {hands}")
         observation = _observation(torch.tensor([seat]), torch.tensor(codes)[:, None])
         return observation.short(), torch.ones(1, 2, dtype=torch.bool)
+
+
+@lru_cache(maxsize=4)
+def payoff_table(game: TwentyOneRules) -> Tensor:
+    """`score` as int32 `[totals, seat]`, for the product of `FINISHED` over the seats."""
+    totals = torch.cartesian_prod(*[torch.tensor(FINISHED)] * game.players).T
+    payoffs, name = game.score(totals.contiguous()), f"{type(game).__name__}.score"
+    if not isinstance(payoffs, Tensor) or payoffs.shape != totals.shape:
+        raise VecgameError(f"{name} must return a tensor with the shape of `totals`, [seat, table]")
+    if (wrong := payoffs[payoffs != payoffs.int()]).numel():
+        raise VecgameError(
+            f"{name} must return 32-bit integers, not {wrong[0]:g}. A reward of 1 is a payoff of "
+            f"`self.scale`, which is {game.scale}"
+        )
+    return payoffs.int().T.contiguous()
 
 
 def _observation(seat: Tensor, codes: Tensor) -> Tensor:

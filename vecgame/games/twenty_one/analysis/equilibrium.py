@@ -13,8 +13,9 @@ from vecgame.games.twenty_one.rules import TwentyOneRules
 from vecgame.policy import Policy, View, one_hot
 
 # A seat's beliefs follow from the play, which follows from its beliefs. After so many rounds, what
-# still changes is worth less than the series' error.
-_ROUNDS = 3
+# still changes is usually worth less than the series' error. The play may also swing between a good
+# and a worse policy, so it goes on until one loses little.
+_FEWEST_ROUNDS, _MOST_ROUNDS, _SMALL_LOSS = 3, 8, 1e-6
 
 
 def affordable_order(game: TwentyOneRules) -> int:
@@ -35,14 +36,16 @@ class Solution:
             self.hits: Tensor = solution(replace(game, decks=0), device).hits
         else:
             self.hits = torch.zeros(induction.observations, dtype=torch.bool, device=device)
-        for _ in range(_ROUNDS if game.decks else 1):
+        for rounds in range(_MOST_ROUNDS if game.decks else 1):
             play = induction.forward(self.hits.double())
             hold, advantage = induction.responses(play, all_respond=True).double()
-            self.hits = induction.is_worth_hitting(advantage)
-        # Where hitting leads by no more than a rounding error, the two are equal.
-        self.values = torch.stack(
-            [hold, hold + advantage.where(self.hits, advantage.clamp(max=0))], 1
-        )
+            hits = induction.is_worth_hitting(advantage)
+            loss = play.visits @ (advantage * (hits.double() - play.p_hit))
+            if rounds >= _FEWEST_ROUNDS and loss < _SMALL_LOSS * game.stake:
+                break
+            # Where hitting leads by no more than a rounding error, the two are equal.
+            hit = hold + advantage.where(hits, advantage.clamp(max=0))
+            self.hits, self.values = hits, torch.stack([hold, hit], 1)
 
     @cached_property
     def win_chances(self) -> Tensor:

@@ -57,6 +57,8 @@ class TwentyOneSolver(Solver):
         self.game, self.order = game, order or max(affordable_order(game), 2)
         if game.decks:
             error = _ERRORS[game.payoff] * _ERROR_BY_ORDER ** (self.order - 1) / game.decks**2
+            lowest, highest = game.reward_range  # which a subclass's `score` may have widened
+            error *= max((highest - lowest) / (10 if game.payoff == "rank" else 1), 1)
             self.grade_error = float(f"{error:.0e}")
         self._inductions: dict[torch.device, Induction] = {}
         self._latest: Evaluation | None = None  # a picture follows the grade of the same policy
