@@ -1,16 +1,17 @@
 _target_: vecgame.models.SelfPlay
-lr: 5e-3 # the learning rate at the start
+lr: 0.01 # the learning rate, before the schedule and the warm-up
 optimizer: adam # or a class of torch.optim such as RMSprop, or the import path of your own
 optimizer_kwargs: null # for that class, such as {momentum: 0.9}
-batch: 4096 # games an update, over all ranks
-redraws: null # rollouts of each action at a sampled state; null is 32 divided by the seats
-focus: 0.03 # states whose two best values are about this close are sampled most
+batch: 3072 # games an update, over all ranks
+redraws: null # rollouts of each action at a sampled state; null is 64 divided by the seats
+focus: 0.02 # states whose two best values are about this close are sampled most
 epsilon: null # the chance of a random action; null is 1/128 for each action that the game has
 schedule: linear # of the learning rate over the budget: linear or cosine to 0, or constant
-betas: [0.9, 0.99] # of Adam
+warmup: 400 # updates over which the learning rate rises from 0; at most a tenth of the budget
+betas: [0.8, 0.99] # of Adam
 weight_decay: 0 # decoupled, as in AdamW
 max_grad_norm: null # clips the gradient; null does not
 ema_span: 0.125 # the share of the updates so far that the EMA spans; 0 is no EMA
 advantage_weight: 1 # of loss/advantage
-value_weight: 0.1 # of loss/value
-win_weight: 0.02 # of loss/win
+value_weight: 0.4 # of loss/value
+win_weight: 0.06 # of loss/win

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, ClassVar, cast
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from vecgame.checks import Count, Range, VecgameError
 from vecgame.engines.threads import threads
 from vecgame.grading.solver import Sketch
-from vecgame.models.learners.selfplay import RolloutLearner
+from vecgame.models.learners.selfplay import RolloutLearner, default_games
 from vecgame.models.networks.ensemble import Ensemble, flat_rows
 from vecgame.models.policies.network import NetworkPolicy
 from vecgame.models.rl.actor import Actor
@@ -24,16 +24,12 @@ from vecgame.models.rl.settings import as_columns
 from vecgame.models.rl.value_trainer import SelfPlaySettings, ValueTrainer
 from vecgame.policy import Lookup, Policy
 
-_GAMES_WITH_LOOKUP, _GAMES_WITHOUT_LOOKUP = 9_000_000, 2_000_000  # the default budgets
 _FEWEST_GENERATIONS = 12  # in a budget, however small
 _FEWEST_FOLDS = 4
 # As many survivors play as there are children, or this many. Lower places are generations behind,
 # and a child would learn to beat their mistakes.
 _FEWEST_OPPONENTS = 3
 _SCORED_SHARE = 1 / 16  # of a generation's updates, this share at its end also scores the members
-# With half the games of self-play, a member can stay sure of a wrong action in a rare state. So
-# states that are far from a tie keep the sampling priority that self-play gives them at first.
-_CLEAR_PRIORITY = 3
 # These tensors have a row for each member or child of each run, where all others have one a run.
 _OF_MEMBERS = "members.", "snapshot.", "optimizer."
 
@@ -42,8 +38,7 @@ _OF_MEMBERS = "members.", "snapshot.", "optimizer."
 class LeagueSettings(SelfPlaySettings):
     """docs/training.md describes each."""
 
-    batch: Count = 2048
-    generation: Count = 400_000
+    generation: Count = 600_000
     size: Annotated[int, Range(2, 32)] = 4
     survivors: Count | None = None
 
@@ -72,13 +67,13 @@ class League(RolloutLearner):
         game, settings, size = setup.game, self.settings, self.settings.size
         if game.seats == 1:
             raise VecgameError(f"a league needs opponents, and {game.name} has one seat")
-        if (survivors := settings.survivors or size - 1) >= size:
+        if (survivors := settings.survivors or size // 2) >= size:
             raise VecgameError(
                 f"learner.survivors={survivors} must be less than learner.size={size}"
             )
         children = size - survivors
-        default_games = _GAMES_WITH_LOOKUP if game.table_size else _GAMES_WITHOUT_LOOKUP
-        generation = min(settings.generation, (setup.games or default_games) // _FEWEST_GENERATIONS)
+        budget = setup.games or default_games(setup)
+        generation = min(settings.generation, budget // _FEWEST_GENERATIONS)
         self._batch = max(min(settings.batch, generation), 1)
         self._lineage = Lineage(size, survivors, setup.shape, setup.device)
         self._learns_from = _rows_of_each_child(children, self._batch).to(setup.device)
@@ -96,14 +91,16 @@ class League(RolloutLearner):
         self._places = [ema.select(slice(n, None, size) if setup.shape else n) for n in range(size)]
         self._scoreboard = Scoreboard(ema, setup.shape, setup.device)
 
-        if settings.redraws is None and game.table_size:  # twice self-play's, for half its batch
-            each_run = [replace(own, redraws=64 // game.seats) for own in each_run]
         updates = max(generation // self._batch, 1)
         benched = range(max(children, _FEWEST_OPPONENTS), survivors)
-        self._actor = Actor(setup, ema, self._batch, each_run, updates, _CLEAR_PRIORITY, benched)
+        self._actor = Actor(setup, ema, self._batch, each_run, updates, benched)
         parts = dict(self._children.optimiser.named_children()) | self._actor.state
         super().__init__(
-            setup, default_games, members=self._members.state, scoreboard=self._scoreboard, **parts
+            setup,
+            default_games(setup),
+            members=self._members.state,
+            scoreboard=self._scoreboard,
+            **parts,
         )
         pairs = zip(_rows_of(self._members), _rows_of(self._children), strict=True)
         # For each tensor of a network in training: all members' rows, and the children's own copy.
@@ -119,7 +116,7 @@ class League(RolloutLearner):
         with threads(self._actor.learner_threads):
             if end - self._batches <= max(_SCORED_SHARE * (end - start), 1):
                 self._scoreboard.add(batch)  # before anyone has learned from it
-            curves = self._children.learn(self._for_each_child(batch), self.progress)
+            curves = self._children.learn(self._for_each_child(batch), self.progress, self._batches)
         for members, children in self._rows:
             members[:, lineage.survivors :] = children
         self.games += self._batch

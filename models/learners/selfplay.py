@@ -15,8 +15,12 @@ from vecgame.models.rl.rollouts import Batch
 from vecgame.models.rl.value_trainer import SelfPlaySettings, ValueTrainer
 from vecgame.policy import Lookup
 
-_GAMES_WITH_LOOKUP, _GAMES_WITHOUT_LOOKUP = 20_000_000, 2_000_000  # the default budgets
+_GAMES_WITH_LOOKUP, _GAMES_WITHOUT_LOOKUP = 13_000_000, 2_000_000
 _KEPT_RATIO = 4  # the network is kept as a generation after updates 1, 4, 16 and so on
+
+
+def default_games(setup: Setup) -> int:
+    return _GAMES_WITH_LOOKUP if setup.game.table_size else _GAMES_WITHOUT_LOOKUP
 
 
 class RolloutLearner(NetworkLearner):
@@ -29,7 +33,7 @@ class RolloutLearner(NetworkLearner):
         """The error of the network's `values[row, action]` and `win_logit[row]`.
 
         The advantages decide which action is taken, so by default the state value and the chance of
-        winning get small weights.
+        winning get smaller weights.
         """
         settings = self.settings
         advantage, value = dueling_errors(values, batch.value, batch.legal, self.setup.game.stake)
@@ -74,17 +78,18 @@ class SelfPlay(RolloutLearner):
     def __init__(self, setup: Setup, **settings: Any) -> None:
         each_run = self.read_settings(setup, settings)
         setup.among_ranks.require_share("batch", self.settings.batch)
-        default_games = _GAMES_WITH_LOOKUP if setup.game.table_size else _GAMES_WITHOUT_LOOKUP
         self._trainer = self.trainer_of(setup, setup.network(), self.settings)
         self._actor = Actor(setup, self._trainer.ema, self.settings.batch, each_run)
-        super().__init__(setup, default_games, student=self._trainer.state, **self._actor.state)
+        super().__init__(
+            setup, default_games(setup), student=self._trainer.state, **self._actor.state
+        )
 
     def update(self) -> Mapping[str, Tensor]:
         if self.updates == 0:
             warn_if_greedy_play_fails(self)
         batch = self._actor.collect(self.updates)
         with threads(self._actor.learner_threads):
-            curves = self._trainer.learn(batch, self.updates / self._total_updates)
+            curves = self._trainer.learn(batch, self.updates / self._total_updates, self.updates)
         self.games += self.settings.batch
         self.keep_generation(self.updates + 1, _KEPT_RATIO)
         if self.games >= self.budget:  # for the last grade

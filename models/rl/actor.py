@@ -34,8 +34,8 @@ class Actor:
     If that is an ensemble, each run has an equal part of its members, and its own `settings`.
 
     In a large game, tabulating a snapshot takes as long as many updates, so they are synced at an
-    interval. That grows to `interval` updates, by default `observations / (2 * batch)`. Between two
-    syncs, batches are prefetched, on the CPU by other threads. Prefetching changes no result,
+    interval. That grows to `interval` updates, by default two games for three observations. Between
+    two syncs, batches are prefetched, on the CPU by other threads. Prefetching changes no result,
     because a batch depends only on the snapshots and on the number of its update.
     """
 
@@ -49,7 +49,6 @@ class Actor:
         batch: int,
         settings: Sequence[SelfPlaySettings],
         interval: int | None = None,
-        clear_priority: int = 1,
         benched: range = range(0),
     ) -> None:
         self._setup, self._batch, self._interval = setup, batch, interval
@@ -57,7 +56,7 @@ class Actor:
         players = math.prod(ensemble_shape(source)) // setup.runs
         of_player = [own for own in settings for _ in range(players)]
         focus, epsilons = [own.focus for own in of_player], [own.epsilon for own in of_player]
-        self._team = GreedyTeam(setup, self._snapshot, focus, clear_priority)
+        self._team = GreedyTeam(setup, self._snapshot, focus)
         self._sampler = RolloutSampler(setup, self._team, settings[0].redraws, epsilons, benched)
         self._restart(_NEVER)
         schedule, self._saved_sync = nn.Module(), torch.full(setup.shape, _NEVER)
@@ -143,7 +142,7 @@ class Actor:
         """The most updates between two syncs."""
         game = self._setup.game
         observations = len(listing(game, CPU).places) if game.table_size else 0
-        return self._interval or max(observations // (2 * self._batch), 1)
+        return self._interval or max(2 * observations // (3 * self._batch), 1)
 
     @cached_property
     def _is_bound_by_launches(self) -> bool:

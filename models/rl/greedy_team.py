@@ -31,8 +31,9 @@ from vecgame.policy import Lookup, View, one_hot
 _ACTION_BITS, _PRIORITY_BITS = 3, 5
 _ACTIONS, _PRIORITIES = 1 << _ACTION_BITS, 1 << _PRIORITY_BITS
 _ENTRY_MASK = _ACTIONS * _PRIORITIES - 1
-# Early in training a network can be sure of a wrong action, so all states get a higher priority.
-_WARM_UP_PRIORITY, _WARM_UP_GAMES = 3, 2_000_000
+# The priority of a state that is far from a tie. Early in training it is higher, since a network
+# can then be sure of a wrong action.
+_CLEAR_PRIORITY, _EARLY_PRIORITY, _EARLY_GAMES = 2, 3, 2_000_000
 # One random number serves a decision. Its lowest bits say whether to sample the state. The next
 # ones are the coarse digits of a lottery ticket for exploring, and then come its fine digits.
 _SAMPLING_BITS = _PRIORITY_BITS + 1  # one more than a priority has, to count in halves
@@ -102,24 +103,21 @@ class GreedyTeam:
     """A team whose players each take the action that their network values most.
 
     Two actions count as a near tie if their values are within about `focus[player]` stakes of each
-    other. After the warm-up, a state that is far from a tie has the priority `clear_priority`.
-    The players are the members of an ensemble, or one ordinary network.
+    other. The players are the members of an ensemble, or one ordinary network.
     """
 
-    def __init__(
-        self, setup: Setup, network: nn.Module, focus: Sequence[float], clear_priority: int = 1
-    ) -> None:
+    def __init__(self, setup: Setup, network: nn.Module, focus: Sequence[float]) -> None:
         game, device = setup.game, setup.device
         if len(game.actions) > _ACTIONS:
             raise VecgameError(f"this learner takes games of at most {_ACTIONS} actions")
-        self._setup, self._network, self._clear_priority = setup, network, clear_priority
+        self._setup, self._network = setup, network
         self.players, self._shape = len(focus), ensemble_shape(network)
         self._tie_gaps = torch.tensor(focus, device=device).view(*self._shape, 1) * game.stake
         self.lookups = torch.zeros(
             (self.players, game.table_size), dtype=torch.uint8, device=device
         )
         self.program = Program(_greedy, self.lookups) if game.table_size else None
-        self._least_priority = torch.full((), float(_WARM_UP_PRIORITY), device=device)
+        self._least_priority = torch.full((), float(_EARLY_PRIORITY), device=device)
         self._fill_lookups: Callable[[], None] = self._tabulate
         if self.lookups.numel() <= _MOST_ENTRIES_FOR_A_GRAPH:
             recheck = not is_built_in(network)
@@ -148,8 +146,7 @@ class GreedyTeam:
 
     def tabulate(self, games: int) -> None:
         """Bring the team up to date with the networks, which have learned from `games` games."""
-        is_warming_up = games < _WARM_UP_GAMES
-        self._least_priority.fill_(_WARM_UP_PRIORITY if is_warming_up else self._clear_priority)
+        self._least_priority.fill_(_EARLY_PRIORITY if games < _EARLY_GAMES else _CLEAR_PRIORITY)
         if not self.program:
             return
         network = template_of(self._network)

@@ -90,7 +90,13 @@ class Optimiser(nn.Module):
 
     def anneal_lr(self, progress: float | Tensor) -> None:
         """Set the learning rate by the schedule, along which `progress` goes from 0 to 1."""
-        share = _SCHEDULES[self._schedule](progress)
+        self.scale_lr(self.scheduled_share(progress))
+
+    def scheduled_share(self, progress: float | Tensor) -> float | Tensor:
+        return _SCHEDULES[self._schedule](progress)
+
+    def scale_lr(self, share: float | Tensor) -> None:
+        """Set the learning rate to this share of `lr`."""
         torch.mul(self._lr, share, out=self.current_lr).clamp_(min=0)
 
     def step(self, loss: Tensor) -> None:

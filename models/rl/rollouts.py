@@ -74,9 +74,10 @@ class RolloutSampler:
     ) -> None:
         self._setup, self._team, self._benched, game = setup, team, benched, setup.game
         self._exploring = EpsilonGreedyTeam(team, len(game.actions), epsilons)
-        # The default is lower where more seats make a rollout longer. Private cards are never
-        # redrawn, as that would ignore what their holders' bets reveal.
-        count = 0 if game.private_cards else redraws or max(32 // game.seats, 1)
+        # The default is lower where more seats make a rollout longer, or a network has to play it.
+        # Private cards are never redrawn, as that would ignore what their holders' bets reveal.
+        usual = max((64 if game.table_size else 32) // game.seats, 1)
+        count = 0 if game.private_cards else redraws or usual
         self._redraws = Redraws(count, stratified=True)
         self._opponents = Opponents(setup.engine, setup.opponents) if setup.opponents else None
         self.is_in_kernel = setup.engine.plays_in_kernel(self._with_opponents(team))

@@ -19,24 +19,27 @@ from vecgame.models.rl.rollouts import Batch
 from vecgame.models.rl.settings import OptimiserSettings, PerRun
 from vecgame.policy import View
 
+_LONGEST_WARMUP = 0.1  # as a share of the budget
+
 
 @dataclass(frozen=True, kw_only=True)
 class SelfPlaySettings(OptimiserSettings):
     """docs/training.md describes each."""
 
-    lr: PerRun[Rate] = 5e-3
-    batch: Count = 4096
+    lr: PerRun[Rate] = 0.01
+    batch: Count = 3072
     redraws: Samples | None = None
-    focus: PerRun[Rate] = 0.03
+    focus: PerRun[Rate] = 0.02
     epsilon: PerRun[Share | None] = None
     schedule: Schedule = "linear"
-    betas: PerRun[tuple[Annotated[float, Range(0, 0.999999)], ...]] = (0.9, 0.99)
+    warmup: Annotated[int, Range(0)] = 400
+    betas: PerRun[tuple[Annotated[float, Range(0, 0.999999)], ...]] = (0.8, 0.99)
     weight_decay: PerRun[Weight] = 0
     max_grad_norm: PerRun[Rate | None] = None
     ema_span: PerRun[Share] = 0.125
     advantage_weight: PerRun[Weight] = 1
-    value_weight: PerRun[Weight] = 0.1
-    win_weight: PerRun[Weight] = 0.02
+    value_weight: PerRun[Weight] = 0.4
+    win_weight: PerRun[Weight] = 0.06
 
     def __post_init__(self) -> None:
         if len(self.betas) != 2:
@@ -77,7 +80,8 @@ class ValueTrainer:
         for name, buffer in self.optimiser.named_buffers(recurse=False):
             self.state.register_buffer(name, buffer)
 
-        self._progress = self.ema_weights.new_zeros(())  # a graph can read only tensors
+        self._warmup = settings.warmup
+        self._lr_share = self.ema_weights.new_zeros(())  # a graph can read only tensors
         self._term_weights: Tensor | None = None  # [member, term] of the default loss
         if is_default_loss:
             one = torch.ones_like(self.optimiser.current_lr)
@@ -93,10 +97,12 @@ class ValueTrainer:
             sums, step = wrap(self._sums, [network], recheck), wrap(self._step, self.state, False)
             self._learn = lambda *batch: step(setup.among_ranks.sum(sums(*batch)))
 
-    def learn(self, batch: Batch, progress: float) -> Mapping[str, Tensor]:
-        """Take a step, update the EMA, and return the curves. `progress` goes from 0 to 1."""
+    def learn(self, batch: Batch, progress: float, updates: int) -> Mapping[str, Tensor]:
+        """Step after so many `updates`, and return the curves. `progress` goes from 0 to 1."""
         self._last_batch = batch
-        self._progress.fill_(progress)
+        # At the full rate, Adam's first steps would switch a third of the ReLUs off for good.
+        warm = min(max((updates + 1) / max(self._warmup, 1), progress / _LONGEST_WARMUP), 1)
+        self._lr_share.fill_(warm * self.optimiser.scheduled_share(progress))
         curves = self._learn(*batch).unbind(-1)
         names = *self._curve_names, "optimiser/lr", "optimiser/grad_norm"
         return dict(zip(names, curves, strict=True))
@@ -136,7 +142,7 @@ class ValueTrainer:
         optimiser, means = self.optimiser, sums[..., :-1] / sums[..., -1:].clamp(min=1)
         gradient, losses = means.tensor_split([optimiser.weights.shape[-1]], -1)
         norm = gradient.norm(dim=-1, keepdim=True)
-        optimiser.anneal_lr(self._progress)
+        optimiser.scale_lr(self._lr_share)
         optimiser.apply_gradient(gradient)
         rate = ema_rate(optimiser.steps[..., None], self._ema_span)
         self.ema_weights.lerp_(optimiser.weights, rate)

@@ -16,6 +16,13 @@ _RENAMED = [
     ({"trace": "gae_lambda"}, {"minibatch", "magnet_rate"}),
     ({"memory": "buffer_size", "exploration": "epsilon", "target_rate": "tau"}, {"minibatch"}),
 ]
+# How self-play and the league learned before they had these keys.
+_EARLIER = {
+    "warmup": 0,
+    "betas": [0.9, 0.99],
+    "value_weight": 0.1,
+    "win_weight": 0.02,
+}
 
 
 def current_config(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,7 +37,8 @@ def current_config(config: Mapping[str, Any]) -> dict[str, Any]:
     if package == "vecgame.models" and (
         kind := getattr(getattr(models, name, None), "Settings", None)
     ):
-        learner = learner | {k: v for k, v in plain(asdict(kind())).items() if k not in learner}
+        added = plain(asdict(kind())) | (_EARLIER if name in ("SelfPlay", "League") else {})
+        learner = learner | {key: value for key, value in added.items() if key not in learner}
     if model.get("_target_") == "vecgame.models.MLP":
         model = {"activation": "relu", "win_per_action": False} | model
     return {
@@ -45,6 +53,9 @@ def current_record(record: dict[str, Any], found: int) -> dict[str, Any]:
     """The record of a checkpoint that has the format `found`."""
     record = record | {"config": current_config(record["config"])}
     record.pop("place_in_stack", None)
+    learner = record["config"]["learner"]
+    if learner["_target_"] == "vecgame.models.League":  # its default was all but one
+        learner["survivors"] = learner["survivors"] or learner["size"] - 1
     if found == 1:
         record["has_own_deals"] = False
     if found <= 2:

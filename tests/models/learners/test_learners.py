@@ -140,27 +140,35 @@ def test_finished_games_and_illegal_actions_teach_nothing(skips_rows, monkeypatc
     ],
 )
 def test_the_optimiser_steps_as_torch_adamw_does(settings, lr_share):
-    trainer, batch = trainer_and_batch(TWO, lr=1e-3, **settings)
+    trainer, batch = trainer_and_batch(TWO, lr=1e-3, warmup=2, **settings)
     weights = trainer.optimiser.weights.clone().requires_grad_()
-    betas, decay = settings.get("betas", (0.9, 0.99)), settings.get("weight_decay", 0)
+    betas, decay = settings.get("betas", (0.8, 0.99)), settings.get("weight_decay", 0)
     adam = torch.optim.AdamW([weights], 1e-3, betas, weight_decay=decay)
     for step in range(5):
         sums = trainer._sums(*batch)
         weights.grad = sums[: len(weights)] / sums[-1]
         norm = torch.nn.utils.clip_grad_norm_([weights], settings.get("max_grad_norm", math.inf))
-        adam.param_groups[0]["lr"] = lr = 1e-3 * lr_share(step / 5)
+        adam.param_groups[0]["lr"] = lr = 1e-3 * lr_share(step / 5) * (1 if step else 1 / 2)
         adam.step()
-        curves = trainer.learn(batch, progress=step / 5)
+        curves = trainer.learn(batch, step / 5, step)
         assert curves["optimiser/lr"] == pytest.approx(lr, rel=1e-5)
         assert curves["optimiser/grad_norm"] == pytest.approx(float(norm)) and norm > 0.05
     torch.testing.assert_close(trainer.optimiser.weights, weights.detach())
+
+
+@pytest.mark.parametrize(("games", "updates"), [(10**12, 20), (100 * 64, 10)])
+def test_the_warmup_takes_its_updates_or_a_tenth_of_a_short_run(games, updates):
+    learner = SelfPlay(setup_for(TWO, games), batch=64, lr=1e-3, warmup=20, schedule="constant")
+    rates = [float(learner.next_update()["optimiser/lr"]) for _ in range(updates + 1)]
+    assert rates[0] == pytest.approx(1e-3 / 20) and rates == sorted(rates)
+    assert rates[-3] < 0.95e-3 and rates[-1] == pytest.approx(1e-3)
 
 
 @pytest.mark.parametrize(("span", "rates"), [(0, [1, 1, 1]), (1, [1, 1 / 2, 1 / 3])])
 def test_the_ema_spans_none_or_all_of_the_steps(span, rates):
     (trainer, batch), expected = trainer_and_batch(TWO, ema_span=span), 0
     for rate in rates:
-        trainer.learn(batch, progress=0)
+        trainer.learn(batch, progress=0, updates=400)
         expected = expected + rate * (trainer.optimiser.weights - expected)
     torch.testing.assert_close(parameters_to_vector(trainer.ema.parameters()), expected)
 

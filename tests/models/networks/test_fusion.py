@@ -231,7 +231,7 @@ def test_the_default_learning_step_makes_few_launches(monkeypatch):
         launches.count += 1
 
     with updating(True):
-        learner._trainer.learn(batch, 0)
+        learner._trainer.learn(batch, 0, 0)
         for module in ("networks.mlp_kernels", "rl.update_kernels"):
             monkeypatch.setattr(f"vecgame.models.{module}.launch", count)
         with launches:
