@@ -85,6 +85,11 @@ def _grades(run: Path) -> int:
     return sum("nash_conv" in row for row in read_metrics(run))
 
 
+def _errors(run: Path, most: float) -> list[Measurement]:
+    last = read_metrics(run)[-1]
+    return [Measurement(f"  {key}", last[key], most) for key in last if key.startswith("error/")]
+
+
 def parity(plan: Plan) -> Iterator[Measurement]:
     """Every kernel of every game beside the CPU. A difference fails the job at any size."""
     found = list(differences(plan.device))
@@ -107,13 +112,15 @@ def default_run(plan: Plan) -> Iterator[Measurement]:
         yield Measurement("  the whole command, at a first start", first, most=25)
         yield Measurement("  grades", _grades(run), least=20)
         yield Measurement("  NashConv", result["nash_conv"], most=5e-5)
+        yield from _errors(run, most=0.007)
 
 
 def precise_run(plan: Plan) -> Iterator[Measurement]:
     if plan.is_full:
-        with plan.trained("experiment=precise", "") as (_, result):
+        with plan.trained("experiment=precise", "") as (run, result):
             yield Measurement("experiment=precise, seconds", result["seconds"], most=15)
             yield Measurement("  NashConv", result["nash_conv"], most=1e-5)
+            yield from _errors(run, most=0.003)
 
 
 def leduc(plan: Plan) -> Iterator[Measurement]:

@@ -11,6 +11,7 @@ game:
 model:
   hidden: [128, 128]
 learner:
+  lr: 5e-3
   batch: 32768
   redraws: 128
   focus: 0.01
