@@ -44,6 +44,7 @@ SIGNATURES = {
     "vecgame.adapters:GymnasiumEnv.__init__": "self, game=..., *, opponents=None, seat=None",
     "vecgame.adapters:GymnasiumVectorEnv.__init__": "self, game=..., *, opponents=None, seat=None",
     "vecgame.solver:Solver.sketch": "self, policy, title",
+    "vecgame.solver:Solver.thumbnail": "self, policy, title",
     "vecgame.solver:Solver.export": "self, policy, folder",
     "vecgame.solver:Solver.win_chances": "self, view",
     "vecgame.solver:Solver.for_curves": "self",

@@ -20,6 +20,7 @@ Rgb: TypeAlias = tuple[float, float, float]
 Colour: TypeAlias = str | Rgb
 
 INK, LOSS, _LINE = "#222222", "#b3121b", "#b5b5b5"
+_NARROWEST = 0.002
 
 
 class Canvas:
@@ -34,8 +35,13 @@ class Canvas:
         self, x: float, y: float, width: float, fill: Colour, frame: Colour | None = None
     ) -> None:
         """A cell that is one row high."""
-        corners = [(x, y), (x + width, y), (x + width, y + self._row), (x, y + self._row)]
+        corners = _corners(x, y, width, self._row)
         self._shapes.append((corners, fill, *((frame, 1.5) if frame else (_LINE, 0.5))))
+
+    def fill(self, x: float, y: float, width: float, height: float, fill: Colour) -> None:
+        """A rectangle without a frame, unless it would be too narrow to see."""
+        if width > _NARROWEST:
+            self._shapes.append((_corners(x, y, width, height), fill, fill, 0))
 
     def corner(self, right: float, y: float, size: float, fill: Colour) -> None:
         """A triangle in a box's top right corner."""
@@ -59,6 +65,10 @@ class Canvas:
         labels = PathCollection(paths, offsets=places, offset_transform=axes.transData)
         labels.set(fc=inks, lw=0, transform=axes.figure.dpi_scale_trans, snap=False)
         axes.add_collection(labels, autolim=False)
+
+
+def _corners(x: float, y: float, width: float, height: float) -> list[tuple[float, float]]:
+    return [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
 
 
 def render(

@@ -92,6 +92,10 @@ class Solver(ABC):
         """A function that draws the policy beside the optimum. It may run in another process."""
         return None
 
+    def thumbnail(self, policy: Policy, title: str) -> Sketch | None:
+        """The same for TensorBoard, which shows a picture at about 350 by 230 pixels."""
+        return self.sketch(policy, title)
+
     def export(self, policy: Policy, folder: Path) -> Path | None:
         """Write the policy's choices as a file named `strategy.*`, and return it."""
         return None

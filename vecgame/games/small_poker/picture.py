@@ -1,14 +1,21 @@
 """Draws a policy's mix of fold, call and raise at every decision, above that of an equilibrium."""
 
+from bisect import insort
+from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from vecgame.display import Figure
+from vecgame.games import thumbnail
 from vecgame.games.canvas import INK, LOSS, Canvas, render
 from vecgame.games.small_poker.notation import CARDS, InfoState
+from vecgame.games.thumbnail import Panel
 
 # Lengths are in inches, from the top left corner.
 _THICK, _THIN, _SLIT, _ROW, _GAP = 0.18, 0.07, 0.02, 0.34, 0.1
 _LEFT, _TOP, _MARGIN, _NUMBER = 1.5, 1.2, 0.25, 0.32
+_PANELS_ACROSS = 3  # in a thumbnail
 _GAMES = 1000  # losses are shown for this many games
 
 # For each action: its name, its colour, and its pale colour for a decision that never comes up.
@@ -76,6 +83,26 @@ def draw(title: str, cells: list[Cell]) -> Figure:
         (_MARGIN, bottom + 0.45, _NOTE, 8.5, INK),
     )
     return render((width, height), [thick, thin], texts)
+
+
+def draw_thumbnail(
+    title: str, states: list[InfoState], mixes: list[Mix], losses: list[float]
+) -> Figure:
+    """The policy alone. A panel has one round of betting, by the bets in it and the own card."""
+    rounds: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    columns = [(CARDS.index(state.board), CARDS.index(state.card)) for state in states]
+    for at, state in enumerate(states):
+        first_round, _, bets = state.history.rpartition("/")
+        insort(rounds[first_round][bets or "-"], at, key=columns.__getitem__)
+    chances, panels = np.array([mix.probabilities for mix in mixes]), list[Panel]()
+    for first_round, rows in rounds.items():
+        grid = np.array([*rows.values()])
+        name = f"{first_round}/ board J, Q, K" if first_round else "own card"
+        labels = [] if len(panels) % _PANELS_ACROSS else [*rows]
+        cards = [states[at].card for at in grid[0]]
+        panels.append(Panel(name, labels, cards, chances[grid], np.array(losses)[grid]))
+    lines = [panels[at : at + _PANELS_ACROSS] for at in range(0, len(panels), _PANELS_ACROSS)]
+    return thumbnail.draw(title, lines, {name: fill for name, fill, _ in _LEGEND})
 
 
 def _tops(histories: list[str]) -> dict[str, float]:

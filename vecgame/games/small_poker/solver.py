@@ -8,7 +8,7 @@ from vecgame.checks import naming
 from vecgame.engines.devices import CPU
 from vecgame.engines.listing import listing
 from vecgame.games.small_poker.notation import info_states
-from vecgame.games.small_poker.picture import Cell, Mix, draw
+from vecgame.games.small_poker.picture import Cell, Mix, draw, draw_thumbnail
 from vecgame.games.small_poker.rules import SmallPokerRules
 from vecgame.grading.solver import Sketch
 from vecgame.grading.tree_solver import TreeSolver
@@ -27,6 +27,10 @@ class SmallPokerSolver(TreeSolver):
         losses = self.losses(policy)[self._rows].tolist()
         cells = map(Cell, self._states, self._mixes(policy), self._equilibrium, losses)
         return partial(draw, title, list(cells))
+
+    def thumbnail(self, policy: Policy, title: str) -> Sketch:
+        losses = self.losses(policy)[self._rows].tolist()
+        return partial(draw_thumbnail, title, self._states, self._mixes(policy), losses)
 
     def export(self, policy: Policy, folder: Path) -> Path:
         path, mixes = folder / "strategy.csv", self._mixes(policy)

@@ -1,9 +1,13 @@
 """Draws a policy's chart beside basic strategy, with the cost of each difference."""
 
+import numpy as np
+
 from vecgame.display import Figure
+from vecgame.games import thumbnail
 from vecgame.games.blackjack.charts.chart import LEGEND, Chart
 from vecgame.games.blackjack.charts.layout import ROWS, UNLISTED
 from vecgame.games.canvas import INK, LOSS, Canvas, render
+from vecgame.games.thumbnail import Panel
 
 # Lengths are in inches, from the top left corner.
 _ROW, _GAP, _WIDE, _NARROW, _LABELS, _TOP, _MARGIN = 0.22, 0.1, 0.62, 0.32, 0.8, 1.45, 0.25
@@ -55,6 +59,17 @@ def draw(
         (left, bottom + 0.52, note, 8.5, INK),
     )
     return render((width, bottom + 1.05), [canvas], texts)
+
+
+def draw_thumbnail(title: str, chart: Chart, costs: list[list[float]]) -> Figure:
+    """The policy's chart alone."""
+    chances = np.array([[[code[0] == x for x in LEGEND] for code in row] for row in chart.cells])
+    columns, panels = ["T" if name == "10" else name.split()[-1] for name in chart.columns], []
+    for kind in _KINDS:
+        at = [row for row in _LISTED if ROWS[row].startswith(kind)]
+        rows = [ROWS[row].split()[1] for row in at]
+        panels.append(Panel(kind, rows, columns, chances[at], np.array(costs)[at]))
+    return thumbnail.draw(title, [panels], dict(LEGEND.values()) | {"hit": thumbnail.GREY})
 
 
 def _grid(

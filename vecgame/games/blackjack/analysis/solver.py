@@ -17,7 +17,7 @@ from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.games.blackjack import kernel as k
 from vecgame.games.blackjack.analysis import charting, odds
 from vecgame.games.blackjack.analysis.optimal import Optimal
-from vecgame.games.blackjack.analysis.picture import draw
+from vecgame.games.blackjack.analysis.picture import draw, draw_thumbnail
 from vecgame.games.blackjack.analysis.tree import Tree
 from vecgame.games.blackjack.charts import layout
 from vecgame.games.blackjack.charts.chart import Chart
@@ -132,13 +132,20 @@ class BlackjackSolver(Solver):
         return {name: values[a] for a, name in enumerate(game.actions) if allows(legal, a)}
 
     def sketch(self, policy: Policy, title: str) -> Sketch:
-        tree, play = self._tree, self._play(policy)
-        chart = self._basic if isinstance(policy, Optimal) else charting.nearest(tree, play)
-        costs = charting.costs(tree, play, self._play(self._basic))
-        basic = Chart(self._basic.cells)  # without the tensors that it has cached
-        values = tree.value(play), self._basic_value
+        play, basic = self._play(policy), Chart(self._basic.cells)
+        chart, costs = self._chart_and_costs(policy, play)
+        values = self._tree.value(play), self._basic_value
         reference = "Best chart for this shoe" if self._game.shoe else "Basic strategy"
-        return partial(draw, title, Chart(chart.cells), basic, costs.tolist(), *values, reference)
+        return partial(draw, title, chart, basic, costs, *values, reference)
+
+    def thumbnail(self, policy: Policy, title: str) -> Sketch:
+        return partial(draw_thumbnail, title, *self._chart_and_costs(policy, self._play(policy)))
+
+    def _chart_and_costs(self, policy: Policy, play: Tensor) -> tuple[Chart, list[list[float]]]:
+        """As plain data: a new `Chart` has none of the tensors that a used one has cached."""
+        chart = self._basic if isinstance(policy, Optimal) else charting.nearest(self._tree, play)
+        costs = charting.costs(self._tree, play, self._play(self._basic))
+        return Chart(chart.cells), costs.tolist()
 
     def export(self, policy: Policy, folder: Path) -> Path:
         """Write the nearest chart. For `optimal` that is the best chart for the shoe."""

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecgame.display import Figure
+from vecgame.games import thumbnail
 from vecgame.games.canvas import INK, LOSS, Canvas, Rgb, render
+from vecgame.games.thumbnail import Panel
 
 LOW = 11  # the totals up to this one share a row, and a column
 _TOTALS = [f"4\u2013{LOW}", *map(str, range(LOW + 1, 22))]
@@ -104,6 +106,18 @@ def draw(title: str, cells: Cells, error: float = 0) -> Figure:
         (left, third + _CHART + 0.15, f"A win is any reward above 0. {tints}", 8.5, INK),
     )
     return render((width, height), [canvas], texts, dpi=90, linespacing=1.6)
+
+
+def draw_thumbnail(title: str, cells: Cells) -> Figure:
+    """The policy's play alone, by own hand and total to beat."""
+    chances = np.stack([cells.hits, 1 - cells.hits], -1)
+    rows = [hand.removeprefix("hard ") for hand in HANDS]
+    panels = [Panel("seat 0", rows, [" "], chances[0, :, :1], cells.cost[0, :, :1])]
+    for seat in range(1, len(chances)):
+        columns = ["-", str(LOW), *TO_BEAT[2:]]
+        panels.append(Panel(f"seat {seat}", [], columns, chances[seat], cells.cost[seat]))
+    title += ": own total by total to beat"
+    return thumbnail.draw(title, [panels], {"hit": thumbnail.GREY, "hold": _STAND})
 
 
 def _mistake(rank: int, place: tuple[int, ...], cells: Cells) -> str:

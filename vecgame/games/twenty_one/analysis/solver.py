@@ -21,7 +21,14 @@ from vecgame.engines.devices import CPU, free_memory
 from vecgame.engines.listing import listing, rows_in_listing
 from vecgame.games.twenty_one.analysis.equilibrium import Equilibrium, affordable_order, solution
 from vecgame.games.twenty_one.analysis.induction import Induction
-from vecgame.games.twenty_one.analysis.picture import HANDS, LOW, TO_BEAT, Cells, draw
+from vecgame.games.twenty_one.analysis.picture import (
+    HANDS,
+    LOW,
+    TO_BEAT,
+    Cells,
+    draw,
+    draw_thumbnail,
+)
 from vecgame.games.twenty_one.kernel import HIT
 from vecgame.games.twenty_one.rules import TwentyOneRules
 from vecgame.grading import accuracy
@@ -183,12 +190,18 @@ class TwentyOneSolver(Solver):
         return solution(self.game, CPU).win_chances[rows_in_listing(self.game, view).cpu()]
 
     def sketch(self, policy: Policy, title: str) -> Sketch:
+        return partial(draw, title, self._cells(policy), error=self.grade_error)
+
+    def thumbnail(self, policy: Policy, title: str) -> Sketch:
+        return partial(draw_thumbnail, title, self._cells(policy))
+
+    def _cells(self, policy: Policy) -> Cells:
         found = self.evaluate(policy)
         device = found.visits.device
         optimum, views = solution(self.game, device), listing(self.game, device).views
         cells = _CellSums(views.observation, found.visits)
         wins = policy.win_chances(views)
-        drawn = Cells(
+        return Cells(
             is_reached=cells.visits > _NEVER,
             hits=cells.mean(found.p_hit),
             optimal_hits=cells.mean(optimum.hits),
@@ -196,7 +209,6 @@ class TwentyOneSolver(Solver):
             wins=None if wins is None else cells.mean(wins),
             optimal_wins=cells.mean(optimum.win_chances),
         )
-        return partial(draw, title, drawn, error=self.grade_error)
 
     def export(self, policy: Policy, folder: Path) -> Path:
         observation = listing(self.game, CPU).views.observation
