@@ -21,6 +21,5 @@ hydra:
     root:
       level: WARNING
     loggers:
-      hydra_plugins.hydra_optuna_sweeper: {level: INFO}
       matplotlib: {level: ERROR}
       numba: {level: ERROR}

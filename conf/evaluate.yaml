@@ -3,6 +3,7 @@ defaults:
   - _self_
   - game: null # a run folder brings its game; a chart, `basic` or `hand` means blackjack
   - responder: null # task=exploit: lookup, gradient or slow_gradient; null tries those that suit
+  - sweeper: null
   - override hydra/job_logging: none
 
 # match, exact, exploit, strategy, hand, crossplay, histories, sweep or play; and for blackjack count,
@@ -23,6 +24,7 @@ upcard: null # and the dealer's card: 2 to 10, or A; both cards, as a list, if t
 shoe: null # blackjack: the cards that are left before the deal, as ten counts from aces to tens
 removed: null # or the cards that are gone, such as [5,5,A]
 path: null # task=sweep: a multirun folder
+objective: null # and the curve that ranks its runs, such as error/win; null is their own
 hints: false # task=play: show the values before every decision, not only after `?`
 figures: png # pdf or svg writes each figure in that format too
 

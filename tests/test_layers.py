@@ -27,7 +27,7 @@ LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 FOREIGN = {"_C", "_foreach_add", "_foreach_copy_", "_buffers", "_getvalue", "_target_", "_exit"}
 FOREIGN |= {"_forward_hooks", "_forward_pre_hooks", "_was_dead_step", "_accumulate_rewards"}
 FOREIGN |= {"_fields", "_asdict", "_replace", "_instances"}
-FOREIGN |= {"_run_hydra", "_apply_overrides_to_config"}
+FOREIGN |= {"_run_hydra", "_apply_overrides_to_config", "_trial_id"}
 
 
 def _sources():

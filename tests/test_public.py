@@ -142,7 +142,7 @@ SIGNATURES = {
     "vecgame.adapters:TorchRLEnv.__init__": "self, game, tables=1024, *, seed=0, device='auto', "
     "backend='auto'",
     "vecgame:train": "*settings, game=None, model=None, learner=None, callbacks=()",
-    "vecgame:Sweep": "path, *, trust=False",
+    "vecgame:Sweep": "path, *, trust=False, objective=None",
     "vecgame:Sweep.figures": "self",
     "vecgame:Trainer": "*settings, game=None, model=None, learner=None, callbacks=()",
     "vecgame:Trainer.step": "self",

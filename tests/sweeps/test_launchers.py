@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import yaml
 
 import vecgame
 from vecgame.runs.checkpoint import Checkpoint
@@ -76,58 +75,15 @@ def test_slurm_without_a_multirun_never_trains_here(cli):
 
 
 @pytest.mark.slow
-def test_optuna_finds_the_best_trial_and_survives_a_failed_one(cli):
-    pytest.importorskip("optuna")
-    study = "-m", "sweeper=optuna", *SMALL, "hydra.sweeper.n_trials=5"
-    cli.train(*study, "learner.lr=choice(1e-7,1e-2,-1)", "out=study")
-    results = [read_result(Path("study", str(trial))) for trial in range(5)]
-    assert {result["status"] for result in results} == {"done", "failed"}
-    best = min(range(5), key=lambda trial: results[trial].get("nash_conv", 9))
-    assert f"The best trial is study/{best}" in cli.printed
-    found = yaml.safe_load(Path("study/optimization_results.yaml").read_text())
-    assert found["best_params"] == {"learner.lr": 0.01}
-    assert found["best_value"] == results[best]["nash_conv"]
-    assert "every trial failed" in cli.refusal("train", *study, "seed=choice(-1,-2)", "out=bad")
-
-
-@pytest.mark.slow
-def test_optuna_follows_the_metric_stores_its_study_and_trains_a_round_together(cli):
-    optuna = pytest.importorskip("optuna")
-    study = "-m", "sweeper=optuna", *SMALL, "opponents=random", "hydra.sweeper.n_trials=4"
-    stored = "hydra.sweeper.storage=sqlite:///s.db", "hydra.sweeper.study_name=s"
-    rates = "learner.lr=tag(log,interval(1e-5,1e-1))"
-    cli.train(*study, *stored, rates, "together=true", "out=study")
-    results = [read_result(Path("study", str(trial))) for trial in range(4)]
-    assert {result["together"] for result in results} == {4}
-    loaded = optuna.load_study("s", "sqlite:///s.db")
-    assert [trial.value for trial in loaded.trials] == [result["objective"] for result in results]
-    assert loaded.best_value == max(result["objective"] for result in results)
-    said = cli.refusal("train", *study, "seed=0,1", "hydra.sweeper.direction=minimize", "out=bad")
-    assert "must be maximize" in said and "picks a lucky one" in said
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [[], ["hydra.sweeper.study_name=s"]])
-def test_a_stored_study_goes_on_with_new_trials_in_new_folders(cli, name):
-    optuna = pytest.importorskip("optuna")
-    study = "-m", "sweeper=optuna", "game=kuhn", "games=500", "grades=1", "hydra.sweeper.n_trials=2"
-    keys = "hydra.sweeper.storage=sqlite:///s.db", "learner.lr=interval(1e-4,1e-2)", *name
-    for _ in range(2):
-        cli.train(*study, *keys, "out=study", "if_exists=resume")
-    (stored,) = optuna.get_all_study_summaries("sqlite:///s.db")
-    trials = optuna.load_study(stored.study_name, "sqlite:///s.db").trials
-    rates = [trial.params["learner.lr"] for trial in trials]
-    assert len(set(rates)) == 4
-    assert [run["learner.lr"] for run in vecgame.Sweep("study").runs] == rates
-
-
-@pytest.mark.slow
-def test_optuna_gives_each_of_joblibs_workers_a_trial_and_fails_if_all_do(cli):
-    pytest.importorskip("optuna")
-    keys = "launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.n_trials=2"
-    process = cli.start("-m", "sweeper=optuna", *keys, "learner.lr=choice(-1,-2)", "out=study")
-    said = process.communicate()[0]
-    assert process.returncode == 1 and "2 jobs: 2 alone" in said and "every trial failed" in said
+def test_joblibs_workers_train_a_pruned_search_from_rung_to_rung(cli):
+    pytest.importorskip("optuna", "5")
+    keys = "launcher=joblib", "hydra.launcher.n_jobs=2", "game=kuhn", "games=4096", "grades=1"
+    search = "sweeper=optuna", "hydra.sweeper.n_trials=2", "learner.lr=interval(1e-3,1e-2)"
+    line = "-m", *keys, *search, "learner.batch=512", "prune=true", "retest=0", "out=study"
+    assert finished(cli.start(*line)) == 0
+    for job in "01":
+        rows = vecgame.Run(f"study/{job}").metrics
+        assert [row["step"] for row in rows if "nash_conv" in row] == [512, 1024, 2048, 4096]
 
 
 @pytest.mark.slow

@@ -240,11 +240,11 @@ def test_a_sweep_trains_on_without_repeating_its_settings_and_is_ranked_apart(cl
     cli.train("-m", *SMALL, "games=512", "seed=0,1", "out=sweep")
     cli.train("-m", "games=1024", "seed=0,1", "out=sweep", "if_exists=resume")
     assert results("sweep", "games") == [1024] * 2
-    assert Path("sweep/board/mean").exists()
+    assert Path("sweep/board/1 all").exists()
     cli.train("-m", *SMALL, "games=1024", "seed=0,1,2", "out=sweep", "if_exists=resume")
     ranked = {row["settings"]: row["jobs"] for row in vecgame.Sweep("sweep").ranking}
     assert ranked == {"earlier_budgets=[512]": ["0", "1"], "earlier_budgets=[]": ["2"]}
-    assert {mean.parent.name for mean in Path("sweep/board").glob("*/mean")} == ranked.keys()
+    assert {mean.name[2:] for mean in Path("sweep/board").glob("[12] *")} == ranked.keys()
 
 
 def test_a_released_run_is_found_by_its_settings(cli):
@@ -252,7 +252,7 @@ def test_a_released_run_is_found_by_its_settings(cli):
     same = "game.players=2", "model.hidden=[2]", "games=2000", "learner.batch=1000", "grades=1"
     cli.train("-m", *same, "opponents=optimal", "seed=1,0", "out=sweep", "if_exists=resume")
     assert "sweep/0 has finished" in cli.printed and results("sweep", "status") == ["done"] * 2
-    assert len([*Path("sweep/board").glob("*/mean")]) == 2
+    assert len([*Path("sweep/board").glob("[12] graded_on=*")]) == 2
 
 
 @pytest.mark.parametrize(

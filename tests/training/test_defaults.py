@@ -321,7 +321,7 @@ def test_a_fault_in_one_members_batched_grade_ends_that_member_alone(cli, monkey
         return grade(solver, policy)
 
     monkeypatch.setattr(TreeSolver, "grade", failing)
-    monkeypatch.setattr("vecgame.training.member.sync_is_slow", lambda device: True)
+    monkeypatch.setattr("vecgame.training.evaluator.sync_is_slow", lambda device: True)
     keys = "-m", "game=kuhn", "games=1", "seed=0,1,2", "together=true", "out=sweep"
     assert "no grade" in cli.refusal("train", *keys)
     assert [result_of(f"sweep/{n}")["status"] for n in range(3)] == ["failed", "done", "done"]

@@ -17,8 +17,10 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import _run_hydra, create_automatic_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
@@ -28,8 +30,8 @@ from vecgame.grading.solver import Metric
 from vecgame.progress import say
 from vecgame.signals import caught_signals
 from vecgame.sweeps.composer import Composer
-from vecgame.sweeps.multirun import JobFailed, Multirun
-from vecgame.sweeps.search import search
+from vecgame.sweeps.multirun import JobFailed, Multirun, raise_first_failure
+from vecgame.sweeps.selection import Selection, halve
 from vecgame.training.compose import given_values, hydra_errors_reported, is_sweep, job_from_hydra
 from vecgame.training.spec import Job
 
@@ -75,6 +77,10 @@ def run(command: Command) -> None:
 def _dispatch(command: Command) -> None:
     """As `hydra.main` does, which would take only `sys.argv` and leave no say in a sweep."""
     version.setbase("1.3")
+    # Hydra would check our configs against those of its plugin for Optuna 2, if that is installed.
+    Plugins.instance()
+    for name in "optuna.yaml", "sampler":
+        ConfigStore.instance().repo["hydra"]["sweeper"].pop(name, None)
     parser = get_args_parser()
     options = parser.parse_intermixed_args()
     settings, name = options.overrides, options.config_name or command.name
@@ -113,10 +119,12 @@ def _run_sweep(command: Command, hydra: Hydra, name: str, overrides: list[str]) 
     callbacks.on_multirun_start(config=config, config_name=name)
     is_interrupted = False
     try:
-        if "BasicSweeper" in config.hydra.sweeper._target_:
-            sweep.run_grid()
+        if "BasicSweeper" not in config.hydra.sweeper._target_:
+            _search(Selection(sweep, command.metric_of))
+        elif config.get("prune") is True:
+            halve(Selection(sweep, command.metric_of))
         else:
-            search(sweep, command.metric_of)
+            raise_first_failure(sweep.launch(sweep.grid()))
     except (KeyboardInterrupt, SystemExit):
         is_interrupted = True
         if "if_exists" in config:  # only training can resume
@@ -125,6 +133,16 @@ def _run_sweep(command: Command, hydra: Hydra, name: str, overrides: list[str]) 
     finally:
         sweep.close(is_interrupted)
     callbacks.on_multirun_end(config=config, config_name=name)
+
+
+def _search(selection: Selection) -> None:
+    if selection.sweep.config.hydra.sweeper._target_ != "optuna":
+        raise VecgameError("a sweep takes Hydra's basic sweeper, or sweeper=optuna")
+    try:
+        from vecgame.sweeps.search import search
+    except ImportError as error:
+        raise VecgameError(f'sweeper=optuna needs `pip install -e ".[optuna]"`: {error}') from None
+    search(selection)
 
 
 @contextmanager

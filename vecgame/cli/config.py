@@ -27,6 +27,7 @@ class EvaluateConfig(Common):
     counter: dict[str, Any] | None = None
     hands: list[list[str]] | None = None
     seat: int | None = None
+    objective: str | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from vecgame.engines.threads import threads
 from vecgame.grading.solver import Metric
 from vecgame.progress import heartbeat
 from vecgame.runs.folder import read_result
+from vecgame.runs.objective import GAMES_NEEDED
 from vecgame.sweeps.launcher import jobs_side_by_side, take_a_gpu
 from vecgame.sweeps.multirun import Outcome
 from vecgame.sweeps.planning import PlannedJob, in_parts, progress
@@ -36,7 +37,8 @@ def main() -> None:
 
 def _metric_of(job: Job) -> Metric | None:
     """What will rank the job's run."""
-    return next(iter(ranking_metrics(run_spec(job))), None)
+    metric = next(iter(ranking_metrics(spec := run_spec(job))), None)
+    return metric if spec.config.stop_at is None else metric and GAMES_NEEDED
 
 
 def _train(job: Job) -> float | None:

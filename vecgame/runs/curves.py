@@ -2,13 +2,17 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from vecgame.grading.solver import NASH_CONV, REGRET, Metric
 from vecgame.runs.folder import METRICS
+
+Row: TypeAlias = Mapping[str, float]
+
+POSITION = "step", "games", "seconds"  # the keys of a row that are not curves
 
 
 class Point(NamedTuple):
@@ -42,9 +46,13 @@ def _row(line: bytes) -> dict[str, Any] | None:
     return None
 
 
-def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    """The rows of metrics.jsonl, less any that are garbled or that a crash cut short."""
-    return [row for row in map(_row, _lines(folder)) if row]
+def read_metrics(folder: Path, having: str = "step") -> list[dict[str, Any]]:
+    """The rows of metrics.jsonl, less any that are garbled or that a crash cut short.
+
+    Only those `having` this key are parsed.
+    """
+    key = json.dumps(having).encode()
+    return [row for line in _lines(folder) if key in line and (row := _row(line))]
 
 
 def has_bad_lines(folder: Path) -> bool:
@@ -67,6 +75,11 @@ def main_metric(result: Mapping[str, Any], rows: list[dict[str, Any]]) -> Metric
     """The metric of a run's main curve: the one that its result names, or else a usual one."""
     candidates = named_metric(result), NASH_CONV, REGRET, against("random")
     return next((metric for metric in candidates if metric and curve(rows, metric.name)), None)
+
+
+def curves_in(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names of all curves."""
+    return sorted({key for row in rows for key in row}.difference(POSITION))
 
 
 def curve(rows: list[dict[str, Any]], name: str) -> list[Point]:

@@ -1,91 +1,59 @@
-"""SWEEP/board, the folder at which TensorBoard is pointed. It follows the sweep while that runs.
+"""The folders at which TensorBoard is pointed. They follow the sweep while that runs.
 
-A job appears as `SETTINGS/seed=N`, with links to its own event files. `SETTINGS/mean` has the mean
-of their grades, and the band from the lowest to the highest.
+SWEEP/board has a run for each setting, with the means over its seeds. Its name begins with its
+rank, so TensorBoard's list of runs is the ranking. SWEEP/board_runs has each job as
+`SETTINGS/seed=N`, with links to its own event files.
 """
 
-import json
 import os
 import re
 import shutil
-import statistics
 import threading
-import time
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from vecgame.checks import describe
 from vecgame.progress import say
-from vecgame.runs.curves import is_number
-from vecgame.runs.events import Band, EventFile
+from vecgame.runs.curves import curve, is_number, read_metrics, with_final_grade
+from vecgame.runs.events import EventFile, read_images
 from vecgame.runs.folder import METRICS, RESULT, read_result
+from vecgame.runs.objective import POINTS_A_SEGMENT
 from vecgame.sweeps.jobs import SweepJob, label, naming_keys, setting_text, varying_keys
+from vecgame.sweeps.means import Logs, MeanRun
+from vecgame.sweeps.ranking import ranked_settings
+
+SETTINGS, RUNS = "board", "board_runs"
 
 _POLL_SECONDS = 3
 _LONGEST_NAME = 200  # bytes; file systems allow 255
 _MARK = ".vecgame.board"  # only a folder with this file is ours to replace
+_MOST_WITH_BANDS = 40  # settings; with more runs, Custom Scalars opens empty
+_MOST_EXTRA_POINTS = 2048  # TensorBoard keeps only a thousand points of a curve
 
-_BandPoint = tuple[int, float, float, float]  # the games, and then as in `Band`
 
+class _Layout(NamedTuple):
+    """What the whole board depends on."""
 
-class _Setting:
-    """The runs that differ only in their seed, and their mean as far as it has been written."""
-
-    def __init__(self, folder: Path, metric: str) -> None:
-        self.curves: dict[str, dict[int, float]] = {}  # by job, and then by games
-        self.first_jobs: dict[str, str] = {}  # by seed; as in the ranking, a repeat is left out
-        self._folder, self.metric, self._written = folder / "mean", metric, list[_BandPoint]()
-        self._events = _new_event_file(self._folder)
-        self._band = Band(
-            *(f"{part}/{metric}" for part in ("mean", "seeds/lowest", "seeds/highest"))
-        )
-
-    def write_mean(self) -> None:
-        """A point counts the runs that have got there, so a later run changes earlier points."""
-        points, same = self._points(), 0
-        while same < min(len(points), len(self._written)) and points[same] == self._written[same]:
-            same += 1
-        if points and not self._folder.exists():
-            self._folder.mkdir(parents=True)
-            title = f"{self.metric}: the mean, and the band from the lowest seed to the highest"
-            self._events.add_layout({"Over seeds": {title: self._band}})
-            self._events.restart_from(1)  # TensorBoard's Python loader ignores a run's first
-        if same < len(self._written):
-            self._events.restart_from(points[same - 1][0] + 1 if same else 1)
-        if new := points[same:]:
-            self._events.add_scalars({at: dict(zip(self._band, x, strict=True)) for at, *x in new})
-        self._written = points
-
-    def _points(self) -> list[_BandPoint]:
-        """Wherever a run was graded. Those that were graded before and after are interpolated."""
-        steps = sorted({games for own in self.curves.values() for games in own})
-        grades = defaultdict(list)
-        for own in filter(None, self.curves.values()):
-            within = [games for games in steps if min(own) <= games <= max(own)]
-            between = np.interp(within, [*own], [*own.values()]).tolist()
-            for games, grade in zip(within, between, strict=True):
-                grades[games].append(grade)
-        is_positive = all(min(each) > 0 for each in grades.values())
-        mean = statistics.geometric_mean if is_positive else statistics.fmean
-        return [(games, mean(each), min(each), max(each)) for games, each in sorted(grades.items())]
+    columns: dict[str, bool]  # of HParams, with whether each is text
+    named_by: list[str]  # the keys that name a setting
+    has_bands: bool
 
 
 class Board:
     """Follows the sweep in `root` from a thread. Runs are named by the `swept` keys and more."""
 
     def __init__(self, root: Path, swept: Iterable[str]) -> None:
-        self.folder, self._root, self._swept = root.absolute() / "board", root.absolute(), [*swept]
+        self._root, self._swept = root.absolute(), [*swept]
         self._jobs: dict[str, SweepJob] = {}
-        # The columns of HParams with whether each is text, and the keys that name a setting.
-        self._layout: tuple[dict[str, bool], list[str]] | None = None
-        self._settings: dict[tuple[str, str], _Setting] = {}
-        self._places: dict[str, tuple[Path, _Setting]] = {}  # each job's folder on the board
+        self._layout = _Layout({}, [], False)
+        self._places: dict[str, Path] = {}  # each job's folder in `RUNS`
+        self._logs: dict[str, Logs] = {}  # by job
         self._changed_at: dict[str, int] = {}  # its files, when they were last read
+        self._means: dict[object, MeanRun] = {}  # by setting
         self._deleted: list[Path] = []  # the event files of the board that this one replaces
         self._lock, self._is_over = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -95,7 +63,11 @@ class Board:
     def add(self, jobs: Iterable[SweepJob]) -> None:
         """Show these jobs too, which need not have started. Their names are their folders'."""
         with self._lock:
-            self._jobs |= {job.name: job for job in jobs}
+            for job in jobs:
+                if metric := job.metric:  # a ranking adds the opponents to the curve's name
+                    job.metric = replace(metric, name=metric.name.partition("=")[0])
+                self._jobs[job.name] = job
+                self._changed_at.pop(job.name, None)
         self._refresh()
 
     def close(self) -> None:
@@ -113,12 +85,12 @@ class Board:
             try:
                 if self._jobs and not self._has_failed:
                     self._place_new_jobs()
-                    changed = [job for job in self._jobs.values() if self._read(job)]
-                    for setting in {self._places[job.name][1] for job in changed}:
-                        setting.write_mean()
-                while self._deleted:  # TensorBoard's Python loader never gets past a missing file
+                    if changed := {name for name, job in self._jobs.items() if self._read(job)}:
+                        self._write_means(changed)
+                for file in self._deleted:  # TensorBoard's Python loader stops at a missing file
                     with suppress(FileNotFoundError):
-                        self._deleted.pop().touch()
+                        file.touch()
+                self._deleted = [file for file in self._deleted if not file.exists()]
             except OSError as error:  # the runs themselves are what matters
                 self._has_failed = True
                 say(f"warning: the sweep goes on without its board: {describe(error)}")
@@ -133,69 +105,102 @@ class Board:
         swept = [key for key in self._swept if any(key in job.settings for job in jobs)]
         columns = {key: _is_text(jobs, key) for key in swept + varying_keys(jobs)}
         named_by = [key for key in dict.fromkeys(swept + naming_keys(jobs)) if key != "seed"]
-        if (columns, named_by) != self._layout:
-            self._layout = columns, named_by
+        settings = len({(label(job, named_by), job.is_retest) for job in jobs})
+        layout = _Layout(columns, named_by, "seed" in columns and settings <= _MOST_WITH_BANDS)
+        if layout != self._layout or not self._places:
+            self._layout = layout
             self._start_afresh()
         for job in jobs:
             if job.name not in self._places:
-                self._place(job, label(job, named_by), columns)
+                self._place(job)
 
     def _start_afresh(self) -> None:
         """Every name changes with the keys."""
-        if (self.folder / _MARK).exists():
-            self._deleted = [*self.folder.rglob("events.*.board")]
-            shutil.rmtree(self.folder)
-        self.folder.mkdir(parents=True)
-        (self.folder / _MARK).touch()
-        self._settings, self._places, self._changed_at = {}, {}, {}
+        for folder in self._root / SETTINGS, self._root / RUNS:
+            if (folder / _MARK).exists():
+                self._deleted += folder.rglob("events.*.board")
+                shutil.rmtree(folder)
+            folder.mkdir(parents=True)
+            (folder / _MARK).touch()
+        self._places, self._changed_at, self._means = {}, {}, {}
 
-    def _place(self, job: SweepJob, settings: str, columns: dict[str, bool]) -> None:
-        parent, metric = self.folder / _folder_name(settings), job.metric.name if job.metric else ""
-        metric = metric.partition("=")[0]  # a ranking adds the opponents to the curve's name
-        setting = self._settings.setdefault((settings, metric), _Setting(parent, metric))
-        folder = parent / _folder_name(label(job, ["seed"]) or f"job={job.name}")
+    def _place(self, job: SweepJob) -> None:
+        runs, settings = self._root / RUNS, _folder_name(label(job, self._layout.named_by))
+        folder = runs / settings / _folder_name(label(job, ["seed"]) or f"job={job.name}")
         if folder.exists():
-            folder = folder.with_name(f"{folder.name} job={job.name}")
+            folder = folder.with_name(_folder_name(f"{folder.name} job={job.name}"))
         folder.mkdir(parents=True)
         # TensorBoard takes a run's hyperparameters from the first file that has any.
-        row = {key: job.settings.get(key) for key in columns}
-        row |= {key: setting_text(row[key]) for key, is_text in columns.items() if is_text}
-        EventFile(folder / "events.out.tfevents.0.board").add_hparams(row, self._root / job.name)
-        self._places[job.name] = folder, setting
+        first = EventFile(folder / "events.out.tfevents.0.board")
+        first.add_hparams(self._cells(job), str(folder.relative_to(runs)))
+        self._places[job.name] = folder
+
+    def _cells(self, job: SweepJob) -> dict[str, Any]:
+        """Its row in HParams."""
+        return {
+            key: setting_text(job.settings.get(key)) if is_text else job.settings[key]
+            for key, is_text in self._layout.columns.items()
+        }
 
     def _read(self, job: SweepJob) -> bool:
-        """Link the job's new event files and read its grades. Returns whether it has changed."""
-        run, (folder, setting) = self._root / job.name, self._places[job.name]
-        files = (run / name for name in (METRICS, RESULT))
-        changed_at = max((file.stat().st_mtime_ns for file in files if file.exists()), default=0)
+        """Link the job's new event files and read its logs. Returns whether it has changed."""
+        run, folder = self._root / job.name, self._places[job.name]
+        changed_at = 0
+        for name in METRICS, RESULT:
+            with suppress(FileNotFoundError):
+                changed_at = max(changed_at, (run / name).stat().st_mtime_ns)
         if changed_at == self._changed_at.get(job.name, 0):
             return False
         self._changed_at[job.name] = changed_at
-        for events in run.glob("events.out.tfevents.*.vecgame"):
+        files = sorted(run.glob("events.out.tfevents.*.vecgame"))
+        for events in files:
             if not (link := folder / events.with_suffix(".link").name).is_symlink():
                 link.symlink_to(os.path.relpath(events, folder))
-        grades, seed = _grades(run, setting.metric), label(job, ["seed"])
-        if grades:
-            setting.first_jobs.setdefault(seed, job.name)
-        if setting.first_jobs.get(seed) == job.name:
-            setting.curves[job.name] = grades
-        if is_number((result := read_result(run)).get("objective")):
-            # HParams shows the first five curves by name, and capitals come first.
-            final = {f"Final/{setting.metric}": result["objective"]}
-            _new_event_file(folder).add_scalars({result["games"]: final})
+        if job.metric:
+            result = read_result(run)
+            rows = with_final_grade(read_metrics(run, job.metric.name), result)
+            job.note_result(result)
+            job.status, job.curve = result.get("status", "unfinished"), curve(rows, job.metric.name)
+            if job.curve:  # a learner may end with a better figure than its curve has
+                final, last = result.get("objective"), job.curve[-1]
+                job.games, job.grade = int(last.games), final if is_number(final) else last.value
+            pictures = [picture for events in files for picture in read_images(events)]
+            self._logs[job.name] = Logs(rows, pictures)
         return True
 
+    def _write_means(self, changed: set[str]) -> None:
+        """Rank the settings by their latest grades. One whose runs have all failed has no rank."""
+        graded = [job for job in self._jobs.values() if job.curve and job.status != "failed"]
+        ranked = ranked_settings(self._without_latecomers(graded), self._layout.named_by)
+        # TensorBoard fits an axis to the middle 90% of all points, which would cut off the end of
+        # the best curve unless that had a twentieth of them.
+        points = POINTS_A_SEGMENT * sum(len(setting.jobs[0].curve) for setting in ranked)
+        extra_points = min(1 << (points // 16).bit_length(), _MOST_EXTRA_POINTS)  # seldom changing
+        unranked = dict(self._means)
+        for rank, setting in enumerate(ranked, 1):
+            key = setting.label, setting.metric, setting.goal, setting.is_retest
+            name = _folder_name(f"{rank:0{len(str(len(ranked)))}} {setting.title}")
+            if not (mean := unranked.pop(key, None)):
+                mean = self._means[key] = MeanRun(self._root / SETTINGS / name)
+                cells = {k: x for k, x in self._cells(setting.jobs[0]).items() if k != "seed"}
+                title = _folder_name(setting.label + " (retest)" * setting.is_retest)
+                mean.begin(title, cells, setting.metric if self._layout.has_bands else None)
+            mean.rename(name)
+            names = [job.name for job in setting.jobs]
+            if rank == 1 or mean.jobs != names or changed.intersection(names):
+                logs = [self._logs[name] for name in names]
+                mean.write(setting, logs, extra_points if rank == 1 else 0)
+        for mean in unranked.values():
+            mean.rename(_folder_name(f"failed {mean.title}"))
 
-def _grades(run: Path, metric: str) -> dict[int, float]:
-    """By games. Few rows have one, and parsing all would hold the GIL that training needs."""
-    grades, name = {}, json.dumps(metric).encode()
-    with suppress(FileNotFoundError):
-        for line in (run / METRICS).read_bytes().splitlines():
-            if name in line:
-                with suppress(ValueError, KeyError, TypeError):  # it is cut short or garbled
-                    if is_number((row := json.loads(line))[metric]):
-                        grades[int(row["step"])] = row[metric]
-    return grades
+    def _without_latecomers(self, jobs: list[SweepJob]) -> list[SweepJob]:
+        """The early grades of a seed in training would drag down those that have finished."""
+        settings = [(label(job, self._layout.named_by), job.is_retest) for job in jobs]
+        pairs = [*zip(jobs, settings, strict=True)]
+        finished = {setting for job, setting in pairs if job.status == "done"}
+        return [
+            job for job, own in pairs if job.status in ("done", "pruned") or own not in finished
+        ]
 
 
 def _is_text(jobs: list[SweepJob], key: str) -> bool:
@@ -204,15 +209,13 @@ def _is_text(jobs: list[SweepJob], key: str) -> bool:
     return not (types <= {int, float} or types == {bool})
 
 
-def _new_event_file(folder: Path) -> EventFile:
-    """TensorBoard reads a folder's files in the order of their names."""
-    return EventFile(folder / f"events.out.tfevents.{time.time():.6f}.board")
-
-
 def _folder_name(settings: str) -> str:
-    """Long floats are rounded, and a name that is still too long is cut."""
+    """TensorBoard has little room, so `learner.` is left out and long floats are rounded.
+
+    A name that is too long for a file system is cut.
+    """
     name = re.sub(r"\d+\.\d{7,}(e-?\d+)?", lambda number: f"{float(number[0]):.6g}", settings)
-    name = re.sub(r"[/\\\0]", "_", name)
+    name = re.sub(r"[/\\\0]", "_", re.sub(r"(?<!\S)learner\.", "", name))
     if len(data := name.encode(errors="replace")) <= _LONGEST_NAME:
         return name
     return f"{data[:_LONGEST_NAME].decode(errors='ignore')}~{zlib.crc32(data):08x}"

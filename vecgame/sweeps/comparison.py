@@ -54,7 +54,7 @@ def comparisons(settings: Sequence[Setting]) -> list[dict[str, Any]]:
     for setting in settings[1:]:
         other = _scores_by_seed(setting)
         leads = [winner[seed] - other[seed] for seed in other if seed in winner]
-        is_ahead = bool(leads) and (sum(leads) < 0) == setting.metric.lower_is_better
+        is_ahead = bool(leads) and (sum(leads) < 0) == setting.ranked_by.lower_is_better
         p = _paired_p(leads) if len(leads) > 1 else math.nan
         rows.append({"settings": setting.label, "seeds": len(leads), "p": p, "is_worse": is_ahead})
     tested, highest = sorted((row for row in rows if row["seeds"] > 1), key=lambda r: r["p"]), 0.0

@@ -104,15 +104,15 @@ def draw_sweep(ranked: Sequence[Setting]) -> Figure:
     """For each metric, the curves and the final grades of its settings, which come best first."""
     by_metric = defaultdict(list)
     for setting in ranked:
-        by_metric[setting.metric].append(setting)
+        by_metric[setting.metric, setting.goal].append(setting)
     has_curves = any(job.curve for setting in ranked for job in setting.jobs)
     shown = (setting for settings in by_metric.values() for setting in settings[:_MOST_PLOTTED])
-    legend_lines = sum(_legend_entry(f"10. {each.label}", 1).count("\n") + 1 for each in shown)
+    legend_lines = sum(_legend_entry(f"10. {each.title}", 1).count("\n") + 1 for each in shown)
     figure = new_figure(11, 4.2 * len(by_metric) + 0.2 * legend_lines * has_curves)
     widths = (2, 1) if has_curves else (1,)
     grid = figure.subplots(len(by_metric), len(widths), squeeze=False, width_ratios=widths)
-    for (metric, settings), row in zip(by_metric.items(), grid, strict=True):
-        best = {f"{n}. {each.label}": each for n, each in enumerate(settings[:_MOST_PLOTTED], 1)}
+    for ((metric, _), settings), row in zip(by_metric.items(), grid, strict=True):
+        best = {f"{n}. {each.title}": each for n, each in enumerate(settings[:_MOST_PLOTTED], 1)}
         if has_curves:
             curves = {label: [job.curve for job in each.jobs] for label, each in best.items()}
             values = (point.value for own in curves.values() for curve in own for point in curve)
@@ -128,15 +128,15 @@ def draw_sweep(ranked: Sequence[Setting]) -> Figure:
 
 def _draw_finals(axes: Axes, settings: list[Setting], labels: list[str]) -> None:
     for place, setting in enumerate(settings):
-        grades, colour = setting.grades, f"C{place}"
-        final = estimate(grades, setting.metric, setting.is_geometric)
+        grades, colour = setting.values, f"C{place}"
+        final = estimate(grades, setting.ranked_by, setting.is_geometric)
         if final.runs > 1:
             axes.hlines(place, final.low, final.high, color=colour, alpha=0.4, linewidth=4)
         axes.plot(grades, [place] * len(grades), "|", color="0.2", markersize=11)
         axes.plot(final.mean, place, _MARKERS[place], color=colour)
     axes.set_yticks(range(len(settings)), labels, parse_math=False)
     axes.set_ylim(len(settings) - 0.5, -0.5)
-    axes.set_xlabel(f"final {settings[0].metric.name}", parse_math=False)
+    axes.set_xlabel(f"final {settings[0].ranked_by.name}", parse_math=False)
     axes.set_title(f"Each run (|), {settings[0].mean_name}, 95% interval", fontsize=11)
     if settings[0].is_geometric and axes.dataLim.x1 > 10 * axes.dataLim.x0:
         axes.set_xscale("log")

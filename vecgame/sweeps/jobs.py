@@ -5,21 +5,23 @@ Nothing that a job names is imported or built.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, suggestion
 from vecgame.grading.solver import Metric
 from vecgame.runs.building import dotted_keys
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.curves import (
     Point,
     curve,
+    curves_in,
     has_bad_lines,
     is_number,
     main_metric,
@@ -29,9 +31,11 @@ from vecgame.runs.curves import (
 )
 from vecgame.runs.folder import CHECKPOINT, CONFIG, METRICS, RESPONDER, RESULT, read_result
 from vecgame.runs.migrate import current_config
+from vecgame.runs.objective import games_needed, objective_metric
 from vecgame.sweeps import migrate
 
 MANIFEST = "jobs.json"
+RETEST = "retest"  # the folder in which a search trains its best settings on fresh seeds
 # Of a run that was trained on. It counts as a setting, since its learning rate followed those.
 TRAINED_ON = "earlier_budgets"
 _CLASSES = "game", "model", "learner"
@@ -39,9 +43,9 @@ _TARGETS = [f"{group}._target_" for group in _CLASSES]
 # With the seed, these decide what is learned.
 _DECISIVE = (
     *(*_CLASSES, "games", "stop_at", "max_seconds", "init_from", "opponents"),
-    *("precision", TRAINED_ON),
+    *("precision", "objective", TRAINED_ON),
 )
-_NEVER_COMPARED = "seed", "out", "resume", "if_exists"
+_NEVER_COMPARED = "seed", "out", "resume", "if_exists", "prune", "retest"
 _TRAINING_FILES = CHECKPOINT, METRICS, "events.out.tfevents.*.vecgame"
 
 
@@ -59,14 +63,39 @@ class SweepJob:
     curve: list[Point] = field(default_factory=list)  # empty unless it is whole
     warnings: list[str] = field(default_factory=list)  # about what leaves the grade sound
     lacks_real_deck: bool = False  # it played twenty-one from real decks, but was solved without
+    games: int | None = None  # that it has played
+    goal: float | None = None  # its `stop_at`, if that is a value of `metric`
+    pruned_at: float | None = None  # the share of its budget
+
+    @property
+    def is_retest(self) -> bool:
+        return Path(self.name).parent.name == RETEST
+
+    @property
+    def value(self) -> float:
+        """What ranks it: its grade or, with a goal, the games that it needed."""
+        assert self.metric and self.grade is not None
+        if self.goal is None:
+            return self.grade
+        return games_needed(self.games or 0, self.grade, self.metric, self.goal)
+
+    def note_result(self, result: Mapping[str, Any]) -> None:
+        """Take the numbers that its result.json has beside the grade."""
+        self.games, self.seconds, self.pruned_at = (
+            result[key] if is_number(result.get(key)) else None
+            for key in ("games", "seconds", "pruned_at")
+        )
 
 
 class _DamageError(Exception):
     """Why a job's result cannot be known."""
 
 
-def read_jobs(root: Path) -> list[SweepJob]:
-    """Every training run in or below `root`, or else every job of evaluate.py."""
+def read_jobs(root: Path, objective: str | None = None) -> list[SweepJob]:
+    """Every training run in or below `root`, or else every job of evaluate.py.
+
+    The runs are graded by the curve `objective`, or else each by its own.
+    """
     if not root.is_dir():
         raise VecgameError(f"the sweep folder {root} does not exist")
     folders = {root, *(path for path in root.rglob("*") if path.is_dir())}
@@ -76,11 +105,12 @@ def read_jobs(root: Path) -> list[SweepJob]:
     numbered = (each for each in folders if each.name.isdigit() and each.parent in sweeps)
     runs |= {each for each in numbered if "task" not in read_result(each)}
     runs |= {sweep / name for sweep in folders for name in read_manifest(sweep)}
-    read = read_job
-    if not runs:
+    read: Callable[[Path, str], SweepJob] = partial(read_job, objective=objective)
+    if not (runs or objective):
         runs, read = set(filter(_is_evaluation, folders)), _read_evaluation
     if not runs:
-        raise VecgameError(f"{root} holds no training runs, and no jobs of evaluate.py")
+        others = ", which objective= needs" if objective else ", and no jobs of evaluate.py"
+        raise VecgameError(f"{root} holds no training runs{others}")
     ordered = sorted(runs, key=lambda path: (len(str(path)), path))
     jobs = [read(folder, str(folder.relative_to(root))) for folder in ordered]
     if not all(job.lacks_real_deck for job in jobs if job.metric):
@@ -125,7 +155,7 @@ def _read_evaluation(folder: Path, name: str) -> SweepJob:
         job.metric, job.grade = named_metric(result), result["objective"]
     if status == "done" and not job.metric:
         job.error = "its result names no metric"
-    job.seconds = result["seconds"] if is_number(result.get("seconds")) else None
+    job.note_result(result)
     return job
 
 
@@ -136,7 +166,7 @@ def _read_config(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def read_job(folder: Path, name: str) -> SweepJob:
+def read_job(folder: Path, name: str, objective: str | None = None) -> SweepJob:
     """A training run."""
     if not folder.exists():
         return SweepJob(name, "unfinished", "it has not started, or its folder was deleted")
@@ -149,6 +179,7 @@ def read_job(folder: Path, name: str) -> SweepJob:
     config = saved.config if saved else current_config(_read_config(folder))
     job.settings = dotted_keys(config)
     if saved:
+        job.games = saved.games
         job.settings |= {TRAINED_ON: saved.earlier_budgets} | migrate.implied_settings(saved)
     try:
         if not isinstance(result.get("status"), str):
@@ -157,7 +188,7 @@ def read_job(folder: Path, name: str) -> SweepJob:
             if not config:
                 raise _DamageError(f"{RESULT} is missing, and {fault}")
             job.status = "unfinished"
-        elif result["status"] != "done":
+        elif result["status"] not in ("done", "pruned"):
             job.status, job.error = result["status"], str(result.get("error", ""))
         else:
             # A finished run writes `if_exists` after all that decides what it learns.
@@ -168,7 +199,9 @@ def read_job(folder: Path, name: str) -> SweepJob:
                 raise _DamageError(
                     f"{RESULT} is not that of the checkpoint's {saved.games:,} games"
                 )
-            _read_grades(job, folder, result)
+            job.status = result["status"]
+            job.note_result(result)
+            _read_grades(job, folder, result, objective)
             if fault and (folder / CHECKPOINT).exists():
                 job.warnings.append(fault)
     except _DamageError as damage:
@@ -176,13 +209,27 @@ def read_job(folder: Path, name: str) -> SweepJob:
     return job
 
 
-def _read_grades(job: SweepJob, folder: Path, result: dict[str, Any]) -> None:
+def _read_grades(
+    job: SweepJob, folder: Path, result: dict[str, Any], objective: str | None
+) -> None:
     """Fill in the final grade, which only the result or the very last row of metrics can tell."""
     try:
         rows, is_whole = with_final_grade(read_metrics(folder), result), not has_bad_lines(folder)
     except OSError:
         rows, is_whole = [], False
-    metric = named_metric(result) or main_metric(result, rows)
+    metric = own = named_metric(result) or main_metric(result, rows)
+    if objective:
+        metric = objective_metric(objective, filter(None, [own]))
+    if metric and metric != own:
+        # A run that was stopped between two grades has its last values only for its own metric.
+        if not (points := curve(rows, metric.name)):
+            job.error = f"it has no curve {metric.name}. {suggestion(metric.name, curves_in(rows))}"
+            return
+        if not is_whole:
+            raise _DamageError(f"{METRICS} is cut short or garbled")
+        job.metric, job.grade, job.curve = metric, points[-1].value, points
+        return
+    job.goal = job.settings["stop_at"] if is_number(job.settings.get("stop_at")) else None
     points = curve(rows, metric.name) if metric else []
     last = points[-1].value if points and points[-1].games == result.get("games") else None
     grade = result.get(metric.name, result.get("objective", last)) if metric else None
@@ -195,7 +242,6 @@ def _read_grades(job: SweepJob, folder: Path, result: dict[str, Any]) -> None:
         metric = replace(metric, name=f"{metric.name}={pool}".replace("'", ""))
     job.metric, job.grade = metric, grade
     job.lacks_real_deck = migrate.lacks_real_deck(job.settings, result)
-    job.seconds = result["seconds"] if is_number(result.get("seconds")) else None
     if is_whole and last is not None and (last == grade or "objective" in result):
         job.curve = points
     else:

@@ -55,24 +55,24 @@ def _means(places: Sequence[Any], jobs: Sequence[SweepJob], setting: Setting) ->
     """The mean grade at each place, of the kind that ranks the settings."""
     grades = defaultdict(list)
     for place, job in zip(places, jobs, strict=True):
-        grades[place].append(job.grade or 0)
+        grades[place].append(job.value)
     mean = statistics.geometric_mean if setting.is_geometric else statistics.fmean
     return {place: mean(grades[place]) for place in sorted(grades)}
 
 
 def _spans_decades(jobs: Sequence[SweepJob], setting: Setting) -> bool:
-    grades = [job.grade or 0 for job in jobs]
+    grades = [job.value for job in jobs]
     return setting.is_geometric and max(grades) > 5 * min(grades)
 
 
 def _against_key(axes: Axes, jobs: Sequence[SweepJob], key: str, setting: Setting) -> None:
     x, has_levels = _positions(axes.xaxis, jobs, key)
-    axes.plot(x, [job.grade or 0 for job in jobs], ".", color="0.45", alpha=0.7, label="a run")
+    axes.plot(x, [job.value for job in jobs], ".", color="0.45", alpha=0.7, label="a run")
     if has_levels:
         means = _means(x, jobs, setting)
         axes.plot([*means], [*means.values()], "o-", color="C0", label=setting.mean_name)
     axes.set_yscale("log" if _spans_decades(jobs, setting) else "linear")
-    axes.set_ylabel(f"final {with_direction(setting.metric)}", parse_math=False)
+    axes.set_ylabel(f"final {with_direction(setting.ranked_by)}", parse_math=False)
     axes.grid(alpha=0.25)
     axes.legend(fontsize=9)
 
@@ -87,7 +87,7 @@ def _heat_map(
     )
     means = _means([*zip(x, y, strict=True)], jobs, setting)
     colours: dict[str, Any] = {
-        "cmap": "viridis_r" if setting.metric.lower_is_better else "viridis",
+        "cmap": "viridis_r" if setting.ranked_by.lower_is_better else "viridis",
         "norm": "log" if _spans_decades(jobs, setting) else "linear",
     }
     drawn: Any
@@ -102,5 +102,5 @@ def _heat_map(
     else:
         columns, rows = zip(*means, strict=True)
         drawn = axes.scatter(columns, rows, c=[*means.values()], s=60, **colours)
-    figure.colorbar(drawn).set_label(f"final {with_direction(setting.metric)}", parse_math=False)
+    figure.colorbar(drawn).set_label(f"final {with_direction(setting.ranked_by)}", parse_math=False)
     axes.set_title(f"The {setting.mean_name} for both keys", fontsize=11)

@@ -15,7 +15,10 @@ from vecgame.sweeps.planning import PlannedJob
 from vecgame.training.spec import FREE_KEYS, Job
 
 _Identity: TypeAlias = frozenset[tuple[str, str]]
-_IDENTIFYING = "game", "model", "learner", "seed", "opponents", "init_from", "keep", "precision"
+_IDENTIFYING = (
+    *("game", "model", "learner", "seed", "opponents"),
+    *("init_from", "keep", "precision", "objective"),
+)
 
 
 class Manifest:
@@ -43,7 +46,9 @@ class Manifest:
         text = json.dumps({"format": 1, "jobs": self.jobs}, indent=2, default=str)
         write_whole(self._root / MANIFEST, text.encode() + b"\n")
 
-    def find_folders(self, jobs: Sequence[Job], usual: Sequence[str]) -> list[str]:
+    def find_folders(
+        self, jobs: Sequence[Job], usual: Sequence[str], swept: Iterable[str]
+    ) -> list[str]:
         """The folder of each job's run, or else a free one. A new sweep would take the `usual`."""
         by_identity, found = defaultdict(list), dict[int, str]()
         for place, job in enumerate(jobs if self._unclaimed else ()):
@@ -52,7 +57,7 @@ class Manifest:
         for identity, places in by_identity.items():
             runs = self._unclaimed[identity]
             # The only run with these settings trains on, even if its budget or device is another.
-            is_unambiguous = len(runs) == len(places) == 1
+            is_unambiguous = len(runs) == len(places) == 1 and set(swept).isdisjoint(FREE_KEYS)
             for place in places:
                 same = (name for name in runs if is_unambiguous or self._agrees(jobs[place], name))
                 if name := next(same, None):
@@ -61,7 +66,8 @@ class Manifest:
         if not (found or any(self._unclaimed[identity] for identity in by_identity)):
             # The command may leave out settings, which a resumed run knows itself.
             found = {n: usual[n] for n, job in enumerate(jobs) if self._claim(job, usual[n])}
-        free = (name for name in map(str, count()) if name not in self.jobs)
+        numbered = (str(Path(usual[0]).with_name(str(number))) for number in count())
+        free = (name for name in numbered if name not in self.jobs)
         return [found.get(place) or next(free) for place in range(len(jobs))]
 
     def _agrees(self, job: Job, name: str) -> bool:

@@ -14,7 +14,7 @@ from hydra.core.utils import JobReturn
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from vecgame.checks import VecgameError
+from vecgame.checks import Count, VecgameError, checked
 from vecgame.sweeps.composer import Composer
 from vecgame.training.spec import Job
 
@@ -22,8 +22,9 @@ MOST_JOBS = 10_000
 HYDRAS_CONFIG = "multirun.yaml"
 
 Task: TypeAlias = Callable[[DictConfig], Any]
+Overrides: TypeAlias = tuple[str, ...]
 Outcome: TypeAlias = float | Exception | None
-"""The final value of a job's metric, if it has one, or why the job failed."""
+"""The value that ranks a job, if it has one, or why the job failed."""
 
 
 class JobFailed(Exception):
@@ -46,31 +47,28 @@ class Multirun:
 
             register_parallel_backend("loky", SavingBackend)  # Hydra takes no other name
 
-    def run_grid(self) -> None:
-        """Run a job for each combination of the swept values, and then raise the first failure."""
+    def grid(self) -> list[Overrides]:
+        """A job for each combination of the swept values."""
         (grid,) = BasicSweeper.split_arguments(self.composer.overrides, None)
-        for outcome in self.launch(grid):
-            if isinstance(outcome, Exception):
-                raise outcome
+        return [*map(tuple, grid)]
 
-    def launch(self, overrides: Sequence[Sequence[str]]) -> list[Outcome]:
+    def launch(self, overrides: Sequence[Overrides]) -> list[Outcome]:
         """Run a job for each list of overrides, unless Hydra refuses any of them."""
-        jobs = [*map(self.composer.job, overrides)]
-        self.folder.mkdir(parents=True, exist_ok=True)
-        OmegaConf.save(self.config, self.folder / HYDRAS_CONFIG)
-        outcomes = self.run_jobs(jobs, overrides)
-        self.launched += len(jobs)
+        self.compose(overrides)
+        self.list_jobs(range(self.launched, self.launched + len(overrides)), overrides)
+        outcomes = self.submit(self.task, overrides)
+        self.launched += len(overrides)
         return outcomes
 
     def close(self, is_interrupted: bool) -> None:
         """Called when the command ends."""
 
-    def run_jobs(
-        self, jobs: Sequence[Job | None], overrides: Sequence[Sequence[str]]
-    ) -> list[Outcome]:
+    def compose(self, overrides: Sequence[Overrides]) -> list[Job | None]:
         """A job is None if it cannot be composed before it runs."""
-        self.list_jobs(range(self.launched, self.launched + len(jobs)), overrides)
-        return self.submit(self.task, overrides)
+        jobs = [*map(self.composer.job, overrides)]
+        self.folder.mkdir(parents=True, exist_ok=True)
+        OmegaConf.save(self.config, self.folder / HYDRAS_CONFIG)
+        return jobs
 
     def list_jobs(self, names: Iterable[object], overrides: Sequence[Sequence[str]]) -> None:
         """Print each job's folder and its swept values."""
@@ -88,15 +86,24 @@ class Multirun:
 
     def _check_size(self) -> None:
         """Every job is listed and composed before one starts."""
-        if (jobs := self.config.hydra.sweeper.get("n_trials")) is None:
-            swept = (each for each in self.composer.overrides if each.is_discrete_sweep())
-            jobs = math.prod(len([*islice(each.sweep_iterator(), MOST_JOBS + 1)]) for each in swept)
+        sweeper, swept = self.config.hydra.sweeper, self.composer.overrides
+        if "n_trials" in sweeper:
+            swept = [each for each in swept if each.key_or_group == "seed"]
+        listed = (each.sweep_iterator() for each in swept if each.is_discrete_sweep())
+        jobs = math.prod(len([*islice(values, MOST_JOBS + 1)]) for values in listed)
+        jobs *= checked("hydra.sweeper.n_trials", sweeper.get("n_trials", 1), Count)
         if not jobs:
             raise VecgameError("this sweep has no jobs")
         if jobs > MOST_JOBS:
             raise VecgameError(
                 f"a sweep can have up to {MOST_JOBS:,} jobs; split it by one of its keys"
             )
+
+
+def raise_first_failure(outcomes: Iterable[Outcome]) -> None:
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
 
 
 def _returned(result: JobReturn) -> Any:

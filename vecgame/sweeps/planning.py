@@ -8,10 +8,15 @@ from dataclasses import asdict
 from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from vecgame.checks import VecgameError
+from vecgame.grading.solver import Metric
 from vecgame.models.rl.settings import per_run_keys
 from vecgame.runs.building import dotted_keys
-from vecgame.runs.folder import CHECKPOINT
+from vecgame.runs.curves import Point, curve, named_metric, read_metrics, with_final_grade
+from vecgame.runs.folder import CHECKPOINT, claim, read_result, write_result
+from vecgame.runs.objective import games_needed
 from vecgame.sweeps.jobs import TRAINED_ON, SweepJob, setting_text
 from vecgame.sweeps.launcher import Workers
 from vecgame.training.evaluator import ranking_metrics
@@ -56,14 +61,47 @@ class PlannedJob:
         if spec:
             with suppress(VecgameError):
                 shown.metric = next(iter(ranking_metrics(spec)), None)
+            shown.goal = spec.config.stop_at
         if spec and spec.saved:
             shown.settings[TRAINED_ON] = spec.saved.budgets_before(spec.config.games)
             shown.lacks_real_deck = spec.solved_game != spec.game
         return shown
 
+    def value(self) -> float | None:
+        """What ranks the run, once it has been trained to its end or to its rung."""
+        spec = self.current_spec() if self.job.rung or not self.spec else self.spec
+        result = read_result(spec.name)
+        metric, games, grade = named_metric(result), result.get("games", 0), result.get("objective")
+        if spec.rung and (graded := _ranking_curve(spec)):
+            metric, (steps, _, grades) = graded[0], zip(*graded[1], strict=True)
+            games = min(spec.rung * (spec.config.games or 0), steps[-1])
+            grade = float(np.interp(games, steps, grades))
+        if metric and grade is not None and spec.config.stop_at is not None:
+            return games_needed(games, grade, metric, spec.config.stop_at)
+        return grade
+
+    def mark_pruned(self) -> None:
+        """Give a run that waits at its rung the result of a pruned one."""
+        if not (self.spec and self.spec.saved and (graded := _ranking_curve(self.spec))):
+            return
+        metric, last = graded[0], graded[1][-1]
+        with claim(folder := self.spec.name):
+            result = read_result(folder)
+            is_waiting = result.pop("status", None) not in ("done", "failed")
+            if is_waiting and last.games == self.spec.saved.games:
+                result |= {"games": last.games, "pruned_at": self.job.rung}
+                result |= {"metric": asdict(metric), "objective": last.value}
+                write_result(folder, "pruned", result)
+
     def _checkpoint_time(self) -> int:
         file = self.job.folder / CHECKPOINT
         return file.stat().st_mtime_ns if file.exists() else 0
+
+
+def _ranking_curve(spec: RunSpec) -> tuple[Metric, list[Point]] | None:
+    rows = with_final_grade(read_metrics(spec.name), read_result(spec.name))
+    curves = ((metric, curve(rows, metric.name)) for metric in ranking_metrics(spec))
+    return next(((metric, points) for metric, points in curves if points), None)
 
 
 def divide(
@@ -91,7 +129,7 @@ def divide(
     parts = [_sizes(stacks) + _why_divided([*alike], len(stacks), workers)] if stacks else []
     parts += [f"{number} alone ({reason})" for reason, number in Counter(lone.values()).items()]
     if finished := len(jobs) - len(unfinished):
-        parts.append(f"{finished} finished already")
+        parts.append(f"{finished} {'there' if jobs[0].job.rung else 'finished'} already")
     stacks += [[job] for job in lone]
     stacks.sort(key=lambda stack: unfinished[stack[0]])
     return stacks, f"{len(jobs)} jobs: {', '.join(parts)}"

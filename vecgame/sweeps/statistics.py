@@ -14,6 +14,11 @@ from vecgame.runs.curves import Point
 Along: TypeAlias = Literal["games", "seconds"]
 
 
+def mean_over_seeds(values: Sequence[float]) -> float:
+    """Grades span decades, so it is geometric if all are positive."""
+    return (statistics.geometric_mean if min(values) > 0 else statistics.fmean)(values)
+
+
 def half_interval(values: Sequence[float]) -> float:
     """Half the width of Student's 95% interval for the mean of two or more values."""
     return margin95(statistics.stdev(values) / math.sqrt(len(values)), len(values))

@@ -193,5 +193,6 @@ def as_overrides(
             setting = f"{key}={quoted(path)}"
         is_open = bool(dot) and group in open_groups
         is_open |= is_auto and bool(dot) and group == "learner" and key not in default_keys
+        is_open |= key.startswith(("hydra.sweeper.sampler.", "hydra.sweeper.pruner."))
         overrides.append(f"++{setting.lstrip('+')}" if is_open else setting)
     return overrides

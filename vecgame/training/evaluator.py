@@ -9,17 +9,18 @@ from statistics import fmean
 from typing import Any
 
 from vecgame.arena import Match, play_together
-from vecgame.checks import VecgameError
+from vecgame.checks import VecgameError, suggestion
 from vecgame.core import Game
 from vecgame.engines.devices import sync_is_slow
 from vecgame.grading.accuracy import ERROR
 from vecgame.grading.exact import checked_figures, find_solver
-from vecgame.grading.solver import Metric, Solver
+from vecgame.grading.solver import NASH_CONV, REGRET, Metric, Solver
 from vecgame.models import Learner, NetworkPolicy, Random, Setup
 from vecgame.models.networks.precision import training_in
 from vecgame.policy import Lookup, Policy, UnrepeatableError, fits_a_lookup, require_fit, tabulate
 from vecgame.runs.curves import against
 from vecgame.runs.names import load_policy
+from vecgame.runs.objective import objective_metric
 from vecgame.teams import Policies
 from vecgame.training.spec import RunSpec
 
@@ -46,7 +47,10 @@ def is_due(learner: Learner, times: int, since: int, power: float = 1) -> bool:
 
 
 def ranking_metrics(spec: RunSpec) -> list[Metric]:
-    """The learner's choice, opponents, the exact grade, baselines. The first with a curve ranks."""
+    """The `objective`, or else the learner's choice, opponents, the exact grade and the baselines.
+
+    The first that has a curve ranks the run.
+    """
     solver, baselines = find_solver(spec.solved_game), _strongest_first(spec.game)
     opponents = None if spec.config.opponents is None else against("opponents")
     metrics = (
@@ -55,7 +59,17 @@ def ranking_metrics(spec: RunSpec) -> list[Metric]:
         solver and solver.metric,
         *map(against, baselines),
     )
-    return [each for each in metrics if each]
+    usual = [each for each in metrics if each]
+    if spec.config.objective is None:
+        return usual
+    errors = [ERROR + name for name in (*spec.game.actions, "win") if solver]
+    graded = [*(each.name for each in usual), *errors]
+    chosen = objective_metric(spec.config.objective, usual)
+    is_a_grade = chosen in (NASH_CONV, REGRET) or chosen.name.startswith((ERROR, "baseline/"))
+    if is_a_grade and chosen.name not in graded:
+        hint = suggestion(chosen.name, graded)
+        raise VecgameError(f"objective: {spec.game.name} has no curve {chosen.name}. {hint}")
+    return [chosen]
 
 
 def _strongest_first(game: Game) -> list[str]:
@@ -73,10 +87,9 @@ class Evaluator:
 
     def __init__(self, spec: RunSpec, setup: Setup, runs: int = 1) -> None:
         self._setup, self._game, self._grades = setup, setup.game, spec.config.grades
+        self._spec = spec
         solver, self.metrics = find_solver(spec.solved_game), ranking_metrics(spec)
         self.solver = solver and solver.for_curves()
-        # Whether sample games rank the runs.
-        self.is_sampled = not spec.learner_class.metric and bool(setup.opponents or not solver)
         # Whether asking a policy about every observation takes long, or cannot be done.
         self._is_large = not 0 < setup.game.table_size < _LARGE_LOOKUP
         self.graded_at, self.seconds = 0, 0.0  # the games at the last grade; the time of exact ones
@@ -89,9 +102,18 @@ class Evaluator:
         first = self.at_once + len(pool)  # of the baselines
         self._rivals = {"opponents": range(self.at_once, first)} if pool else {}
         self._rivals |= {name: range(n, n + 1) for n, name in enumerate(names, first)}
+        # The rivals whose sample games rank the runs, if any do.
+        objective = self.metrics[0].name if self.metrics else ""
+        self.ranked_against = next((n for n in self._rivals if against(n).name == objective), None)
 
     def is_grade_due(self, learner: Learner) -> bool:
         """Unless `grades` is set, a grade waits for the learner's next lookup, to reuse that."""
+        if self._spec.is_at_rung(learner.games, learner.budget):
+            return True
+        # A large game's grades take long, so one at a rung stands in for those shortly before it.
+        can_skip = self._is_large and not self._grades and self._spec.config.stop_at is None
+        if can_skip and self._spec.is_at_rung(2 * learner.games, learner.budget):
+            return False
         # A large budget has its first points late, so it is also graded as its games double.
         is_long = not self._grades and learner.budget > learner.default_games
         doubled = max(2 * self.graded_at, _EARLIEST_SHARE * learner.default_games)
@@ -170,8 +192,8 @@ class Evaluator:
         for own, match in zip(scores, self._play([(n, n) for n in players]), strict=True):
             for seat, score in enumerate(match.seats):
                 own |= {f"value/seat_{seat}": score.mean, f"win_rate/seat_{seat}": score.win_rate}
-        for place, (name, rivals) in enumerate(self._rivals.items()):
-            ranks = self.is_sampled and place == 0
+        for name, rivals in self._rivals.items():
+            ranks = name == self.ranked_against
             leads = self._leads(players, rivals, games_trained * ranks, _SEED)
             for own, lead in zip(scores, leads, strict=True):
                 own[against(name).name] = lead
@@ -180,7 +202,7 @@ class Evaluator:
     def on_fresh_deals(self, policy: Policy, games_trained: int) -> float:
         """The sampled metric of a policy, on other deals than those of the curves."""
         self._team.replace(0, self.tabulated(policy))
-        rivals = next(iter(self._rivals.values()))
+        rivals = self._rivals[str(self.ranked_against)]
         return self._leads(range(1), rivals, games_trained, _FRESH_SEED)[0]
 
     def _leads(self, players: range, rivals: range, games_trained: int, seed: int) -> list[float]:
@@ -212,6 +234,15 @@ class Evaluator:
                         f"the network's values are NaN or overflow after {learner.games:,} games; "
                         "try a lower learner.lr. The last good checkpoint is kept."
                     )
+
+    def require_estimates(self, learner: Learner) -> None:
+        """Refuse an error as the objective, if the learner has no values that could have one."""
+        name = self.metrics[0].name
+        if name.startswith(ERROR) and not learner.policy().gives_estimates:
+            raise VecgameError(
+                f"objective: {type(learner).__name__} has no curve {name}, since its policy "
+                "estimates no values"
+            )
 
     def warn_if_out_of_reach(self, goal: float) -> None:
         """Say so if the curve of the exact grade can never fall to `goal`."""

@@ -14,36 +14,21 @@ from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from vecgame.checks import naming
 from vecgame.display import as_png
 from vecgame.grading.exact import find_solver
-from vecgame.grading.solver import Sketch
+from vecgame.grading.solver import Metric, Sketch
 from vecgame.models import Learner
 from vecgame.runs.building import dotted_keys
-from vecgame.runs.curves import read_metrics
-from vecgame.runs.events import EventFile
+from vecgame.runs.curves import POSITION, Row, read_metrics
+from vecgame.runs.events import EventFile, Png
 from vecgame.runs.folder import METRICS, plain, write_whole
+from vecgame.runs.objective import objective_cards, points_between
+from vecgame.training.spec import LAUNCH_KEYS
 
-_NOT_HYPERPARAMETERS = {
-    "out",
-    "resume",
-    "if_exists",
-    "checkpoint_seconds",
-    "grades",
-    "trust",
-    "together",
-}
-POSITION = "step", "games", "seconds"  # the keys of a row that are not curves
-
-
-class Png(NamedTuple):
-    """A finished picture."""
-
-    data: bytes
-    width: int
-    height: int
+_NOT_HYPERPARAMETERS = {*LAUNCH_KEYS, "checkpoint_seconds", "grades"}
 
 
 class Logger:
@@ -59,26 +44,31 @@ class Logger:
         config: Mapping[str, Any],
         drawing: ProcessPoolExecutor | None,
     ) -> None:
-        self._metrics, self._drawing = folder / METRICS, drawing
-        self._events = EventFile(folder / f"events.out.tfevents.{time.time():.6f}.vecgame")
-        self._rows: list[Mapping[str, float]] = []
+        self._metrics, self._drawing, self._resumed_at = folder / METRICS, drawing, learner.games
+        self.rows = [row for row in read_metrics(folder) if row["step"] <= learner.games]
+        self.latest = {key: value for row in self.rows for key, value in row.items()}
+        self._flushed, self._cards = len(self.rows), list[Row]()
         self._pictures: list[tuple[str, int, Sketch, Future[Png] | None]] = []
-        self.earlier_rows = [row for row in read_metrics(folder) if row["step"] <= learner.games]
-        self.latest = {key: value for row in self.earlier_rows for key, value in row.items()}
-        write_whole(self._metrics, b"".join(map(_line, self.earlier_rows)))
+        write_whole(self._metrics, b"".join(map(_line, self.rows)))
+        events = folder / f"events.out.tfevents.{time.time():.6f}.vecgame"
+        self._events = EventFile(events, self.latest.get("seconds", 0))
         self._events.restart_from(learner.games + 1)
         if not learner.games:
             # A column that mixed the text "None" with numbers could not be filtered.
             given = {k: v for k, v in dotted_keys(config).items() if v is not None}
-            self._events.add_hparams(
-                {k: given[k] for k in given.keys() - _NOT_HYPERPARAMETERS}, folder
-            )
+            cells = {k: given[k] for k in given.keys() - _NOT_HYPERPARAMETERS}
+            self._events.add_hparams(cells, f"{folder.name} in {folder.parent}")
             self._events.add_layout(_sections(learner))
 
-    def add_row(self, row: Mapping[str, float]) -> None:
-        """Add a point to each curve of the row."""
-        self.latest |= row
-        self._rows.append(row)
+    def add_row(self, row: dict[str, float], objective: Metric | None) -> None:
+        """Add a point to each curve of the row, and so perhaps to the `objective`'s cards."""
+        if objective and objective.name in row:
+            cards = _cards(row, objective)
+            if before := next((r for r in reversed(self.rows) if objective.name in r), None):
+                between = points_between(_cards(before, objective), cards)
+                self._cards += [each for each in between if each["step"] > self._resumed_at]
+            self._cards.append(cards)
+        self.rows.append(row)
 
     def add_picture(self, tag: str, games: int, sketch: Sketch) -> None:
         """Have a picture drawn: by another process if there is one, or else in `flush`."""
@@ -89,20 +79,23 @@ class Logger:
 
     def flush(self, waits: bool = False) -> None:
         """Write the rows, and the pictures that are ready; with `waits`, all of them."""
-        if rows := self._rows:
-            self._rows = []
+        if rows := self.rows[self._flushed :]:
+            cards, self._cards, self._flushed = self._cards, [], len(self.rows)
             with naming(self._metrics), self._metrics.open("ab") as file:
                 file.write(b"".join(map(_line, rows)))
-            self._events.add_scalars(
-                {int(row["step"]): {k: row[k] for k in row if k not in POSITION} for row in rows}
-            )
+            self._events.add_scalars([*rows, *cards])
         while self._pictures:
             tag, games, sketch, drawn = self._pictures[0]
             if drawn and not (waits or drawn.done()):
                 return
             del self._pictures[0]
             png = drawn.result() if drawn and not drawn.exception() else _drawn(sketch)
-            self._events.add_image(games, tag, *png)
+            self._events.add_image(games, tag, png)
+
+
+def _cards(row: Row, objective: Metric) -> Row:
+    position = {key: row[key] for key in POSITION if key in row}
+    return position | objective_cards(objective, row[objective.name])
 
 
 def _line(row: Mapping[str, Any]) -> bytes:
@@ -112,7 +105,8 @@ def _line(row: Mapping[str, Any]) -> bytes:
 def _sections(learner: Learner) -> dict[str, Mapping[str, str]]:
     """The Custom Scalars tab."""
     solver = find_solver(learner.setup.game)
-    exact = {"distance from perfect play": re.escape(solver.metric.name)} if solver else {}
+    grades = f"^(league/.*/)?{re.escape(solver.metric.name)}$" if solver else ""
+    exact = {"distance from perfect play": grades} if solver else {}
     return {
         "Strength": exact | {"against baselines": "baseline/.*"},
         "Seats": {"value": "value/seat_.*", "win rate": "win_rate/seat_.*"},

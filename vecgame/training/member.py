@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from vecgame.checks import VecgameError, as_vecgame_errors, describe
+from vecgame.checks import VecgameError, as_vecgame_errors, describe, suggestion
 from vecgame.grading import accuracy
 from vecgame.grading.solver import Metric
 from vecgame.models import Learner, NetworkPolicy
@@ -19,9 +19,10 @@ from vecgame.policy import Lookup, Policy
 from vecgame.progress import Stopwatch
 from vecgame.runs.building import build_earlier_learner
 from vecgame.runs.checkpoint import BEST, SavedPolicy
+from vecgame.runs.curves import POSITION, curves_in
 from vecgame.training.checkpointer import Checkpointer
 from vecgame.training.evaluator import SMALL_STACK, Evaluator
-from vecgame.training.logger import POSITION, Logger
+from vecgame.training.logger import Logger
 from vecgame.training.spec import RunSpec
 from vecgame.training.stack import Stack
 
@@ -52,6 +53,8 @@ class Member:
         for key, reason in learner.unused_settings().items():
             if key in self.spec.typed:
                 warnings.warn(f"{key} has no effect here, because {reason}", stacklevel=1)
+        if self.spec.config.objective:
+            evaluator.require_estimates(learner)
         if self.spec.config.stop_at is not None:
             evaluator.warn_if_out_of_reach(self.spec.config.stop_at)
         checkpointer, self._threads = self.checkpointer, torch.get_num_threads()
@@ -59,7 +62,7 @@ class Member:
         self.logger = Logger(checkpointer.folder, learner, checkpointer.config, drawing)
         self._evaluator, self._setup_seconds = evaluator, self._clock.age
         self._logged_at = learner.games, self.seconds
-        grades = {row["step"]: row for row in self.logger.earlier_rows if "win_rate/seat_0" in row}
+        grades = {row["step"]: row for row in self.logger.rows if "win_rate/seat_0" in row}
         self.graded_at = max(grades, default=0)
         best = checkpointer.policies.get(BEST)
         if best and self.metric and best.games in grades:  # format 3 may rank by another baseline
@@ -99,10 +102,12 @@ class Member:
         speed = (games - self._logged_at[0]) / max(seconds - self._logged_at[1], 1e-9)
         row = {"step": games, "games": games, "seconds": round(seconds, 3)}
         row |= {name: value for name, value in curves.items() if name not in POSITION}
-        return row | {"speed/games_per_second": speed}
+        row["speed/games_per_second"] = speed
+        self.logger.latest |= row
+        return row
 
     def log(self, row: dict[str, float]) -> None:
-        self.logger.add_row(row)
+        self.logger.add_row(row, self.metric)
         self._logged_at = self.stack.learner.games, self.seconds
 
     def policy_to_grade(self, is_last: bool) -> Policy:
@@ -123,6 +128,10 @@ class Member:
         if learner.has_league_members and evaluator.grades_league_members(is_last):
             scores |= evaluator.league_scores(self.stack.alone(self.place))
         self.logger.latest |= scores
+        if self.spec.config.objective and not self.metric:
+            name = evaluator.metrics[0].name
+            hint = suggestion(name, curves_in([self.logger.latest]))
+            raise VecgameError(f"objective: this run has no curve {name}. {hint}")
         self.graded_at = learner.games
         self._note_whether_goal_is_met()
         is_due = is_last or self.stopped_by or evaluator.is_picture_due(learner)
@@ -149,7 +158,7 @@ class Member:
         learner, self._drawn_at = self.stack.alone(self.place), games
         if solver and self._is_solved:
             policy = graded or self.evaluator.tabulated(learner.policy())
-            if sketch := solver.sketch(policy, f"{games:,} games"):
+            if sketch := solver.thumbnail(policy, f"{games:,} games"):
                 self.logger.add_picture("strategy", games, sketch)
             if policy.gives_estimates and (exact := solver.policy_values(policy)):
                 self.logger.add_picture("values", games, accuracy.sketch(policy, exact))
@@ -179,6 +188,8 @@ class Member:
         result, report = self._result(), dict(learner.closing_report())
         # A learner's curve may be an estimate, which it replaces by a better one at the end.
         own_objective, summary = report.pop("objective", None), report.pop("summary", "")
+        if self.spec.config.objective and metric != learner.metric:
+            own_objective = None
         objective = self.objective if own_objective is None else own_objective
         line = brief = f"{metric.name} {objective:.6f}" if metric else ""
         if isinstance(policy := learner.policy(), NetworkPolicy):
@@ -216,7 +227,8 @@ class Member:
 
         A learner that has reported its `own_objective` does that by its closing report.
         """
-        if best.games == learner.games or (own_objective is None and not self.evaluator.is_sampled):
+        is_exact = own_objective is None and not self.evaluator.ranked_against
+        if best.games == learner.games or is_exact:
             return best.grade if own_objective is None else own_objective
         earlier = build_earlier_learner(self.checkpointer.config, learner.setup.engine, best)
         if own_objective is None:

@@ -40,7 +40,8 @@ FREE_KEYS = (
     *("device", "backend", "graphs", "tables", "threads", "checkpoint_seconds", "grades"),
     *("games", "stop_at", "max_seconds"),
 )
-LAUNCH_KEYS = "out", "resume", "if_exists", "launcher", "sweeper", "trust", "together"
+_COMMANDS_OWN = "trust", "together", "prune", "retest"  # a resumed run never takes its stored ones
+LAUNCH_KEYS = "out", "resume", "if_exists", "launcher", "sweeper", *_COMMANDS_OWN
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Job:
     has_own_config: bool = False  # whether the user has replaced it all, with --config-name
     is_in_sweep: bool = False
     has_auto_learner: bool = False  # whether it has left the choice of a learner to the game
+    rung: float | None = None  # the share of its budget at which it waits for its sweep to judge it
 
     @property
     def folder(self) -> Path:
@@ -97,6 +99,9 @@ class TrainConfig(Common):
     keep: Annotated[int, Range(0, 1000)] | None = None
     together: Literal["auto", True, False] = "auto"
     precision: Precision = "fp32"
+    objective: str | None = None
+    prune: bool = False
+    retest: Annotated[int, Range(0, 100)] = 3
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,7 @@ class RunSpec:
     saved: Checkpoint | None  # if it continues from there
     typed: tuple[str, ...]  # the keys that the user gave
     is_in_sweep: bool
+    rung: float | None = None  # as in `Job`
 
     @cached_property
     def game(self) -> Game:
@@ -135,6 +141,10 @@ class RunSpec:
             self.saved and self.config.stop_at not in (None, self.saved.config.get("stop_at"))
         )
 
+    def is_at_rung(self, games: int, budget: int) -> bool:
+        """Whether so many games reach the rung, if there is one."""
+        return self.rung is not None and games >= self.rung * budget
+
     def why_finished(self) -> str:
         """If a saved run is to be left as it is: why, and how to train on.
 
@@ -142,6 +152,8 @@ class RunSpec:
         One that `stop_at` or `max_seconds` has ended trains on once that key is changed.
         """
         saved, name, budget = self.saved, self.name, self.config.games
+        if saved and self.is_at_rung(saved.games, budget or 0):
+            return f"{name} has reached this rung"
         result = read_result(name)
         if not saved or result.get("status") != "done" or result.get("games") != saved.games:
             return ""
@@ -160,6 +172,8 @@ def run_spec(job: Job) -> RunSpec:
     """Check the job's values, and add what its checkpoint, `init_from` or an opponent brings."""
     name, saved = _find_folder(job)
     config = parse(TrainConfig, job.values)
+    if config.prune and not job.is_in_sweep:
+        raise VecgameError("prune=true compares the settings of a sweep, so it needs train.py -m")
     if names := [*map(anchored, policy_names("opponents", config.opponents))]:
         # With absolute paths, a run meets the same opponents wherever it is resumed from.
         config = replace(config, opponents=names if type(config.opponents) is list else names[0])
@@ -174,7 +188,7 @@ def run_spec(job: Job) -> RunSpec:
         if job.has_auto_learner and "learner._target_" not in job.typed and not names:
             config = _with_games_learner(config, job)
     check_settings(asdict(config))
-    return RunSpec(config, name, saved, tuple(job.typed), job.is_in_sweep)
+    return RunSpec(config, name, saved, tuple(job.typed), job.is_in_sweep, job.rung)
 
 
 @cache
@@ -260,8 +274,9 @@ def _is_chosen(group: str, job: Job) -> bool:
 
 def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainConfig:
     """The saved config, with what the user may change. The same command may be typed again."""
-    stored = parse(TrainConfig, {**asdict(given), "opponents": None, "keep": None, **saved.config})
-    stored = replace(stored, trust=given.trust, together=given.together)
+    newer_keys = dict.fromkeys(["opponents", "keep", "objective"])
+    stored = parse(TrainConfig, asdict(given) | newer_keys | saved.config)
+    stored = replace(stored, **{key: getattr(given, key) for key in _COMMANDS_OWN})
     new, old = (dotted_keys(asdict(each)) for each in (given, stored))
     # A rule that is newer than the run has its default there.
     old = dotted_keys(asdict(build_game(stored.game)), "game.") | old

@@ -122,15 +122,17 @@ class Trainer:
             if signal:  # Ctrl-C has waited for the update to end
                 self.close()
                 raise exception_for(signal)
+            if self._specs[0].is_at_rung(self.learner.games, self.learner.budget):
+                self.close()
 
     def train_to_end(self) -> None:
-        """Call `step` until all runs are done."""
+        """Call `step` until all runs are done, or have been saved at a rung of their sweep."""
         if self.done:
             return
         with self._training(), self._heartbeat("training"), ExitStack() as display:
             if self._ranks.is_first:
                 display.enter_context(progress.progress_bar(self.learner.budget))
-            while not self.done:
+            while self._is_open:
                 self.step()
 
     def fit(self) -> Run:

@@ -21,6 +21,9 @@ _COLUMNS = (
     "low95",
     "high95",
     "geometric_mean",
+    "status",
+    "games",
+    "reached",
 )
 _CURVE_COLUMNS = "settings", "metric", "games", "seconds", "runs", "mean", "low95", "high95"
 _TABLES = "sweep.csv", "sweep_curves.csv", "runs.csv"
@@ -30,7 +33,9 @@ def sweep(job: Evaluation) -> Report:
     """Rank the settings by their final grade, averaged over seeds. Metrics are never mixed."""
     if job.config.path is None:
         raise VecgameError("task=sweep needs path=, the folder of a multirun")
-    results = Sweep(job.config.path)
+    results = Sweep(job.config.path, objective=job.config.objective)
+    if job.config.objective and not results.settings:
+        raise VecgameError(f"objective={job.config.objective}: {results.as_text().splitlines()[1]}")
     ranked, runs, best = results.ranking, results.runs, results.best_folder()
     tables: list[list[Any]] = [
         [_COLUMNS, *([row[column] for column in _COLUMNS] for row in ranked)],
@@ -55,12 +60,12 @@ def _curve_rows(setting: Setting) -> Iterator[list[Any]]:
     """The rows of sweep_curves.csv. What is not known is left empty."""
     for games, seconds, grade in mean_curve([job.curve for job in setting.jobs], setting.metric):
         numbers = int(games), seconds, grade.runs, grade.mean, grade.low, grade.high
-        yield [setting.label, setting.metric.name, *plain(numbers)]
+        yield [setting.title, setting.metric.name, *plain(numbers)]
 
 
 SWEEP = Task(
     sweep,
-    reads=("path",),
+    reads=("path", "objective"),
     writes=("sweep.*", "sweep_keys.*", *_TABLES),
     paths=("path",),
     usual_game=None,
