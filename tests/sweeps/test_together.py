@@ -252,7 +252,7 @@ def test_a_released_run_is_found_by_its_settings(cli):
     same = "game.players=2", "model.hidden=[2]", "games=2000", "learner.batch=1000", "grades=1"
     cli.train("-m", *same, "opponents=optimal", "seed=1,0", "out=sweep", "if_exists=resume")
     assert "sweep/0 has finished" in cli.printed and results("sweep", "status") == ["done"] * 2
-    assert len([*Path("sweep/board").glob("[12] graded_on=*")]) == 2
+    assert len([*Path("sweep/board").glob("[12] *")]) == 2
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from vecgame.checks import VecgameError
+from vecgame.runs.building import dotted_keys
 from vecgame.runs.folder import require_unused, write_whole
 from vecgame.sweeps.jobs import MANIFEST, SweepJob, read_job, read_manifest, setting_text
 from vecgame.sweeps.planning import PlannedJob
@@ -64,11 +65,24 @@ class Manifest:
                     found[place] = name
                     runs.remove(name)
         if not (found or any(self._unclaimed[identity] for identity in by_identity)):
-            # The command may leave out settings, which a resumed run knows itself.
-            found = {n: usual[n] for n, job in enumerate(jobs) if self._claim(job, usual[n])}
+            # A resumed run knows the settings that the command leaves out, or older defaults.
+            names = self._by_typed_keys(jobs, usual)
+            found = {n: names[n] for n, job in enumerate(jobs) if self._claim(job, names[n])}
         numbered = (str(Path(usual[0]).with_name(str(number))) for number in count())
         free = (name for name in numbered if name not in self.jobs)
         return [found.get(place) or next(free) for place in range(len(jobs))]
+
+    def _by_typed_keys(self, jobs: Sequence[Job], usual: Sequence[str]) -> list[str]:
+        """For each job, the only run that has the values typed for it, or else its usual folder."""
+        typed, runs = {key for job in jobs for key in job.typed}, defaultdict(list)
+
+        def typed_identity(settings: Mapping[str, Any]) -> _Identity:
+            return _identity({key: settings.get(key) for key in typed})
+
+        for name, settings in self.jobs.items():
+            runs[typed_identity(settings)].append(name)
+        alike = (runs[typed_identity(dotted_keys(job.values))] for job in jobs)
+        return [own[0] if len(own) == 1 else name for own, name in zip(alike, usual, strict=True)]
 
     def _agrees(self, job: Job, name: str) -> bool:
         """Whether the run also has the job's values of the keys that a resume may change.
