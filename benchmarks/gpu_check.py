@@ -32,6 +32,7 @@ _JOBS: dict[str, Callable[[Plan], Iterable[Measurement]]] = {
     "leduc": gpu_jobs.leduc,
     "ppo": gpu_jobs.ppo,
     "holdem": gpu_jobs.holdem,
+    "flop": gpu_jobs.flop_holdem,
     "others": gpu_jobs.other_learners,
     "sweep": gpu_jobs.sweep,
     "user": gpu_jobs.user_code,

@@ -153,6 +153,14 @@ def holdem(plan: Plan) -> Iterator[Measurement]:
         yield Measurement("experiment=holdem_six_gpu, hands a second", _rate(result))
 
 
+def flop_holdem(plan: Plan) -> Iterator[Measurement]:
+    small = f"{plan.games(4e5)} game.ranks=3 learner.batch=2048 learner.minibatch=2048 grades=1"
+    with plan.trained("experiment=flop_holdem_gpu", small) as (run, result):
+        yield Measurement("experiment=flop_holdem_gpu, seconds", result["seconds"], most=300)
+        yield Measurement("  for each grade", result["grading_seconds"] / _grades(run), most=0.5)
+        yield Measurement("  NashConv in mbb", 1000 * result["nash_conv"], most=37)
+
+
 def other_learners(plan: Plan) -> Iterator[Measurement]:
     """A small sweep of each that can be stacked, and the league."""
     for learner in ("ppo", "mirror", "dqn", "cfr"):

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from vecgame import Blackjack, BlackjackShoe, Counter, Game, Holdem, Kuhn, Leduc, TwentyOne
+from vecgame import (
+    Blackjack,
+    BlackjackShoe,
+    Counter,
+    FlopHoldem,
+    Game,
+    Holdem,
+    Kuhn,
+    Leduc,
+    TwentyOne,
+)
 from vecgame.engines import Engine, KernelEngine, TensorEngine
 from vecgame.engines.devices import CPU
 from vecgame.engines.drivers import SUMS
@@ -56,6 +66,7 @@ VARIANTS: tuple[Game, ...] = (
     Holdem(3, 20),
     Kuhn(),
     Leduc(),
+    FlopHoldem(),
 )
 # Blackjack has a transition table, and all of them a kernel with their rules compiled in.
 LONG_MATCHES: tuple[Game, ...] = Blackjack(cut_card=100), TwentyOne(), Holdem()

@@ -129,6 +129,7 @@ SIGNATURES = {
     "vecgame.models:Learner.closing_report": "self",
     "vecgame.models:Setup.network": "self, number=0",
     "vecgame.models:Setup.generator": "self, update",
+    "vecgame:FlopHoldem": "ranks=13, shows_strength=True",
     "vecgame:Kuhn": "",
     "vecgame:Kuhn.situation": "self, card, board='', history=''",
     "vecgame:Leduc": "",

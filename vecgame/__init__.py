@@ -18,6 +18,7 @@ from vecgame.games.blackjack import (
     derive_indices,
     removal_effects,
 )
+from vecgame.games.flop_holdem import FlopHoldem
 from vecgame.games.holdem import Holdem
 from vecgame.games.small_poker import Kuhn, Leduc
 from vecgame.games.twenty_one import TwentyOne
@@ -36,6 +37,7 @@ __all__ = [
     "Chart",
     "Counter",
     "Env",
+    "FlopHoldem",
     "Game",
     "Graphs",
     "Holdem",

@@ -67,6 +67,7 @@ class Policy(ABC):
     made_for: Game | None = None  # if set, games with other observations are refused
     suits_gpu: bool = True  # if not, `device=auto` takes the CPU
     gives_estimates: bool = False  # whether it has `estimates`
+    is_thread_safe: bool = False  # whether a solver may call it from several threads at once
 
     @abstractmethod
     def __call__(self, view: View) -> Tensor:
@@ -80,6 +81,11 @@ class Policy(ABC):
                 f"this {type(self).__name__} was made for {title_of(mine)}, "
                 f"not for {title_of(game)}, whose observation differs"
             )
+
+    @property
+    def quickest_device(self) -> torch.device:
+        """Where a solver should put its views."""
+        return CPU
 
     def estimates(self, view: View) -> Tensor:
         """`[table, action + 1]`: what it expects of each action, and then `win_chances`."""
@@ -164,7 +170,7 @@ class UnrepeatableError(VecgameError):
 
 def in_batches(function: Callable[[View], Tensor], view: View, size: int = 0) -> Tensor:
     """Apply `function` to chunks of `size` rows, by default as many as fit a CPU's cache."""
-    size = size or 1 << (13 if view.legal.is_cpu else 18)
+    size = size or 1 << (14 if view.legal.is_cpu else 18)
     return torch.cat([function(view[i : i + size]) for i in range(0, len(view.legal), size)])
 
 

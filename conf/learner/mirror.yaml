@@ -4,6 +4,7 @@ optimizer: adam # or a class of torch.optim such as RMSprop, or the import path 
 optimizer_kwargs: null # for that class, such as {momentum: 0.9}
 batch: 2048 # games an update
 minibatch: 2048 # decisions a gradient step; a game with few observations takes one step an update
+rollouts: false # value every action by a rollout on the same cards, in the place of a critic
 gae_lambda: 0.8 # 1 learns from rewards alone, and 0 from the critic's value of the next decision
 magnet: 2 # the weight of the policy's divergence from the magnet, in stakes
 magnet_rate: 0.03 # how far the magnet follows the policy in a step

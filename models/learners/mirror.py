@@ -39,6 +39,7 @@ class MirrorSettings(OptimiserSettings):
     lr: PerRun[Rate] = 0.01
     batch: Count = 2048
     minibatch: Count = 2048
+    rollouts: bool = False
     gae_lambda: PerRun[Share] = 0.8
     magnet: PerRun[Weight] = 2
     magnet_rate: PerRun[Share] = 0.03
@@ -99,21 +100,26 @@ class Mirror(BatchLearner):
         return NetworkPolicy(self.actor, self.setup.game.stake)(view)
 
     def collect(self, first_game: Tensor) -> Decisions:
-        """Where observations are few, every action is rolled out from a lookup."""
-        rollouts = self.act if self.collector.has_few_observations else None
-        return self.collector.collect(first_game, rollouts, trim=True)
+        """Where observations are few, a lookup makes rollouts cheap, so they are always used."""
+        rolls_out = self.settings.rollouts or self.collector.has_few_observations
+        return self.collector.collect(first_game, self.act if rolls_out else None, trim=True)
 
     def learn(self, played: Decisions, progress: Tensor) -> Mapping[str, Tensor]:
         first, final = self.settings.barrier, self.settings.final_barrier
         barrier = first * (final / first) ** progress
         self.actor_optimiser.anneal_lr(progress)
+        if self.collector.has_few_observations:
+            return self._learn_from_sums(played, barrier)
         if played.rollouts is not None:
-            return self._learn_from_rollouts(played, barrier)
+            columns = played.observation, played.legal, played.rollouts
+            for weight, *batch in played.minibatches(self.settings.minibatch, *columns):
+                curves = self._step_actor(Minibatch(*batch, barrier.expand_as(weight)), weight)
+            return means(curves, weight)
         self.critic_optimiser.anneal_lr(progress)
         return self._learn_from_critic(played, barrier)
 
-    def _learn_from_rollouts(self, played: Decisions, barrier: Tensor) -> dict[str, Tensor]:
-        """One step on all observations at once."""
+    def _learn_from_sums(self, played: Decisions, barrier: Tensor) -> dict[str, Tensor]:
+        """One step on the mean rollouts of all observations at once."""
         setup, views = self.setup, self.setup.every_view()
         payoffs, visits = map(setup.among_ranks.sum, (played.payoff_sums(), played.visits()))
         values = payoffs / (setup.game.scale * visits.clamp(min=1)[..., None])
@@ -156,6 +162,9 @@ class Mirror(BatchLearner):
         if self.collector.has_few_observations:
             reason = "this game has so few observations that Mirror needs no critic"
             unused |= dict.fromkeys(["learner.gae_lambda", "learner.minibatch"], reason)
+            unused["learner.rollouts"] = reason
+        elif self.settings.rollouts:
+            unused["learner.gae_lambda"] = "rollouts take the critic's place"
         return unused
 
     def rows_at_once(self) -> int:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, cast
 
 import torch
 from torch import Tensor, nn
 
 from vecgame.checks import Range, checked
+from vecgame.engines.devices import CPU
 from vecgame.models.networks import in_kernel
-from vecgame.models.networks.mlp import is_plain_mlp
+from vecgame.models.networks.mlp import MLP, is_plain_mlp
 from vecgame.models.networks.outputs import in_chunks, of_legal_actions, outputs
 from vecgame.policy import Policy, Program, View, one_hot
 
@@ -43,11 +44,25 @@ class NetworkPolicy(Policy):
         """How it chooses its actions: "sampled" or "greedy"."""
         return "sampled" if self.temperature else "greedy"
 
-    def pausing_program(self) -> Program | None:
+    @property
+    def _is_plain(self) -> bool:
+        """Whether neither it nor its network has any code of a user's."""
         is_unchanged = type(self) is NetworkPolicy and "values" not in vars(self)
-        if not (is_unchanged and is_plain_mlp(self.network)):
-            return None
-        return in_kernel.program(self.network, self.temperature)
+        return is_unchanged and is_plain_mlp(self.network)
+
+    @property
+    def is_thread_safe(self) -> bool:  # type: ignore[override]
+        return self._is_plain and next(self.network.parameters()).is_cpu
+
+    @property
+    def quickest_device(self) -> torch.device:
+        device = next(self.network.parameters()).device
+        return device if device.type == "cuda" else CPU
+
+    def pausing_program(self) -> Program | None:
+        return (
+            in_kernel.program(cast(MLP, self.network), self.temperature) if self._is_plain else None
+        )
 
     def __repr__(self) -> str:
         weights = sum(part.numel() for part in self.network.parameters())
@@ -75,5 +90,8 @@ class NetworkPolicy(Policy):
         values, _ = self.values(view)
         if self.temperature:
             gaps = values - values.amax(-1, keepdim=True)
-            return (gaps / min(max(self.temperature, 1e-20), 1e20)).softmax(-1)  # within float32
+            logits = gaps / min(max(self.temperature, 1e-20), 1e20)  # within float32
+            if logits.is_cpu:  # where a softmax along a short last axis is very slow
+                return logits.mT.softmax(-2).mT.contiguous()
+            return logits.softmax(-1)
         return one_hot(values.argmax(-1), view)

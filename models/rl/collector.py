@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vecgame.checks import VecgameError, checked
-from vecgame.core import SEAT, Game
+from vecgame.core import Game
 from vecgame.engines import Redraws, Tables, Team, View
 from vecgame.engines.devices import CPU
 from vecgame.engines.joining import AlwaysPause
@@ -23,7 +24,7 @@ from vecgame.models.rl.learner import Setup
 from vecgame.models.rl.opponents import Opponents, numbered_by_run
 from vecgame.models.rl.recording import Recording
 from vecgame.models.rl.tabular_team import TabularTeam
-from vecgame.models.rl.turns import Players, Turns
+from vecgame.models.rl.turns import Kept, Players, Turns
 from vecgame.policy import Policy
 from vecgame.teams import Policies
 
@@ -36,6 +37,10 @@ _OBSERVATIONS_A_GAME_ON_CUDA = 8
 def _has_fewer_observations(game: Game, than: int) -> bool:
     """A lookup is at most a few dozen times too large, so a huge one is not even listed."""
     return 0 < game.table_size < 64 * than and len(listing(game, CPU).places) <= than
+
+
+def _kept(rollouts: object) -> Kept:
+    return "steps" if rollouts is None else "words"
 
 
 class Collector:
@@ -88,7 +93,7 @@ class Collector:
         """
         engine = self._setup.engine
         dealt, lineups = self._deal(engine.numbers(first_game, self._batch))
-        turns = Turns(dealt, lineups, self._players(self._acting(), False), rollouts is not None)
+        turns = Turns(dealt, lineups, self._players(self._acting(), False), _kept(rollouts))
         turns.play_to_the_end()
         engine.check()
         steps = turns.steps_by_turn()
@@ -119,8 +124,8 @@ class Collector:
             longest = self.capacity.turns_of_a_game if is_fixed else int(played.lengths.max())
             ended = played.lengths <= longest
         else:
-            played = Turns(dealt, lineups, self._players(acting, is_fixed), rollouts is not None)
-            self._play_turns(played, is_fixed)
+            played = Turns(dealt, lineups, self._players(acting, is_fixed), _kept(rollouts))
+            self._play_turns(played, self.capacity if is_fixed else None)
             longest, ended = len(played), played.ended
 
         rows = None if trim and games.is_cpu else self.capacity.rows
@@ -130,12 +135,18 @@ class Collector:
         if rows:
             setup.growth.note(layout.lacks_rows, lacks_turns=~ended.all())
         steps, values = played.steps_in(layout), None
-        if rollouts is not None:
+        if rollouts is not None and not self._tabulates:
+            # Without lookups a rollout is costly, and the game itself is one of the action taken.
+            is_reused = rollouts == self._policy and not setup.game.table_size
+            known = played.payoffs if is_reused else None
+            values = self._roll_out_in_turns(steps, lineups, rollouts, is_fixed, known)
+        elif rollouts is not None:
             is_acting = isinstance(acting, TabularTeam) and rollouts == self._policy
             lookups = self._tabulated(acting if is_acting else rollouts)
-            is_stepwise = is_fixed and not setup.engine.plays_in_kernel(self._beside(lookups))
-            roll_out = self._roll_out_in_turns if is_stepwise else self._roll_out
-            values = roll_out(steps, lineups, lookups)
+            if is_fixed and not setup.engine.plays_in_kernel(self._beside(lookups)):
+                values = self._roll_out_in_turns(steps, lineups, lookups, is_fixed)
+            else:
+                values = self._roll_out(steps, lineups, lookups)
         return self._decisions(steps, played.payoffs, values, layout.mask, longest)
 
     @cached_property
@@ -173,12 +184,12 @@ class Collector:
             return self._tabulated(self._policy)
         return self._policy
 
-    def _ask(self, policy: Probabilities, view: View, games: Tensor) -> Tensor:
+    def _ask(self, policy: Probabilities, run_of_game: Tensor, view: View, games: Tensor) -> Tensor:
         """Call the policy with a copy of the view, which in a stack has an axis of runs."""
         if not (shape := self._setup.shape):
             return policy(view.copy())
         if games.is_cpu:  # the finished games have been dropped, so the runs' parts differ
-            return ask_owners(policy, view, games // self._batch, self._runs)
+            return ask_owners(policy, view, run_of_game[games], self._runs)
         seen = (part.unflatten(0, (*shape, -1)).clone() for part in (view.observation, view.legal))
         return policy(View(next(seen), next(seen), game=view.game)).flatten(0, 1)
 
@@ -191,18 +202,24 @@ class Collector:
         setup.engine.illegal |= ((p > 0) & is_illegal).any()  # a kernel would not notice
         return TabularTeam(setup.game, p)
 
-    def _players(self, acting: Probabilities, is_fixed: bool) -> Players:
-        policy = partial(self._ask, acting)
+    def _players(
+        self, acting: Probabilities, is_fixed: bool, games: Tensor | None = None
+    ) -> Players:
+        """For the games of a batch, or for copies of these `games` of it."""
+        if games is None:
+            games = self._setup.engine.numbers(0, self._runs * self._batch)
+        policy = partial(self._ask, acting, games // self._batch)
         if not self._opponents:
             return Players(policy)
         if is_fixed and not self._opponents.play_in_kernel:
             return Players(policy, in_their_turns=self._opponents.act_unchecked)
         return Players(policy, self._opponents.beside(AlwaysPause(self._setup.device)))
 
-    def _play_turns(self, turns: Turns, is_fixed: bool) -> None:
-        if not is_fixed:
+    def _play_turns(self, turns: Turns, capacity: Capacity | None) -> None:
+        """With a `capacity`, so many turns that nothing has to be read from the device."""
+        if not capacity:
             turns.play_to_the_end()
-        elif self._runs * (capacity := self.capacity).tables < len(turns.lengths):
+        elif self._runs * capacity.tables < len(turns.lengths):
             turns.play_at_fewer_tables(capacity.turns, capacity.tables, self._runs)
         else:
             turns.play(capacity.turns)
@@ -238,15 +255,35 @@ class Collector:
         lineups = self._by_run(lineups).index_select(0, steps.game)
         return self._setup.engine.action_values(tables, self._beside(team), lineups, Redraws(0))[0]
 
-    def _roll_out_in_turns(self, steps: Steps, lineups: Tensor, lookups: TabularTeam) -> Tensor:
-        """The same with fixed shapes and no kernel. An illegal action repeats the chosen one."""
+    def _roll_out_in_turns(
+        self,
+        steps: Steps,
+        lineups: Tensor,
+        policy: Probabilities,
+        is_fixed: bool,
+        payoffs: Tensor | None = None,
+    ) -> Tensor:
+        """The same for any policy. The games' own `payoffs` may stand for the actions taken.
+
+        With fixed shapes, an illegal action is rolled out as the one that was taken.
+        """
         setup, actions = self._setup, steps.legal.shape[1]
-        rows = setup.engine.numbers(0, steps.legal.numel()) // actions
-        copies = self._tables_of(steps)[rows].redrawn(Redraws(0))
-        seat = copies.words[SEAT, :, None].clone()
-        turns = Turns(copies, lineups[steps.game[rows]], self._players(lookups, is_fixed=True))
-        first = setup.engine.numbers(0, actions).where(steps.legal, steps.action[:, None])
-        turns.take(first.flatten())
-        turns.play(self.capacity.turns_of_a_game)
-        setup.growth.note(lacks_rows=False, lacks_turns=~turns.ended.all())
-        return turns.payoffs.gather(1, seat).view_as(steps.legal) * steps.legal / setup.game.scale
+        results = torch.zeros_like(steps.legal, dtype=torch.int32)
+        shifts = setup.engine.numbers(0, actions)
+        if payoffs is not None:
+            results, shifts = results + payoffs[steps.game, steps.seat, None], shifts[1:]
+        choices = (steps.action[:, None] + shifts) % actions
+        is_legal = steps.legal.gather(1, choices).flatten()
+        places = setup.engine.numbers(0, len(is_legal)) if is_fixed else is_legal.nonzero()[:, 0]
+        rows, action = places // max(len(shifts), 1), choices.flatten()[places]
+        if len(rows):
+            copies, games = self._tables_of(steps)[rows].redrawn(Redraws(0)), steps.game[rows]
+            first = action.where(is_legal[places], steps.action[rows])
+            setup.engine.step(copies.words, first, settle=False)
+            turns = Turns(copies, lineups[games], self._players(policy, is_fixed, games), "nothing")
+            capacity = replace(self.capacity, games=len(rows) // self._runs)
+            self._play_turns(turns, capacity if is_fixed else None)
+            if is_fixed:
+                setup.growth.note(lacks_rows=False, lacks_turns=~turns.ended.all())
+            results[rows, action] = turns.payoffs.gather(1, steps.seat[rows, None])[:, 0]
+        return results * steps.legal / setup.game.scale

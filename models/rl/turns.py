@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,6 +13,8 @@ from vecgame.teams import sample
 
 Act: TypeAlias = Callable[[View, Tensor, Tensor], Tensor]
 """Like `Team.act`: from views, their players and their random counters to actions."""
+Kept: TypeAlias = Literal["nothing", "steps", "words"]
+"""What is recorded of each turn. The words come with the steps, and let them be rolled out."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class Turns:
     """
 
     def __init__(
-        self, dealt: Tables, lineups: Tensor, players: Players, keeps_words: bool = False
+        self, dealt: Tables, lineups: Tensor, players: Players, kept: Kept = "steps"
     ) -> None:
-        self._engine, self._players, self._keeps_words = dealt.engine, players, keeps_words
+        self._engine, self._players, self._kept = dealt.engine, players, kept
         self._tables, self._lineups = dealt, lineups
         # For each turn, a row for each table. A place counts the policy's earlier decisions in
         # that game, and is -1 if it made none in this turn.
@@ -127,20 +129,17 @@ class Turns:
             theirs = players.in_their_turns(view, (player - 1).clamp(min=0), tables.counters)
             played, is_decision = action.where(player == 0, theirs), is_live & (player == 0)
 
-        words = tables.words.T.clone() if self._keeps_words else tables.words.T[:, :0]
-        seen = observation, legal, state.seat
-        chosen = action, p.gather(1, action[:, None])[:, 0].float()
-        self._steps.append(Steps(self._games, *seen, *chosen, words, tables.counters))
-        earlier = self.lengths.index_select(0, self._games)
-        self._places.append(earlier.where(is_decision, -1))
-        self.lengths.scatter_(0, self._games, earlier + is_decision)
+        if self._kept != "nothing":
+            words = tables.words.T.clone() if self._kept == "words" else tables.words.T[:, :0]
+            seen = observation, legal, state.seat
+            chosen = action, p.gather(1, action[:, None])[:, 0].float()
+            self._steps.append(Steps(self._games, *seen, *chosen, words, tables.counters))
+            earlier = self.lengths.index_select(0, self._games)
+            self._places.append(earlier.where(is_decision, -1))
+            self.lengths.scatter_(0, self._games, earlier + is_decision)
 
         self._tables = Tables(self._engine, tables.words, tables.counters + is_live)
-        self.take(played)
-
-    def take(self, action: Tensor) -> None:
-        """Take `action[table]`, and let the opponents answer."""
-        self._state = self._engine.step(self._tables.words, action)
+        self._state = self._engine.step(self._tables.words, played)
         self._let_opponents_move()
         self.payoffs[self._games], self.ended[self._games] = self._state.payoff, self._state.done
 

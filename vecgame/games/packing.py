@@ -11,7 +11,7 @@ BYTE_BITS = 8
 
 
 @jitable
-def byte(word: int, index: int) -> int:
+def byte(word: Integers, index: int) -> Integers:
     return (word >> (BYTE_BITS * index)) & 0xFF
 
 

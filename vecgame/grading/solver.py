@@ -60,6 +60,10 @@ class Solver(ABC):
         """Which game is solved, and what is approximated."""
         return "the rules as they are played"
 
+    def games_between_grades(self) -> int:
+        """The fewest that a run should train on, where a grade takes as long as many games do."""
+        return 0
+
     def for_curves(self) -> "Solver":
         """The solver for the many grades of a training run, which may be a quicker one."""
         return self

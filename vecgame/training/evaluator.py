@@ -114,6 +114,9 @@ class Evaluator:
         can_skip = self._is_large and not self._grades and self._spec.config.stop_at is None
         if can_skip and self._spec.is_at_rung(2 * learner.games, learner.budget):
             return False
+        gap = self.solver.games_between_grades() if self.solver and not self._grades else 0
+        if gap and min(learner.games - self.graded_at, learner.budget - learner.games) < gap:
+            return learner.games >= learner.budget
         # A large budget has its first points late, so it is also graded as its games double.
         is_long = not self._grades and learner.budget > learner.default_games
         doubled = max(2 * self.graded_at, _EARLIEST_SHARE * learner.default_games)

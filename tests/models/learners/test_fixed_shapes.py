@@ -6,7 +6,17 @@ import pytest
 import torch
 from learning import TWO, setup_for
 
-from vecgame import Blackjack, BlackjackShoe, Holdem, Kuhn, Leduc, Policy, VecgameError, load_policy
+from vecgame import (
+    Blackjack,
+    BlackjackShoe,
+    FlopHoldem,
+    Holdem,
+    Kuhn,
+    Leduc,
+    Policy,
+    VecgameError,
+    load_policy,
+)
 from vecgame.models import MLP, PPO, Collector, NetworkPolicy, Random, Threshold
 from vecgame.models.rl import capacity
 from vecgame.models.rl.replay import ReplayBuffer
@@ -54,6 +64,7 @@ CASES = {
     "one seat": (Blackjack(), 70, lambda game: [], False),
     "against a network": (Holdem(2), 40, lambda game: [sharp_network(game)], False),
     "against custom code": (Holdem(2), 20, lambda game: [Custom()], False),
+    "without lookups": (FlopHoldem(ranks=4), 40, lambda game: [], True),
     "an observed shoe": (BlackjackShoe(), 40, lambda game: [], False),
 }
 
@@ -78,6 +89,18 @@ def test_every_way_of_collecting_gives_the_decisions_of_play(name, backend):
             batch = Collector(setup, Random(), games).collect(torch.tensor(1000), rollouts)
         assert len(batch) == len(on_cpu) and not setup.growth.overflow.any()
         assert_same_decisions(batch, played)
+
+
+@pytest.mark.slow
+def test_a_game_stands_for_the_rollout_of_the_action_that_it_took():
+    """A policy that does not sample plays on in a rollout just as it has in the game."""
+    setup = setup_for(game := FlopHoldem(ranks=4))
+    policy = load_policy("raise", game)
+    played = Collector(setup, policy, 30, headroom=4).play(1000, policy)
+    assert_same_decisions(Collector(setup, policy, 30, headroom=4).collect(1000, policy), played)
+    with as_on_a_gpu(most_tables=50):
+        batch = Collector(setup, policy, 30, headroom=4).collect(torch.tensor(1000), policy)
+    assert_same_decisions(batch, played)
 
 
 def test_finished_tables_take_the_waiting_games():

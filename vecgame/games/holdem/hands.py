@@ -11,6 +11,7 @@ from vecgame.arithmetic import Integers, unless, wrapping_mul
 from vecgame.core import jitable
 from vecgame.games.packing import has_several, without_lowest
 
+RANK_NAMES = "23456789TJQKA"
 _RANK_COUNT, LANE_BITS = 13, 16
 _RANKS = (1 << _RANK_COUNT) - 1  # the set of all ranks
 _RANKS_AND_LOW_ACE = 2 * _RANKS + 1
@@ -63,6 +64,16 @@ def rank_of(card: Integers) -> Integers:
 @jitable
 def suit_of(card: Integers) -> Integers:
     return card & 3
+
+
+def card_name(card: int) -> str:
+    """As in `Ts` for the ten of spades."""
+    return RANK_NAMES[rank_of(card)] + "cdhs"[suit_of(card)]
+
+
+@jitable
+def as_set(card: Integers) -> Integers:
+    return 1 << (LANE_BITS * suit_of(card) + rank_of(card))
 
 
 @jitable
@@ -146,14 +157,17 @@ def _value(category: int, first: Integers | int, kickers: Integers) -> Integers:
 
 
 @jitable
-def strength(cards: Integers) -> Integers:
-    """The worth of the best five of seven cards: higher wins, and equal splits the pot."""
+def strength(cards: Integers, size: int = 7) -> Integers:
+    """The worth of the best five of 5 or 7 cards: higher wins, and equal splits the pot."""
     once, twice, thrice, quads = _held(cards)
     higher_pairs = without_lowest(twice)
     two_pairs, three_pairs = higher_pairs != 0, has_several(higher_pairs)
     pairs = unless(twice, higher_pairs, three_pairs)
-    kickers = without_lowest(once ^ pairs)
-    best = _value(_HIGH_CARD, pairs, unless(without_lowest(kickers), kickers, three_pairs))
+    kickers = once ^ pairs
+    if size == 7:  # two cards do not play, unless they are a third pair
+        kickers = without_lowest(kickers)
+        kickers = unless(without_lowest(kickers), kickers, three_pairs)
+    best = _value(_HIGH_CARD, pairs, kickers)
     category = (twice != 0) * _PAIR + two_pairs + (thrice != 0) * (_TRIPS - _PAIR)
     best = best + (category << CATEGORY_SHIFT)
 

@@ -13,7 +13,7 @@ from vecgame.chance import small_below
 from vecgame.core import COUNTER, LEGAL, OWN, SEAT, Row, do_nothing, jitable
 from vecgame.games import pots
 from vecgame.games.holdem import hands
-from vecgame.games.holdem.hands import TEXTURE_BITS, count, rank_of, suit_of
+from vecgame.games.holdem.hands import TEXTURE_BITS, as_set, count, rank_of, suit_of
 from vecgame.games.packing import BYTE_BITS, all_below, byte, has, has_several, in_byte, legal_if
 
 ACTIONS = "fold", "call", "min_raise", "half_pot", "pot", "all_in"
@@ -163,11 +163,6 @@ def _draw_cards(r: Constants, s: Row) -> tuple[int, int, int]:
         board = _first_cards(_make_room(board, card), index) | in_byte(card, index)
         s[COUNTER] += 1
     return first, second, board
-
-
-@jitable
-def as_set(card: int) -> int:
-    return 1 << (hands.LANE_BITS * suit_of(card) + rank_of(card))
 
 
 @jitable

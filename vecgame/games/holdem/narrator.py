@@ -24,7 +24,6 @@ _PHH_KEYS = (
     "actions",
     "finishing_stacks",
 )
-_RANKS, _SUITS = "23456789TJQKA", "cdhs"
 _STREETS = "Preflop", "Flop", "Turn", "River"
 _POSITIONS = "button", "cutoff", "hijack", "under the gun", "big blind", "small blind"
 _CATEGORIES = (
@@ -116,7 +115,7 @@ class HoldemNarrator(Narrator):
             if taken or street > k.PREFLOP:
                 lines.append(f"{title}: {', '.join(taken)}" if taken else title)
         for other in showdown:
-            cards = sum(k.as_set(card) for card in _hole(s, other) + _board(s, k.RIVER))
+            cards = sum(hands.as_set(card) for card in _hole(s, other) + _board(s, k.RIVER))
             category = _CATEGORIES[hands.strength(cards) >> hands.CATEGORY_SHIFT]
             lines.append(f"{names[other]} shows {_text(_hole(s, other), ' ')}: {category}")
         if s[LEGAL]:
@@ -156,4 +155,4 @@ def _board(s: Any, street: int) -> list[int]:
 
 
 def _text(cards: list[int], between: str = "") -> str:
-    return between.join(_RANKS[hands.rank_of(card)] + _SUITS[hands.suit_of(card)] for card in cards)
+    return between.join(map(hands.card_name, cards))

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from vecgame.checks import VecgameError
 from vecgame.games.small_poker.kernel import Constants
-from vecgame.games.small_poker.narrator import SmallPokerNarrator
+from vecgame.games.small_poker.narrator import LimitPokerNarrator
 from vecgame.games.small_poker.notation import InfoState, info_states
 from vecgame.games.small_poker.rules import SmallPokerRules
 from vecgame.games.small_poker.solver import SmallPokerSolver
@@ -31,8 +31,8 @@ class SmallPoker(SmallPokerRules):
     def make_solver(self) -> SmallPokerSolver | None:
         return SmallPokerSolver(self) if self.table_size else None
 
-    def make_narrator(self) -> SmallPokerNarrator:
-        return SmallPokerNarrator(self)
+    def make_narrator(self) -> LimitPokerNarrator:
+        return LimitPokerNarrator(self)
 
 
 @dataclass(frozen=True)
@@ -50,4 +50,4 @@ class Leduc(SmallPoker):
 
     name = "leduc"
     default_learner = "mirror_leduc"
-    constants = Constants(deck=6, rounds=2, first_raise=2, most_raises=2)
+    constants = Constants(deck=6, rounds=2, first_raise=2, most_raises=2, second_raise=4)

@@ -1,10 +1,11 @@
 """Kuhn and Leduc poker for one table, for Numba to compile. `rules` is the same game on tensors.
 
-A round's betting is stored as two numbers: whether seat 0 began with a check, and how many raises
-followed. Any other call ends the round.
+A round's betting is stored as two numbers: whether the first seat began with a check, and how many
+raises followed. Any other call ends the round. Flop hold'em shares this betting. There the small
+blind's call counts as a check, and the big blind as the first round's first bet.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vecgame.arithmetic import Integers
 from vecgame.chance import small_below
@@ -36,8 +37,10 @@ class Constants(NamedTuple):
 
     deck: int
     rounds: int
-    first_raise: int  # it doubles in the second round
-    most_raises: int
+    first_raise: int
+    most_raises: int  # in the first round
+    second_raise: int = 0
+    has_blinds: int = 0  # in the place of antes; seat 1 then begins the second round
 
 
 @jitable
@@ -47,8 +50,38 @@ def rank(card: int) -> int:
 
 
 @jitable
-def raise_size(r: Constants, round_number: Integers) -> Integers:
-    return r.first_raise * (1 + round_number)
+def raise_size(r: Any, round_number: Integers) -> Integers:
+    size: Integers = r.first_raise + (r.second_raise - r.first_raise) * round_number
+    return size
+
+
+@jitable
+def _faces_blind(r: Any, s: Any) -> Any:
+    """Whether the small blind has yet to match the big one."""
+    return (s[ROUND] + s[CHECKED] + s[RAISES] == 0) * r.has_blinds
+
+
+@jitable
+def owed(r: Any, s: Any) -> Any:
+    """What a call costs."""
+    return (s[RAISES] > 0) * raise_size(r, s[ROUND]) + _faces_blind(r, s) * (s[STAKE] >> 1)
+
+
+@jitable
+def legal(r: Any, s: Any) -> Any:
+    may_raise = s[RAISES] < r.most_raises + r.has_blinds * s[ROUND]
+    return legal_if(FOLD, owed(r, s) > 0) | legal_if(CALL, True) | legal_if(RAISE, may_raise)
+
+
+@jitable
+def open_betting(r: Any, s: Any, stake: int) -> None:
+    s[STAKE] = stake
+    s[LEGAL] = legal(r, s)
+
+
+@jitable
+def lost_by_folding(r: Any, s: Any) -> Any:
+    return s[STAKE] - _faces_blind(r, s) * (s[STAKE] >> 1)
 
 
 @jitable
@@ -75,21 +108,14 @@ def _card_besides(r: Constants, s: Row, one: int, other: int) -> int:
 
 
 @jitable
-def _set_legal(r: Constants, s: Row) -> None:
-    may_fold, may_raise = s[RAISES] > 0, s[RAISES] < r.most_raises
-    s[LEGAL] = legal_if(FOLD, may_fold) | legal_if(CALL, True) | legal_if(RAISE, may_raise)
-
-
-@jitable
 def deal(r: Constants, s: Row) -> None:
     s[CARD_0] = _draw(r, s, 0)
     s[CARD_1], s[BOARD] = _deal_around(r, s, s[CARD_0])
-    s[STAKE] = ANTE
-    _set_legal(r, s)
+    open_betting(r, s, ANTE)
 
 
 @jitable
-def step(r: Constants, s: Row, action: int) -> None:
+def step(r: Any, s: Row, action: int) -> None:
     if action == FOLD:
         s[FOLDED], s[LEGAL] = 1, 0
         return
@@ -99,14 +125,14 @@ def step(r: Constants, s: Row, action: int) -> None:
         s[RAISES] += 1
         s[SEAT] = 1 - s[SEAT]
     elif s[RAISES] == 0 and not s[CHECKED]:
-        s[CHECKED], s[SEAT] = 1, 1
+        s[CHECKED], s[SEAT] = 1, 1 - s[SEAT]
     elif s[ROUND] + 1 < r.rounds:
         s[FIRST_CHECKED], s[FIRST_RAISES] = s[CHECKED], s[RAISES]
-        s[ROUND], s[CHECKED], s[RAISES], s[SEAT] = 1, 0, 0, 0
+        s[ROUND], s[CHECKED], s[RAISES], s[SEAT] = 1, 0, 0, r.has_blinds
     else:
         s[LEGAL] = 0
         return
-    _set_legal(r, s)
+    s[LEGAL] = legal(r, s)
 
 
 @jitable
@@ -116,13 +142,18 @@ def _strength(r: Constants, s: Row, card: int) -> int:
 
 
 @jitable
-def payoff(r: Constants, s: Row, seat: int) -> int:
-    stake: int = s[STAKE]
+def winnings(r: Any, s: Row, lead: int, seat: int) -> int:
+    """Of a finished game, in which a positive `lead` means that seat 0 has the better hand."""
     if s[FOLDED]:
-        return -stake if seat == s[SEAT] else stake
-    lead = _strength(r, s, s[CARD_0]) - _strength(r, s, s[CARD_1])
-    won = stake if lead > 0 else -stake if lead < 0 else 0
+        lost: int = lost_by_folding(r, s)
+        return -lost if seat == s[SEAT] else lost
+    won: int = s[STAKE] if lead > 0 else -s[STAKE] if lead < 0 else 0
     return won if seat == 0 else -won
+
+
+@jitable
+def payoff(r: Constants, s: Row, seat: int) -> int:
+    return winnings(r, s, _strength(r, s, s[CARD_0]) - _strength(r, s, s[CARD_1]), seat)
 
 
 @jitable

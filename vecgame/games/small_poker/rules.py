@@ -3,14 +3,13 @@
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor
 
 from vecgame.chance import small_below
 from vecgame.core import COUNTER, LEGAL, SEAT, Game, legal_mask
-from vecgame.games.packing import legal_if
 from vecgame.games.small_poker import kernel as k
 from vecgame.games.small_poker.kernel import CALL, FOLD, RAISE, RANKS
 
@@ -18,15 +17,44 @@ _FIELDS = "seat", "card", "checked", "raises", "board", "first_checked", "first_
 
 
 @dataclass(frozen=True)
-class SmallPokerRules(Game):
-    """Two seats ante 1 and get a card each. A subclass sets the `constants`."""
+class LimitPoker(Game):
+    """The betting of two seats in one or two rounds, with raises of a fixed size."""
 
     version = 1
     actions = ("fold", "call", "raise")
     words = k.WORDS
-    kernel: ClassVar[Any] = k
     private_cards = True
     seats = k.SEATS
+
+    def step(self, s: Tensor, action: Tensor) -> None:
+        r, folds, raises = cast(Any, self.constants), action == FOLD, action == RAISE
+        checks = (action == CALL) & (s[k.RAISES] == 0) & (s[k.CHECKED] == 0)
+        ends_round = (action == CALL) & ~checks
+        next_round = ends_round & (s[k.ROUND] + 1 < r.rounds)
+        s[k.STAKE] += k.raise_size(r, s[k.ROUND]) * (s[k.RAISES] > 0) * ~folds
+        s[k.FOLDED] = folds
+        s[k.FIRST_CHECKED] += s[k.CHECKED] * next_round
+        s[k.FIRST_RAISES] += s[k.RAISES] * next_round
+        s[k.ROUND] += next_round
+        s[k.CHECKED] = (s[k.CHECKED] + checks) * ~next_round
+        s[k.RAISES] = (s[k.RAISES] + raises) * ~next_round
+        s[SEAT] = torch.where(raises | checks, 1 - s[SEAT], s[SEAT]).masked_fill(
+            next_round, r.has_blinds
+        )
+        s[LEGAL] = k.legal(r, s) * (raises | checks | next_round)
+
+    def _winnings(self, s: Tensor, lead: Tensor) -> Tensor:
+        """The payoffs, where a positive `lead` means that seat 0 has the better hand."""
+        by_folding = k.lost_by_folding(self.constants, s) * (2 * s[SEAT] - 1)
+        won = torch.where(s[k.FOLDED] == 1, by_folding, s[k.STAKE] * lead.sign())
+        return torch.stack([won, -won], 1)
+
+
+@dataclass(frozen=True)
+class SmallPokerRules(LimitPoker):
+    """Two seats ante 1 and get a card each. A subclass sets the `constants`."""
+
+    kernel: ClassVar[Any] = k
     constants: ClassVar[k.Constants]
 
     @property
@@ -41,7 +69,7 @@ class SmallPokerRules(Game):
     @property
     def reward_range(self) -> tuple[float, float]:
         r = self.constants
-        most = 1 + r.most_raises * sum(r.first_raise * 2**number for number in range(r.rounds))
+        most = 1 + r.most_raises * (r.first_raise + r.second_raise)
         return -most, most
 
     @property
@@ -57,38 +85,17 @@ class SmallPokerRules(Game):
             card += card >= taken
         return card
 
-    def _legal(self, raises: Tensor) -> Tensor:
-        may_raise = raises < self.constants.most_raises
-        return legal_if(FOLD, raises > 0) | legal_if(CALL, True) | legal_if(RAISE, may_raise)
-
     def deal(self, s: Tensor) -> None:
         s[k.CARD_0] = self._draw(s)
         s[k.CARD_1] = self._draw(s, s[k.CARD_0])
         s[k.BOARD] = self._draw(s, s[k.CARD_0], s[k.CARD_1])
-        s[k.STAKE] = k.ANTE
-        s[LEGAL] = self._legal(s[k.RAISES])
-
-    def step(self, s: Tensor, action: Tensor) -> None:
-        r, folds, raises = self.constants, action == FOLD, action == RAISE
-        checks = (action == CALL) & (s[k.RAISES] == 0) & (s[k.CHECKED] == 0)
-        ends_round = (action == CALL) & ~checks
-        next_round = ends_round & (s[k.ROUND] + 1 < r.rounds)
-        s[k.STAKE] += k.raise_size(r, s[k.ROUND]) * (s[k.RAISES] > 0) * ~folds
-        s[k.FOLDED] = folds
-        s[k.FIRST_CHECKED] += s[k.CHECKED] * next_round
-        s[k.FIRST_RAISES] += s[k.RAISES] * next_round
-        s[k.ROUND] += next_round
-        s[k.CHECKED] = (s[k.CHECKED] + checks) * ~next_round
-        s[k.RAISES] = (s[k.RAISES] + raises) * ~next_round
-        s[SEAT] = torch.where(raises | checks, 1 - s[SEAT], s[SEAT]) * ~next_round
-        s[LEGAL] = self._legal(s[k.RAISES]) * (raises | checks | next_round)
+        k.open_betting(self.constants, s, k.ANTE)
 
     def payoffs(self, s: Tensor) -> Tensor:
         ranks = s[k.CARD_0 : k.CARD_1 + 1] % RANKS
         is_pair = (ranks == s[k.BOARD] % RANKS) & (self.constants.rounds > 1)
         first, second = ranks.masked_fill(is_pair, RANKS)
-        won = s[k.STAKE] * torch.where(s[k.FOLDED] == 1, 2 * s[SEAT] - 1, (first - second).sign())
-        return torch.stack([won, -won], 1)
+        return self._winnings(s, first - second)
 
     def _own_card(self, s: Tensor) -> Tensor:
         return torch.where(s[SEAT] == 0, s[k.CARD_0], s[k.CARD_1])
@@ -121,8 +128,9 @@ class SmallPokerRules(Game):
             for before, (checked, raises), card in product(earlier, bettings, range(RANKS))
         ]
         observation = torch.tensor(rows, dtype=torch.int16)[:, : len(self.fields)].contiguous()
-        raises = observation[:, _FIELDS.index("raises")].long()
-        return observation, legal_mask(self, self._legal(raises))
+        s = torch.zeros((k.WORDS, len(rows)), dtype=torch.int64)
+        s[k.RAISES] = observation[:, _FIELDS.index("raises")]
+        return observation, legal_mask(self, k.legal(self.constants, s))
 
     def index(self, observation: Tensor, legal: Tensor) -> Tensor:
         *columns, place = observation.unbind(1)

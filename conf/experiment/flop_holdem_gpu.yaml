@@ -1,0 +1,10 @@
+# @package _global_
+# Flop hold'em on a large GPU.
+defaults:
+  - override /game: flop_holdem
+  - override /learner: mirror_flop_gpu
+
+games: 4e8
+precision: tf32
+model:
+  hidden: [128, 128]
