@@ -6,13 +6,13 @@ defaults:
   - sweeper: null
   - override hydra/job_logging: none
 
-# match, exact, exploit, strategy, hand, crossplay, histories, sweep or play; and for blackjack count,
-# indices or removal
+# match, exact, exploit, strategy, hand, export, crossplay, histories, sweep or play; and for blackjack
+# count, indices or removal
 task: match
 
 # A run folder, RUN:GENERATION, RUN:best, RUN:member_N, a chart file, or a name: random, threshold:17,
-# basic, optimal, optimal_infinite, rollout, draw_count, call, tight or genome:BITS. null is the
-# solver's policy. crossplay takes a list, or RUN:members.
+# basic, optimal, optimal_infinite, rollout, draw_count, call, raise, tight or genome:BITS. null is
+# the solver's policy. crossplay takes a list, or RUN:members.
 policy: null
 opponents: null # one policy, or a list with one for each other seat; null is `policy` itself
 temperature: null # null plays a run as it was saved; 0 is greedy; above 0 samples a softmax

@@ -122,7 +122,12 @@ def check_extending(reader):
         "Residual"
     }
     assert reader.result("BustPenalty")["backend"] == "numba"
-    assert sum(vecgame.Run("runs/careful", trust=True).metrics[-1][f"value/seat_{n}"] for n in range(3)) < 0.9
+    assert (
+        sum(
+            vecgame.Run("runs/careful", trust=True).metrics[-1][f"value/seat_{n}"] for n in range(3)
+        )
+        < 0.9
+    )
     assert reader.result("search.Search")["regret"] < 0.1
     assert vecgame.Run("runs/swap", trust=True).metrics[-1]["baseline/random"] > 0.1
     assert reader.result("SmallSwap")["nash_conv"] == pytest.approx(42 / 169)

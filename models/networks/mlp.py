@@ -75,7 +75,7 @@ class MLP(nn.Module):
         weights = sum(a * b for a, b in pairwise(widths))
         require_memory(CPU, MIN_WEIGHT_COPIES * 4 * weights, f"a model of {weights:,} weights")
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
-        if win_per_action and type(self) is MLP:  # a subclass may read the last layer itself
+        if win_per_action and type(self).forward is MLP.forward:  # another may read the last layer
             # The logits start alike, so a seed gives the same network either way.
             last = cast(nn.Linear, self.layers[-1])
             last.out_features = 2 * self.actions

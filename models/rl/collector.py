@@ -265,7 +265,7 @@ class Collector:
     ) -> Tensor:
         """The same for any policy. The games' own `payoffs` may stand for the actions taken.
 
-        With fixed shapes, an illegal action is rolled out as the one that was taken.
+        On a GPU all runs need as many tables, so an illegal action is rolled out as the one taken.
         """
         setup, actions = self._setup, steps.legal.shape[1]
         results = torch.zeros_like(steps.legal, dtype=torch.int32)
@@ -274,7 +274,9 @@ class Collector:
             results, shifts = results + payoffs[steps.game, steps.seat, None], shifts[1:]
         choices = (steps.action[:, None] + shifts) % actions
         is_legal = steps.legal.gather(1, choices).flatten()
-        places = setup.engine.numbers(0, len(is_legal)) if is_fixed else is_legal.nonzero()[:, 0]
+        places = (
+            is_legal.nonzero()[:, 0] if is_legal.is_cpu else setup.engine.numbers(0, len(is_legal))
+        )
         rows, action = places // max(len(shifts), 1), choices.flatten()[places]
         if len(rows):
             copies, games = self._tables_of(steps)[rows].redrawn(Redraws(0)), steps.game[rows]

@@ -88,7 +88,7 @@ def draw(generations: list[dict[str, Any]]) -> Figure:
         for each in generations[1:]
         for member, parent in enumerate(each["parents"])
     ]
-    figure = new_figure(min(max(2.5 + 0.35 * len(numbers), 7), 16), 1.9 + 0.35 * size)
+    figure = new_figure(5, max(0.9 + 0.17 * size, 3.2))  # TensorBoard shows it at 350 pixels
     axes = figure.subplots()
     axes.add_collection(LineCollection(links, color=_GREY, lw=1, label="survives, or is a parent"))
     axes.plot(*zip(*ancestry, strict=True), color=_RED, lw=2.5, label="the champion's ancestry")
@@ -100,5 +100,5 @@ def draw(generations: list[dict[str, Any]]) -> Figure:
     axes.locator_params("x", integer=True, min_n_ticks=1)
     title = f"Who descends from whom, after {short(generations[-1]['games'])} games"
     axes.set(title=title, xlabel="generation", ylim=(size - 0.5, -0.5))
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure

@@ -30,7 +30,15 @@ def result_of(folder):
 
 
 def test_blackjacks_baselines_are_the_exact_differences_in_value(cli):
-    run = vecgame.train("game=blackjack", "game.decks=0", "games=4096", "grades=1", "out=run")
+    run = vecgame.train(
+        "game=blackjack",
+        "game.decks=0",
+        "games=64",
+        "learner.batch=64",
+        "learner.lr=1e-5",
+        "grades=1",
+        "out=run",
+    )
 
     def value(policy):
         return vecgame.grade(run.game, policy)["value"][0]
@@ -239,7 +247,7 @@ def test_a_resume_with_a_goal_that_is_met_trains_no_further(cli):
     assert (result["status"], result["stopped_by"], result["games"]) == (
         "done",
         "stop_at",
-        3 * 4096,
+        3 * 3072,
     )
 
 
@@ -248,8 +256,8 @@ def test_a_resume_with_a_goal_that_is_met_trains_no_further(cli):
     [(17, False), ("text", False), (True, True), (np.True_, True), (torch.tensor(True), True)],
 )
 def test_only_a_boolean_from_a_callback_ends_a_run(cli, answer, ends):
-    vecgame.train(*SMALL, "games=8192", "grades=1", "out=run", callbacks=[lambda row: answer])
-    assert result_of("run")["games"] == (4096 if ends else 8192)
+    vecgame.train(*SMALL, "games=6144", "grades=1", "out=run", callbacks=[lambda row: answer])
+    assert result_of("run")["games"] == (3072 if ends else 6144)
 
 
 def test_stop_at_acts_early_in_a_huge_budget(cli):

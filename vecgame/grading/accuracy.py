@@ -108,11 +108,22 @@ def sketch(policy: Policy, truth: PolicyValues) -> Callable[[], Figure]:
 
 
 def _draw(points: dict[str, NDArray[Any]]) -> Figure:
-    figure = new_figure(4.5, 4.5)
+    figure = new_figure(3.5, 2.3)  # as TensorBoard shows it
+    figure.set_dpi(200)
     axes = figure.subplots()
     axes.axline((0, 0), slope=1, color="0.2", lw=0.8, zorder=3)
     for label, (exact, estimated) in points.items():
-        axes.plot(exact, estimated, ".", ms=3, mew=0, alpha=0.6, label=label)
-    axes.set(xlabel="exact", ylabel="predicted")
-    axes.legend(loc="upper left", markerscale=4, handletextpad=0.1, frameon=False, fontsize=12)
+        axes.plot(exact, estimated, ".", ms=2.5, mew=0, alpha=0.6, label=label)
+    axes.set_xlabel("exact", size=7.5)
+    axes.set_ylabel("predicted", size=7.5)
+    axes.tick_params(labelsize=7.5)
+    axes.legend(
+        loc="upper left",
+        markerscale=4,
+        handletextpad=0.1,
+        frameon=False,
+        fontsize=7.5,
+        labelspacing=0.2,
+        borderpad=0,
+    )
     return figure

@@ -23,6 +23,16 @@ _EARLIER = {
     "value_weight": 0.1,
     "win_weight": 0.02,
 }
+_RETUNED = *_EARLIER, "lr", "batch", "focus", "generation", "survivors"  # of those two
+
+
+def retuned_keys(config: Mapping[str, Any]) -> set[str]:
+    """The keys in which this run may differ from its own presets, as those were in its release."""
+    is_retuned = config["learner"]["_target_"] in (
+        "vecgame.models.SelfPlay",
+        "vecgame.models.League",
+    )
+    return {"model.win_per_action", *(f"learner.{key}" for key in _RETUNED if is_retuned)}
 
 
 def current_config(config: Mapping[str, Any]) -> dict[str, Any]:

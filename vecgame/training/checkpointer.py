@@ -99,6 +99,10 @@ class Checkpointer:
         path = self.folder / CHECKPOINT
         self._staged = in_background(lambda: write_aside(path, checkpoint.as_bytes()))
 
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._staged and not self._staged.done())
+
     def wait_until_staged(self) -> None:
         if self._staged:
             self._staged.result()
@@ -111,7 +115,7 @@ class Checkpointer:
 
     def close(self) -> None:
         """A run that fails keeps a checkpoint that was being written, which is a good one."""
-        with self._lock, suppress(VecgameError, OSError):
+        with self._lock, suppress(Exception):
             self.commit()
 
     def write_result(self, status: str, fields: Mapping[str, Any]) -> None:

@@ -256,6 +256,7 @@ class Member:
         setup, exact = learner.setup, dict[str, float]()
         if solver and solver.metric.name in latest:
             exact[solver.metric.name] = latest[solver.metric.name]
+            exact |= {key: x for key, x in latest.items() if key.startswith(accuracy.ERROR)}
             if isinstance(decks := getattr(self.spec.solved_game, "decks", None), int):
                 exact["graded_decks"] = decks
         return {

@@ -29,6 +29,7 @@ from vecgame.models.networks.precision import Precision
 from vecgame.runs.building import build_game, check_settings, dotted_keys
 from vecgame.runs.checkpoint import Checkpoint
 from vecgame.runs.folder import CHECKPOINT, read_result, run_and_generation, user_path
+from vecgame.runs.migrate import retuned_keys
 from vecgame.runs.names import anchored, implied_game
 from vecgame.runs.targets import named_class
 from vecgame.runs.trust import load_trusted, require_trusted
@@ -283,7 +284,8 @@ def _resumed(given: TrainConfig, typed: list[str], saved: Checkpoint) -> TrainCo
     for key in set(typed) - {*FREE_KEYS, *LAUNCH_KEYS}:
         groups = ("game.", "model.", "learner.") if key == "experiment" else f"{key}."
         for name in (name for name in new if name == key or name.startswith(groups)):
-            if name not in old or new[name] != old[name]:
+            is_retuned = name != key and name in retuned_keys(saved.config)
+            if not is_retuned and (name not in old or new[name] != old[name]):
                 raise VecgameError(
                     f"resume cannot change {name} from {old.get(name)} to {new[name]}; start a new "
                     f"run with init_from=. It can change {', '.join(FREE_KEYS)}."

@@ -83,6 +83,7 @@ class Trainer:
         self._resources, self._is_open, self.done = ExitStack(), True, False
         self._signals: Signals | None = None  # only during `_training`
         self._signal = 0  # one that has arrived in an earlier `step`, before the ranks were polled
+        self._is_saving = False
         self._flush_at = self._save_at = 0.0  # by `time.monotonic`
         specs = [each for each in settings if isinstance(each, RunSpec)]
         self._members = Members(self._clock, together=len(specs) or 1)
@@ -118,6 +119,10 @@ class Trainer:
                 self._finish(ending)
             elif due.save:
                 self._begin_saving()
+            elif self._is_saving and not any(
+                run.checkpointer.is_writing for run in self._members.open
+            ):
+                self._finish_saving()
             self._drop_ended_runs()
             if signal:  # Ctrl-C has waited for the update to end
                 self.close()
@@ -195,7 +200,6 @@ class Trainer:
             self._evaluator.graded_at = learner.games
             members.for_each(Member.keep_if_best)
         if self._callbacks or time.monotonic() >= self._flush_at:
-            self._finish_saving()
             members.for_each(lambda run: run.logger.flush())
             self._flush_at = time.monotonic() + _FLUSH_SECONDS
         self._show_progress(with_grade)
@@ -263,12 +267,14 @@ class Trainer:
         self._finish_saving()
         self._stack.overflows.check()
         self._members.for_each(Member.stage_checkpoint)
+        self._is_saving = True
         self._save_at = time.monotonic() + self._config.checkpoint_seconds
 
     def _finish_saving(self) -> None:
         """All checkpoints are written before any replaces its last, so a kill leaves them level."""
         self._members.for_each(lambda run: run.checkpointer.wait_until_staged())
         self._members.for_each(lambda run: run.checkpointer.commit())
+        self._is_saving = False
 
     def _drop_ended_runs(self) -> None:
         """Go on with a stack of the others, which is the one that a resume would build."""

@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 import pytest
 import torch
 
-from vecgame import FlopHoldem, Policy, Run, grade, load_policy, match
+from vecgame import FlopHoldem, Policy, Run, VecgameError, grade, load_policy, match
 from vecgame.chance import below
 from vecgame.core import COUNTER
 from vecgame.display import as_png
@@ -122,6 +122,8 @@ def test_optimal_is_solved_when_it_first_acts_and_then_read_from_disk(cli, monke
     file.write_bytes(file.read_bytes()[:-100])  # as after a kill
     assert grade(SMALL, tabular.Optimal(SMALL)) == first
     assert first["nash_conv"] < 0.02
+    with pytest.raises(VecgameError, match="a deck of 2 ranks"):
+        grade(FlopHoldem(ranks=3), policy)
 
 
 def test_grades_are_far_enough_apart_to_take_little_of_a_run(cli):

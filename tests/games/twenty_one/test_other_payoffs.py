@@ -75,6 +75,12 @@ def test_its_rewards_bound_the_values_and_are_narrated():
     assert "loses 0.5" in narrator.show(words, [*actions, 0], 0)
 
 
+def test_each_game_has_the_table_of_its_own_score(monkeypatch):
+    for scale in 60, 120:
+        monkeypatch.setattr(BustPenalty, "scale", scale, raising=False)
+        assert BustPenalty(2).reward_range == (-0.5, 60 / scale)
+
+
 def test_six_players_are_played_on_tensors():
     with pytest.warns(UserWarning, match="6 players have too many totals"):
         game = BustPenalty(6)

@@ -1,6 +1,7 @@
 """Batches of a fixed shape hold the same games as `play` does, however they were played."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 import torch
@@ -101,6 +102,20 @@ def test_a_game_stands_for_the_rollout_of_the_action_that_it_took():
     with as_on_a_gpu(most_tables=50):
         batch = Collector(setup, policy, 30, headroom=4).collect(torch.tensor(1000), policy)
     assert_same_decisions(batch, played)
+
+
+def test_a_stack_rolls_out_each_runs_own_policy_against_custom_code():
+    def policy(view):  # the first run calls, and the second plays at random
+        calls = torch.tensor([0.0, 1, 0]).expand_as(view.legal[0])
+        return torch.stack([calls, Random()(view)[1]])
+
+    setup = replace(
+        setup_for(FlopHoldem(ranks=3), backend="torch", opponents=[Custom()]), seeds=[0, 1]
+    )
+    on_cpu = Collector(setup, policy, 20).collect(0, policy)
+    with as_on_a_gpu():
+        batch = Collector(setup, policy, 20).collect(torch.tensor(0), policy)
+    assert torch.equal(batch.rollouts[batch.mask], on_cpu.rollouts[on_cpu.mask])
 
 
 def test_finished_tables_take_the_waiting_games():

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from vecgame import Run, TwentyOne, grade, load_policy
 from vecgame.display import as_png
-from vecgame.models import MLP, League
+from vecgame.models import MLP, League, SelfPlay
 from vecgame.models.networks.ensemble import Ensemble
 from vecgame.models.rl import greedy_team, lineage
 from vecgame.models.rl.rollouts import Batch, _round_robin
@@ -27,7 +27,7 @@ def test_the_league_nears_perfect_play():
 @pytest.mark.parametrize(("size", "survivors"), [(4, None), (5, 2), (2, 1)])
 def test_survivors_stay_as_they_are_and_children_start_from_their_parents(size, survivors):
     learner = League(setup_for(TWO, 12_000), batch=100, size=size, survivors=survivors)
-    kept = survivors or size - 1
+    kept = survivors or size // 2
 
     def weights():
         """By member, where the ensemble has them by rank."""
@@ -45,6 +45,24 @@ def test_survivors_stay_as_they_are_and_children_start_from_their_parents(size, 
         learner._breed()
         for place, child in enumerate(order[kept:]):
             assert torch.equal(weights()[child], ranked[order[place % kept]])
+
+
+@pytest.mark.slow
+def test_a_league_of_any_size_keeps_up_with_self_play():
+    def nash_conv(kind, **settings):
+        return grade(game, trained(kind, game, 600_000, **settings).policy())["nash_conv"]
+
+    game = TwentyOne(players=3, decks=0)
+    alone = nash_conv(SelfPlay)
+    assert nash_conv(League, size=6, survivors=3) < 3 * alone
+    assert nash_conv(League, size=16, survivors=15) < 3 * alone
+
+
+def test_children_of_one_parent_come_to_differ():
+    learner = League(setup_for(TWO, 12_000), batch=100, size=4, survivors=1)
+    for _ in range(3):
+        learner.next_update()
+    assert len(learner._children.optimiser.weights.unique(dim=0)) == 3
 
 
 def test_in_the_middle_of_a_generation_the_policy_has_learned_from_its_games():
@@ -67,7 +85,7 @@ def test_everyone_meets_everyone_and_has_each_seat_as_often(players, seats):
 def test_only_new_networks_are_tabulated_and_the_lookups_are_right(monkeypatch):
     tabulated = Mock(wraps=greedy_team.map_values)
     monkeypatch.setattr(greedy_team, "map_values", tabulated)
-    learner = League(setup_for(TWO, 12_000), batch=100)
+    learner = League(setup_for(TWO, 12_000), batch=100, survivors=3)
     while learner.games < 6000:
         learner.next_update()
     assert tabulated.call_count == 4 + learner._lineage.generations - 1  # all, then each child

@@ -161,7 +161,7 @@ def test_the_warmup_takes_its_updates_or_a_tenth_of_a_short_run(games, updates):
     learner = SelfPlay(setup_for(TWO, games), batch=64, lr=1e-3, warmup=20, schedule="constant")
     rates = [float(learner.next_update()["optimiser/lr"]) for _ in range(updates + 1)]
     assert rates[0] == pytest.approx(1e-3 / 20) and rates == sorted(rates)
-    assert rates[-3] < 0.95e-3 and rates[-1] == pytest.approx(1e-3)
+    assert rates[-3] < 0.96e-3 and rates[-1] == pytest.approx(1e-3)
 
 
 @pytest.mark.parametrize(("span", "rates"), [(0, [1, 1, 1]), (1, [1, 1 / 2, 1 / 3])])
@@ -222,7 +222,9 @@ def test_each_activation_is_torchs_and_only_relu_runs_in_the_kernel(activation):
     network, views = MLP(TWO, [8], activation), TWO.observations()
     linear = MLP(TWO, [8])
     linear.layers = network.layers[:1]
-    expected = network.layers[1](getattr(torch.nn.functional, activation)(linear(*views)))
+    expected = network.layers[1](
+        getattr(torch.nn.functional, activation)(linear.by_layers(views[0]))
+    )
     torch.testing.assert_close(network(*views), expected)
     assert (NetworkPolicy(network).pausing_program() is not None) == (activation == "relu")
 

@@ -58,7 +58,7 @@ class FlopHoldemRules(LimitPoker):
         k.deal(_on_device(self.constants, s.device), s)
 
     def payoffs(self, s: Tensor) -> Tensor:
-        return self._winnings(s, k.lead(_on_device(self.constants, s.device), s))
+        return self.winnings(s, k.lead(_on_device(self.constants, s.device), s))
 
     def card_fields(self, hole: Tensor, flop_fields: Tensor) -> list[Tensor]:
         """The fields from `FIRST_CARD_FIELD` on, for cards that are packed as in the words."""

@@ -1,8 +1,9 @@
 """Tabular policies of flop hold'em, and discounted CFR, which finds one near the equilibrium."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeAlias
 
 import safetensors.torch
@@ -10,7 +11,9 @@ import torch
 from torch import Tensor
 
 from vecgame import progress
-from vecgame.engines.devices import CPU, find_device, require_memory
+from vecgame.checks import VecgameError
+from vecgame.core import Game
+from vecgame.engines.devices import CPU, require_memory
 from vecgame.engines.jit.disk_cache import cache_folder
 from vecgame.games.flop_holdem.ranges import Flops, Preflop, holdings
 from vecgame.games.flop_holdem.rules import FIRST_CARD_FIELD, FlopHoldemRules
@@ -50,6 +53,11 @@ class TablePolicy(Policy):
 
     def __init__(self, game: FlopHoldemRules) -> None:
         self.made_for = game
+
+    def require_fit(self, game: Game) -> None:
+        super().require_fit(game)
+        if (ranks := self.made_for.ranks) != getattr(game, "ranks", None):
+            raise VecgameError(f"this table was worked out for a deck of {ranks} ranks")
 
     def __call__(self, view: View) -> Tensor:
         seen, cards = view.observation.cpu(), holdings(self.made_for, CPU)
@@ -114,19 +122,24 @@ def solve(game: FlopHoldemRules, iterations: int, device: torch.device) -> Table
 
 
 class Optimal(TablePolicy):
-    """It is solved when it first has to act, on a GPU if there is one, and then kept on disk."""
+    """It is solved when it first has to act, on the device of that view, and then kept on disk."""
 
-    @cached_property
-    def table(self) -> Table:  # type: ignore[override]
+    def __call__(self, view: View) -> Tensor:
+        if not hasattr(self, "table"):
+            self.table = self._stored_or_solved(view.legal.device if view.legal.is_cuda else CPU)
+        return super().__call__(view)
+
+    def _stored_or_solved(self, device: torch.device) -> Table:
         game, nodes = self.made_for, [node for root in roots() for node in root.nodes()]
         path = cache_folder() / f"{game.id}-{game.ranks}-ranks-{ITERATIONS}-iterations.safetensors"
         with suppress(OSError, safetensors.SafetensorError):
             saved = safetensors.torch.load_file(path)
             return {node: saved[str(number)] for number, node in enumerate(nodes)}
-        progress.say(f"Solving {game.name} once, which takes minutes on a CPU, for {path}")
-        device = find_device("auto")
-        table = solve(game, ITERATIONS, device if device.type == "cuda" else CPU)
+        progress.say(f"Solving {game.name} once, into {path}")
+        table, partial_file = solve(game, ITERATIONS, device), path.with_suffix(f".{os.getpid()}")
         with suppress(OSError, safetensors.SafetensorError):  # it can be solved again
             path.parent.mkdir(parents=True, exist_ok=True)
-            safetensors.torch.save_file({str(n): table[node] for n, node in enumerate(nodes)}, path)
+            tensors = {str(number): table[node] for number, node in enumerate(nodes)}
+            safetensors.torch.save_file(tensors, partial_file)
+            partial_file.replace(path)
         return table

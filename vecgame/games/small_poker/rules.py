@@ -43,7 +43,7 @@ class LimitPoker(Game):
         )
         s[LEGAL] = k.legal(r, s) * (raises | checks | next_round)
 
-    def _winnings(self, s: Tensor, lead: Tensor) -> Tensor:
+    def winnings(self, s: Tensor, lead: Tensor) -> Tensor:
         """The payoffs, where a positive `lead` means that seat 0 has the better hand."""
         by_folding = k.lost_by_folding(self.constants, s) * (2 * s[SEAT] - 1)
         won = torch.where(s[k.FOLDED] == 1, by_folding, s[k.STAKE] * lead.sign())
@@ -95,7 +95,7 @@ class SmallPokerRules(LimitPoker):
         ranks = s[k.CARD_0 : k.CARD_1 + 1] % RANKS
         is_pair = (ranks == s[k.BOARD] % RANKS) & (self.constants.rounds > 1)
         first, second = ranks.masked_fill(is_pair, RANKS)
-        return self._winnings(s, first - second)
+        return self.winnings(s, first - second)
 
     def _own_card(self, s: Tensor) -> Tensor:
         return torch.where(s[SEAT] == 0, s[k.CARD_0], s[k.CARD_1])

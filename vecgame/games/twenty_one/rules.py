@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -94,14 +94,12 @@ class TwentyOneRules(Game):
             return 0, {"share": k.POT, "win": 1, "rank": 10}[self.payoff] / self.scale
         if self.players > _MOST_PLAYERS_IN_PAYOFF_TABLE:
             return super().reward_range
-        return int(payoff_table(self).min()) / self.scale, int(
-            payoff_table(self).max()
-        ) / self.scale
+        return int(self.payoff_table.min()) / self.scale, int(self.payoff_table.max()) / self.scale
 
     @cached_property
     def constants(self) -> k.Constants | table_kernel.Constants:
         if self.kernel is table_kernel:
-            return table_kernel.Constants(self.decks, self.players, payoff_table(self))
+            return table_kernel.Constants(self.decks, self.players, self.payoff_table)
         payoff = {"share": k.SHARE, "win": k.WIN, "rank": k.RANK}[self.payoff]
         return k.Constants(self.decks, self.players, payoff)
 
@@ -139,6 +137,22 @@ class TwentyOneRules(Game):
             return k.rank_points(higher) * (totals > 0)
         wins = (totals == totals.amax(0)) & (totals > 0)
         return wins * (k.POT // wins.sum(0).clamp(min=1) if self.payoff == "share" else 1)
+
+    @cached_property
+    def payoff_table(self) -> Tensor:
+        """`score` as int32 `[totals, seat]`, for the product of `FINISHED` over the seats."""
+        totals = torch.cartesian_prod(*[torch.tensor(FINISHED)] * self.players).T
+        payoffs, name = self.score(totals.contiguous()), f"{type(self).__name__}.score"
+        if not isinstance(payoffs, Tensor) or payoffs.shape != totals.shape:
+            raise VecgameError(
+                f"{name} must return a tensor with the shape of `totals`, [seat, table]"
+            )
+        if (wrong := payoffs[payoffs != payoffs.int()]).numel():
+            raise VecgameError(
+                f"{name} must return 32-bit integers, not {wrong[0]:g}. A reward of 1 is a "
+                f"payoff of `self.scale`, which is {self.scale}"
+            )
+        return payoffs.int().T.contiguous()
 
     def observe(self, s: Tensor) -> Tensor:
         return _observation(s[SEAT], self._codes(s))
@@ -190,21 +204,6 @@ class TwentyOneRules(Game):
             raise VecgameError(f"seat {seat} cannot be to act with the hands {hands}")
         observation = _observation(torch.tensor([seat]), torch.tensor(codes)[:, None])
         return observation.short(), torch.ones(1, 2, dtype=torch.bool)
-
-
-@lru_cache(maxsize=4)
-def payoff_table(game: TwentyOneRules) -> Tensor:
-    """`score` as int32 `[totals, seat]`, for the product of `FINISHED` over the seats."""
-    totals = torch.cartesian_prod(*[torch.tensor(FINISHED)] * game.players).T
-    payoffs, name = game.score(totals.contiguous()), f"{type(game).__name__}.score"
-    if not isinstance(payoffs, Tensor) or payoffs.shape != totals.shape:
-        raise VecgameError(f"{name} must return a tensor with the shape of `totals`, [seat, table]")
-    if (wrong := payoffs[payoffs != payoffs.int()]).numel():
-        raise VecgameError(
-            f"{name} must return 32-bit integers, not {wrong[0]:g}. A reward of 1 is a payoff of "
-            f"`self.scale`, which is {game.scale}"
-        )
-    return payoffs.int().T.contiguous()
 
 
 def _observation(seat: Tensor, codes: Tensor) -> Tensor:

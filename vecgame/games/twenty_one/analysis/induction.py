@@ -19,7 +19,7 @@ from vecgame.games.twenty_one.analysis.mixture import mixture
 from vecgame.games.twenty_one.analysis.turn_kernel import KernelTurns
 from vecgame.games.twenty_one.analysis.turns import HANDS, ROWS, SCALE, Turns
 from vecgame.games.twenty_one.kernel import after_hit, encode
-from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING, TwentyOneRules, payoff_table
+from vecgame.games.twenty_one.rules import DEALT, FINISHED, PLAYING, TwentyOneRules
 
 _ARRAYS = 3  # a pass holds about this many numbers for each observation and deck
 
@@ -73,7 +73,7 @@ class Induction:
         self._sizes = [len(PLAYING) * math.prod(others) for others in self._others]
         self.observations = sum(self._sizes)
         self.bytes = _ARRAYS * len(odds) * self.observations * self._weights.itemsize  # of a pass
-        self._rewards = (payoff_table(game).T.double() / game.scale).to(device)  # [seat, codes]
+        self._rewards = (game.payoff_table.T.double() / game.scale).to(device)  # [seat, codes]
 
     def by_turn(self, listed: Tensor) -> list[Tensor]:
         """Split a tensor `[..., observation]` into views `[..., earlier, own, later]`."""

@@ -108,14 +108,14 @@ def draw(title: str, cells: Cells, error: float = 0) -> Figure:
     return render((width, height), [canvas], texts, dpi=90, linespacing=1.6)
 
 
-def draw_thumbnail(title: str, cells: Cells) -> Figure:
+def draw_thumbnail(title: str, hits: NDArray[Any], cost: NDArray[Any]) -> Figure:
     """The policy's play alone, by own hand and total to beat."""
-    chances = np.stack([cells.hits, 1 - cells.hits], -1)
+    chances = np.stack([hits, 1 - hits], -1)
     rows = [hand.removeprefix("hard ") for hand in HANDS]
-    panels = [Panel("seat 0", rows, [" "], chances[0, :, :1], cells.cost[0, :, :1])]
+    panels = [Panel("seat 0", rows, [" "], chances[0, :, :1], cost[0, :, :1])]
     for seat in range(1, len(chances)):
         columns = ["-", str(LOW), *TO_BEAT[2:]]
-        panels.append(Panel(f"seat {seat}", [], columns, chances[seat], cells.cost[seat]))
+        panels.append(Panel(f"seat {seat}", [], columns, chances[seat], cost[seat]))
     title += ": own total by total to beat"
     return thumbnail.draw(title, [panels], {"hit": thumbnail.GREY, "hold": _STAND})
 

@@ -190,25 +190,30 @@ class TwentyOneSolver(Solver):
         return solution(self.game, CPU).win_chances[rows_in_listing(self.game, view).cpu()]
 
     def sketch(self, policy: Policy, title: str) -> Sketch:
-        return partial(draw, title, self._cells(policy), error=self.grade_error)
-
-    def thumbnail(self, policy: Policy, title: str) -> Sketch:
-        return partial(draw_thumbnail, title, self._cells(policy))
-
-    def _cells(self, policy: Policy) -> Cells:
-        found = self.evaluate(policy)
+        found, cells, (hits, cost) = self._by_cell(policy)
         device = found.visits.device
-        optimum, views = solution(self.game, device), listing(self.game, device).views
-        cells = _CellSums(views.observation, found.visits)
-        wins = policy.win_chances(views)
-        return Cells(
+        optimum, wins = (
+            solution(self.game, device),
+            policy.win_chances(listing(self.game, device).views),
+        )
+        drawn = Cells(
+            hits=hits,
+            cost=cost,
             is_reached=cells.visits > _NEVER,
-            hits=cells.mean(found.p_hit),
             optimal_hits=cells.mean(optimum.hits),
-            cost=cells.sum(found.visits * found.loss),
             wins=None if wins is None else cells.mean(wins),
             optimal_wins=cells.mean(optimum.win_chances),
         )
+        return partial(draw, title, drawn, error=self.grade_error)
+
+    def thumbnail(self, policy: Policy, title: str) -> Sketch:
+        return partial(draw_thumbnail, title, *self._by_cell(policy)[2])
+
+    def _by_cell(self, policy: Policy) -> tuple[Evaluation, "_CellSums", tuple[Any, Any]]:
+        """Its evaluation, the picture's cells, and their `hits` and `cost`."""
+        found = self.evaluate(policy)
+        cells = _CellSums(listing(self.game, found.visits.device).views.observation, found.visits)
+        return found, cells, (cells.mean(found.p_hit), cells.sum(found.visits * found.loss))
 
     def export(self, policy: Policy, folder: Path) -> Path:
         observation = listing(self.game, CPU).views.observation
