@@ -41,11 +41,11 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def new_figure(width: float, height: float) -> Figure:
+def new_figure(width: float, height: float, dpi: int | None = None) -> Figure:
     """A figure with this size in inches. Only now is Matplotlib imported."""
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(width, height), layout="constrained")
+    return Figure(figsize=(width, height), dpi=dpi, layout="constrained")
 
 
 def write_figure(figure: Figure, png: Path, kind: str = "png", dpi: int | None = None) -> None:

@@ -111,10 +111,7 @@ class Mirror(BatchLearner):
         if self.collector.has_few_observations:
             return self._learn_from_sums(played, barrier)
         if played.rollouts is not None:
-            columns = played.observation, played.legal, played.rollouts
-            for weight, *batch in played.minibatches(self.settings.minibatch, *columns):
-                curves = self._step_actor(Minibatch(*batch, barrier.expand_as(weight)), weight)
-            return means(curves, weight)
+            return self._learn_from_rollouts(played, played.rollouts, barrier)
         self.critic_optimiser.anneal_lr(progress)
         return self._learn_from_critic(played, barrier)
 
@@ -128,6 +125,17 @@ class Mirror(BatchLearner):
         weight = weight / weight.sum(-1, keepdim=True).clamp(min=1)
         batch = Minibatch(views.observation, views.legal, values, barrier.expand_as(weight))
         return means(self._step_actor(batch, weight), weight)
+
+    def _learn_from_rollouts(
+        self, played: Decisions, rollouts: Tensor, barrier: Tensor
+    ) -> dict[str, Tensor]:
+        """Steps on minibatches of decisions, each with one rollout of every action."""
+        for weight, observation, legal, values in played.minibatches(
+            self.settings.minibatch, played.observation, played.legal, rollouts
+        ):
+            batch = Minibatch(observation, legal, values, barrier.expand_as(weight))
+            curves = self._step_actor(batch, weight)
+        return means(curves, weight)
 
     def _learn_from_critic(self, played: Decisions, barrier: Tensor) -> dict[str, Tensor]:
         """Steps on minibatches of decisions, in which only the action that was taken is valued."""

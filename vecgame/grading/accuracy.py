@@ -108,8 +108,7 @@ def sketch(policy: Policy, truth: PolicyValues) -> Callable[[], Figure]:
 
 
 def _draw(points: dict[str, NDArray[Any]]) -> Figure:
-    figure = new_figure(3.5, 2.3)  # as TensorBoard shows it
-    figure.set_dpi(200)
+    figure = new_figure(3.5, 2.3, dpi=200)  # the size at which TensorBoard shows it
     axes = figure.subplots()
     axes.axline((0, 0), slope=1, color="0.2", lw=0.8, zorder=3)
     for label, (exact, estimated) in points.items():

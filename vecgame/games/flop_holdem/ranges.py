@@ -6,9 +6,9 @@ played as it has with each.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -18,7 +18,7 @@ from torch import Tensor
 
 from vecgame.chance import low_bits
 from vecgame.engines.jit.disk_cache import with_cache
-from vecgame.games.flop_holdem.deals import deals, packed
+from vecgame.games.flop_holdem.deals import Deals, deals, packed
 from vecgame.games.flop_holdem.kernel import flop_fields
 from vecgame.games.flop_holdem.rules import FlopHoldemRules
 from vecgame.games.packing import byte
@@ -94,6 +94,9 @@ class Flops:
         return _first_of_each(self.holding.flatten().long(), len(self.fields))
 
 
+_Round = TypeVar("_Round", Preflop, Flops)
+
+
 def _first_of_each(numbers: Tensor, count: int) -> Tensor:
     """Where each number below `count` first stands."""
     places = torch.arange(len(numbers), device=numbers.device)
@@ -143,46 +146,55 @@ def _sweep_in_python(
 _sweep = with_cache(partial(numba.njit, _sweep_in_python, nogil=True))
 
 
+def _preflop(game: FlopHoldemRules) -> Preflop:
+    """They stand in the order of their keys."""
+    pairs = torch.combinations(torch.arange(game.constants.deck), 2)
+    seen = torch.stack(game.card_fields(packed(pairs), 0 * pairs[:, 0]), -1).short()
+    _, holding, copies = _keys(seen).unique(return_inverse=True, return_counts=True)
+    is_of = torch.nn.functional.one_hot(holding).float()
+    meets = is_of.T @ _are_apart(pairs).float() @ is_of / copies
+    return Preflop(seen[_first_of_each(holding, len(copies))], copies.float(), meets)
+
+
+def _flops(game: FlopHoldemRules, preflop: Preflop, some: Deals, first_row: int) -> Flops:
+    """They stand flop by flop, so their order does not depend on how many are taken at once."""
+    fields = game.card_fields(some.hole, flop_fields(game.constants, some.hole, some.flop))
+    seen = torch.stack([field.short() for field in fields], -1)
+    by_flop = _keys(seen) + (torch.arange(len(seen))[:, None] << _KEY_BITS)
+    _, holding, hands = by_flop.unique(return_inverse=True, return_counts=True)
+    first = _first_of_each(holding.flatten(), len(hands))
+    seen, copies = seen.flatten(0, 1)[first], some.copies.expand_as(holding).flatten()[first]
+    hole_keys = low_bits(_keys(seen), _HOLE_FIELDS * _FIELD_BITS)
+    before = torch.searchsorted(_keys(preflop.fields), hole_keys)
+    return Flops(
+        rows=slice(first_row, first_row + len(seen)),
+        fields=seen,
+        preflop=before,
+        weight=hands * copies / (preflop.copies[before] * math.comb(game.constants.deck - 4, 3)),
+        holding=holding.int(),
+        cards=torch.stack([byte(some.hole, 0), byte(some.hole, 1)], -1).byte(),
+        strength=some.strength.short(),
+    )
+
+
+def _moved(cards: _Round, device: torch.device) -> _Round:
+    return replace(cards, **{k: x.to(device) for k, x in vars(cards).items() if k != "rows"})
+
+
 class Holdings:
-    """All holdings of a game, on one device."""
+    """All holdings of a game, on one device. `count` of them are on the flop."""
 
     def __init__(self, game: FlopHoldemRules, device: torch.device) -> None:
-        deck = game.constants.deck
-        pairs, listed = torch.combinations(torch.arange(deck), 2), deals(deck)
-        seen = torch.stack(game.card_fields(packed(pairs), 0 * pairs[:, 0]), -1).short()
-        keys, of_pair, copies = _keys(seen).unique(return_inverse=True, return_counts=True)
-        is_of = torch.nn.functional.one_hot(of_pair).float()
-        meets = is_of.T @ _are_apart(pairs).float() @ is_of / copies
-        parts = seen[_first_of_each(of_pair, len(keys))], copies.float(), meets
-        self.preflop = Preflop(*(part.to(device) for part in parts))
-
-        self._flops: list[tuple[slice, list[Tensor]]] = []
-        at_once, every_key, self.count = _FLOPS_AT_ONCE[device.type], [], 0
-        for flop, flops, hole, strength in zip(*(x.split(at_once) for x in listed), strict=True):
-            fields = game.card_fields(hole, flop_fields(game.constants, hole, flop))
-            seen = torch.stack([field.short() for field in fields], -1).flatten(0, 1)
-            # They stand flop by flop, so that their order is the same on every device.
-            by_flop = _keys(seen).view_as(hole) + (torch.arange(len(flop))[:, None] << _KEY_BITS)
-            _, holding, hands = by_flop.flatten().unique(return_inverse=True, return_counts=True)
-            first = _first_of_each(holding, len(hands))
-            own_keys = _keys(seen[first])
-            preflop = torch.searchsorted(keys, low_bits(own_keys, _HOLE_FIELDS * _FIELD_BITS))
-            deals_of_holding = hands * flops.expand_as(hole).flatten()[first]
-            weight = deals_of_holding / (copies[preflop] * math.comb(deck - 4, 3))
-            cards = torch.stack([byte(hole, 0), byte(hole, 1)], -1).byte()
-            parts = (
-                seen[first],
-                preflop,
-                weight,
-                holding.view_as(hole).int(),
-                cards,
-                strength.short(),
-            )
-            rows = slice(self.count, self.count + len(own_keys))
-            self._flops.append((rows, [part.to(device) for part in parts]))
-            every_key.append(own_keys)
-            self.count = rows.stop
-        self._keys = keys.sort(), torch.cat(every_key).sort()
+        preflop, flops, self.count = _preflop(game), [], 0
+        columns = (each.split(_FLOPS_AT_ONCE[device.type]) for each in deals(game.constants.deck))
+        for some in map(Deals, *columns):
+            flops.append(_flops(game, preflop, some, self.count))
+            self.count = flops[-1].rows.stop
+        self._keys = (
+            _keys(preflop.fields).sort(),
+            torch.cat([_keys(f.fields) for f in flops]).sort(),
+        )
+        self.preflop, self._flops = _moved(preflop, device), [_moved(f, device) for f in flops]
 
     @property
     def parts(self) -> int:
@@ -190,9 +202,8 @@ class Holdings:
         return len(self._flops)
 
     def flops(self, part: int) -> Flops:
-        """It is made anew each time, since on a GPU it comes to hold large matrices."""
-        rows, tensors = self._flops[part]
-        return Flops(rows, *tensors)
+        """A copy, since on a GPU it comes to hold large matrices."""
+        return replace(self._flops[part])
 
     def find(self, fields: Tensor, is_flop: bool) -> Tensor:
         """The holdings that look like these `fields[table, field]`, on the CPU."""

@@ -167,7 +167,8 @@ def _draw_cards(r: Constants, s: Row) -> tuple[int, int, int]:
 
 @jitable
 def _hole(s: Row, seat: int) -> int:
-    return as_set(byte(s[HIGH_CARD], seat)) | as_set(byte(s[LOW_CARD], seat))
+    cards: int = as_set(byte(s[HIGH_CARD], seat)) | as_set(byte(s[LOW_CARD], seat))
+    return cards
 
 
 @jitable
