@@ -11,7 +11,7 @@ import multiprocessing
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from benchmarks.options import add_figure_format
 from benchmarks.scratch import quietly, scratch_trainer
 from vecgame import Trainer, grade
 from vecgame.engines.threads import threads
+from vecgame.models import Learner
 from vecgame.runs.curves import Point
 
 _TUNING_SEED = 100  # not one of those that are reported
@@ -53,20 +54,27 @@ class Trial:
         return scratch_trainer(*keys, *self.settings, "device=cpu", "threads=1")
 
 
-def run(trial: Trial) -> list[Point]:
-    """The trial's exact grades."""
+def in_stages(trial: Trial) -> Iterator[tuple[float, Learner]]:
+    """Train, and yield the seconds and the learner wherever it is to be graded."""
     with threads(1), quietly(), warnings.catch_warnings(action="ignore"):  # greedy play warns
         trial.trainer().step()  # compiles
-        trainer, spent, points = trial.trainer(), 0.0, []
-        learner, game = trainer.learner, trainer.learner.setup.game
+        trainer, spent = trial.trainer(), 0.0
+        learner = trainer.learner
         for share in trial.graded_at:
             while spent < share * trial.seconds and not trainer.done:
                 began = time.perf_counter()
                 trainer.step()
                 spent += time.perf_counter() - began
                 learner.budget = math.ceil(learner.games * max(trial.seconds / spent, 1))
-            found = grade(game, learner.policy())[GAMES[trial.game].metric.name]
-            points.append(Point(learner.games, share * trial.seconds, found))
+            yield share * trial.seconds, learner
+
+
+def run(trial: Trial) -> list[Point]:
+    """The trial's exact grades."""
+    points = []
+    for seconds, learner in in_stages(trial):
+        found = grade(learner.setup.game, learner.policy())[GAMES[trial.game].metric.name]
+        points.append(Point(learner.games, seconds, found))
     print(trial.game, trial.learner, *trial.settings, f"seed={trial.seed}: {found:.6f}", flush=True)
     return points
 
