@@ -80,10 +80,12 @@ def _compare(policy: Policy, truth: PolicyValues) -> _Comparison:
     """At the decisions that the policy meets. A turn with one legal action is no decision."""
     assert truth.views.game
     rows = (truth.visits > _NEVER).nonzero()[:, 0]
-    columns = truth.views.observation, truth.views.legal, truth.visits, truth.values
-    observation, legal, visits, exact = (column.index_select(0, rows) for column in columns)
+    columns = truth.views.observation, truth.views.legal, truth.visits
+    observation, legal, visits = (column.index_select(0, rows) for column in columns)
     estimated = policy.estimates(View(observation, legal, game=truth.views.game))
-    estimated, exact = (each.float().T.contiguous() for each in (estimated, exact))
+    # Output by output, since a CPU is slow along a short last axis.
+    exact = torch.stack([output.index_select(0, rows) for output in truth.values.T]).float()
+    estimated = estimated.float().T.contiguous()
     is_known = exact.isfinite() & (legal.T.contiguous().sum(0) > 1)
     known = (each.where(is_known, 0) for each in (estimated, exact, visits.float()))
     return _Comparison([*truth.views.game.actions, "win"], *known)

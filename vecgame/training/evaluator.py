@@ -135,7 +135,7 @@ class Evaluator:
         if not self._is_large:
             usual = 36
         elif learner.keeps_lookup:  # grades wait for its lookups, and early ones merge
-            usual = 26 if learner.setup.runs <= SMALL_STACK else 13
+            usual = 20 if learner.setup.runs <= SMALL_STACK else 13
         else:  # each grade has to ask the policy itself, which takes long
             usual = 6
         scaled = round(usual * math.sqrt(learner.budget / learner.default_games))
