@@ -110,7 +110,7 @@ def default_run(plan: Plan) -> Iterator[Measurement]:
         yield Measurement("  of them for exact grades", result["grading_seconds"])
         yield Measurement("  the whole command", later, most=9)
         yield Measurement("  the whole command, at a first start", first, most=25)
-        yield Measurement("  grades", _grades(run), least=20)
+        yield Measurement("  grades", _grades(run), least=16)
         yield Measurement("  NashConv", result["nash_conv"], most=5e-5)
         yield from _errors(run, most=0.007)
 

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from benchmarks.learners import Trial, in_stages
-from vecgame import grade
+from vecgame import Policy, grade
 from vecgame.display import aligned, short
 from vecgame.grading.exact import values_against
 
@@ -17,7 +17,8 @@ _LEARNERS = {
 
 
 def main() -> None:
-    rows, rivals = [["", "games", "NashConv", "gain on self-play"]], {}
+    rows = [["", "games", "NashConv", "gain on self-play"]]
+    rivals: dict[int, tuple[Policy, list[float]]] = {}  # by seed: self-play's, with its values
     for name, (kind, settings) in _LEARNERS.items():
         grades, gains = [], []
         for seed in range(_SEEDS):

@@ -14,7 +14,7 @@ resume: null # a run folder to continue; needs no other key
 init_from: null # a run folder whose weights this new run starts from; it brings its game and model
 if_exists: fail # when `out` already holds a run: fail or resume
 checkpoint_seconds: 10
-grades: null # how often to grade the policy; null is 22 times in a default run
+grades: null # how often to grade the policy; null is 16 times in a default run
 objective: null # the curve that ranks the run, such as error/win; null is the exact grade, if any
 stop_at: null # end the run at the first grade that is this good, such as 1e-3
 max_seconds: null # or after so many seconds of training

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks import learners, learners_page
+from vecgame import Leduc
 from vecgame.runs.curves import Point
 
 
@@ -15,7 +16,7 @@ def test_every_learner_gets_as_many_trials():
 def test_a_trial_takes_its_settings_and_is_graded(name):
     trial = learners.Trial("leduc", name, learners.settings_of(name)[0], 0, 1e-6, (0.5, 1))
     first, last = learners.run(trial)
-    assert 0 < first.games == last.games and 0 < last.value < 12
+    assert 0 < first.games == last.games and 0 < last.value <= 2 * Leduc().reward_range[1]
 
 
 def test_the_best_settings_are_run_on_other_seeds_and_losses_are_named(tmp_path):

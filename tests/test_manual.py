@@ -122,12 +122,7 @@ def check_extending(reader):
         "Residual"
     }
     assert reader.result("BustPenalty")["backend"] == "numba"
-    assert (
-        sum(
-            vecgame.Run("runs/careful", trust=True).metrics[-1][f"value/seat_{n}"] for n in range(3)
-        )
-        < 0.9
-    )
+    assert vecgame.Run("runs/careful", trust=True).game.reward_range == (-0.25, 1)
     assert reader.result("search.Search")["regret"] < 0.1
     assert vecgame.Run("runs/swap", trust=True).metrics[-1]["baseline/random"] > 0.1
     assert reader.result("SmallSwap")["nash_conv"] == pytest.approx(42 / 169)

@@ -98,7 +98,7 @@ def test_one_check_of_fit_serves_every_caller():
 class Vandal(ByName):
     """Edits its view, and returns the same buffer every time."""
 
-    buffer = torch.zeros(1 << 13, 5)
+    buffer = torch.zeros(1 << 14, 5)
 
     def __call__(self, view):
         answer = self.buffer[: len(view.legal), : view.legal.shape[1]]
@@ -178,7 +178,8 @@ def test_values_as_people_give_them():
     assert repr(typed) == repr(Blackjack(2, True, "9-11", blackjack_payout=1.2))
     game, network = GAMES[0], MLP(GAMES[0], [4])
     assert grade(game, NetworkPolicy(network, 1e300)) == grade(game, Random())
-    assert grade(game, NetworkPolicy(network, 1e-300)) == grade(game, NetworkPolicy(network))
+    greedy = grade(game, NetworkPolicy(network))  # which also has the errors of its values
+    assert grade(game, NetworkPolicy(network, 1e-300)).items() < greedy.items()
     for call in (lambda: grade("blackjack", Random()), lambda: load_policy("basic", Blackjack)):
         with pytest.raises(VecgameError, match="expected a game"):
             call()

@@ -24,12 +24,12 @@ _OPTIMISER = "optimizer='adam', optimizer_kwargs=None"
 _SELF_PLAY = (
     f"{_OPTIMISER}, lr=0.01, redraws=None, focus=0.02, epsilon=None, schedule='linear', "
     "betas=(0.8, 0.99), weight_decay=0, max_grad_norm=None, ema_span=0.125, advantage_weight=1, "
-    "value_weight=0.4, win_weight=0.06, warmup=400, batch=3072"
+    "value_weight=0.4, win_weight=0.06, warmup=400"
 )
 _BATCHES = f"{_OPTIMISER}, lr=..., batch=..., minibatch=..., headroom=2"
 SETTINGS = {
-    "SelfPlay": _SELF_PLAY,
-    "League": f"{_SELF_PLAY}, generation=600000, size=4, survivors=None",
+    "SelfPlay": f"{_SELF_PLAY}, batch=3072",
+    "League": f"{_SELF_PLAY}, batch=2048, generation=600000, size=4, survivors=None",
     "PPO": f"{_BATCHES}, epochs=..., clip=..., gae_lambda=..., entropy=..., magnet=..., "
     "magnet_rate=...",
     "DQN": f"{_BATCHES}, steps=..., buffer_size=..., epsilon=..., tau=...",

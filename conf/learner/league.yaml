@@ -5,7 +5,7 @@ optimizer_kwargs: null # for that class, such as {momentum: 0.9}
 size: 4 # members, 2 to 32
 survivors: null # how many stay after each ranking; null is half
 generation: 600000 # the most games in a generation; a budget has at least 12 generations
-batch: 3072 # games an update
+batch: 2048 # games an update
 redraws: null # rollouts of each action at a sampled state; null is 64 divided by the seats
 focus: 0.02 # states whose two best values are about this close are sampled most
 epsilon: null # the chance of a random action; null is 1/128 for each action that the game has

@@ -38,6 +38,7 @@ _OF_MEMBERS = "members.", "snapshot.", "optimizer."
 class LeagueSettings(SelfPlaySettings):
     """docs/training.md describes each."""
 
+    batch: Count = 2048
     generation: Count = 600_000
     size: Annotated[int, Range(2, 32)] = 4
     survivors: Count | None = None
@@ -76,7 +77,6 @@ class League(RolloutLearner):
         generation = min(settings.generation, budget // _FEWEST_GENERATIONS)
         self._batch = max(min(settings.batch, generation), 1)
         self._lineage = Lineage(size, survivors, setup.shape, setup.device)
-        self._learns_from = _rows_of_each_child(children, self._batch).to(setup.device)
         self._has_bred = True  # false between a ranking and the next update
 
         def trainer(numbers: range, settings: LeagueSettings) -> ValueTrainer:
@@ -125,11 +125,14 @@ class League(RolloutLearner):
         return self._of_first_child(curves)
 
     def _for_each_child(self, batch: Batch) -> Batch:
-        """With an axis for the children of all runs. The rows that one leaves out are padding."""
-        if (children := len(self._learns_from)) > 1:
+        """With an axis for all runs' children. Each leaves out a fold, so that siblings differ."""
+        if (children := self._lineage.size - self._lineage.survivors) > 1:
+            numbers = self.setup.engine.numbers
+            folds = numbers(0, self._batch) * max(children, _FEWEST_FOLDS) // self._batch
+            is_kept = folds != numbers(0, children)[:, None]
             each = (x.unsqueeze(-3).expand(*self.setup.shape, children, -1, -1) for x in batch)
             batch = Batch(*each)
-            batch = batch._replace(legal=batch.legal & self._learns_from[..., None])
+            batch = batch._replace(legal=batch.legal & is_kept[..., None])
         return batch.dealt_to((self.setup.runs * children,))
 
     def _of_first_child(self, curves: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -216,7 +219,8 @@ class League(RolloutLearner):
 
     def memory_needed(self) -> float:
         generations = math.ceil(self.budget / self._batch).bit_length()
-        return self.memory_for(self._learns_from.numel(), generations) + self._actor.memory_needed()
+        rows = self._batch * (self._lineage.size - self._lineage.survivors)
+        return self.memory_for(rows, generations) + self._actor.memory_needed()
 
     def state_dict(self) -> dict[str, Tensor]:
         shape, state = self.setup.shape, super().state_dict()
@@ -235,12 +239,6 @@ class League(RolloutLearner):
         self._has_bred = bool(modules.pop("has_bred").all())
         super().load_state_dict(modules)
         self._fetch_children()
-
-
-def _rows_of_each_child(children: int, rows: int) -> Tensor:
-    """`[child, row]`: each leaves out another fold, so that even those of one parent differ."""
-    folds = torch.arange(rows) * max(children, _FEWEST_FOLDS) // rows
-    return folds != torch.arange(children)[:, None]
 
 
 def _rows_of(trainer: ValueTrainer) -> list[Tensor]:

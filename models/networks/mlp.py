@@ -75,8 +75,9 @@ class MLP(nn.Module):
         weights = sum(a * b for a, b in pairwise(widths))
         require_memory(CPU, MIN_WEIGHT_COPIES * 4 * weights, f"a model of {weights:,} weights")
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
-        if win_per_action and type(self).forward is MLP.forward:  # another may read the last layer
-            # The logits start alike, so a seed gives the same network either way.
+        # A subclass's own `forward` may expect a single logit.
+        self._has_win_per_action = win_per_action and type(self).forward is MLP.forward
+        if self._has_win_per_action:  # they start alike, so a seed gives the same first outputs
             last = cast(nn.Linear, self.layers[-1])
             last.out_features = 2 * self.actions
             rows = torch.arange(last.out_features).clamp(max=self.actions)
@@ -85,7 +86,14 @@ class MLP(nn.Module):
     @in_chosen_precision
     def forward(self, observation: Tensor, legal: Tensor) -> Tensor:
         out = self.by_layers(observation)
-        return torch.cat([out[..., : self.actions], win_logit(out, legal)], -1)
+        return torch.cat([out[..., : self.actions], self.win_logit(out, legal)], -1)
+
+    def win_logit(self, out: Tensor, legal: Tensor) -> Tensor:
+        """`[..., 1]`: of the last layer's logits of winning, that of the best legal action."""
+        values, logits = out[..., : self.actions], out[..., self.actions :]
+        if not self._has_win_per_action:
+            return logits
+        return logits.gather(-1, values.masked_fill(~legal, -float("inf")).argmax(-1, keepdim=True))
 
     def by_layers(self, observation: Tensor) -> Tensor:
         """The values, and all logits of winning."""
@@ -181,14 +189,6 @@ class MLP(nn.Module):
         if self.stake == 1:
             return x
         return torch.cat([x[..., : self.actions] * self.stake, x[..., self.actions :]], -1)
-
-
-def win_logit(out: Tensor, legal: Tensor) -> Tensor:
-    """`[..., 1]`: of outputs that have a logit of winning for each action, the best action's."""
-    values, logits = out[..., : legal.shape[-1]], out[..., legal.shape[-1] :]
-    if logits.shape[-1] == 1:
-        return logits
-    return logits.gather(-1, values.masked_fill(~legal, -torch.inf).argmax(-1, keepdim=True))
 
 
 def is_plain_mlp(network: nn.Module) -> TypeGuard[MLP]:

@@ -16,7 +16,7 @@ from vecgame.checks import VecgameError, first_line
 from vecgame.engines.threads import parallel_map
 from vecgame.models.networks import fusion
 from vecgame.models.networks.ensemble import Ensemble, template_of
-from vecgame.models.networks.mlp import is_plain_mlp, win_logit
+from vecgame.models.networks.mlp import is_plain_mlp
 from vecgame.models.networks.precision import in_chosen_precision, training_in
 from vecgame.policy import View, in_batches
 
@@ -38,8 +38,9 @@ def _call(network: nn.Module, observation: Tensor, legal: Tensor) -> Tensor:
 
 def outputs(network: nn.Module, view: View) -> tuple[Tensor, Tensor]:
     """The action values `[table, action]` and the logits of winning `[table]`."""
-    out = joined_outputs(network, view)
-    return out[..., : view.legal.shape[-1]], win_logit(out, view.legal)[..., 0]
+    out, template = joined_outputs(network, view), template_of(network)
+    last = template.win_logit(out, view.legal) if is_plain_mlp(template) else out
+    return out[..., : view.legal.shape[-1]], last[..., -1]
 
 
 def joined_outputs(network: nn.Module, view: View) -> Tensor:

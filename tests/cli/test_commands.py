@@ -31,7 +31,7 @@ def test_a_run_and_its_evaluation(cli):
     result = cli.train("game.players=2", "game.decks=0", "games=3e5", "out=my runs/café (1)")
     run = cli.folder
     assert (result["status"], result["device"], result["backend"]) == ("done", "cpu", "numba")
-    assert result["games"] == 303_104
+    assert result["games"] == 301_056
     assert {path.name for path in Path().iterdir()} == {"my runs"}
 
     exact = cli.evaluate(f"policy={run}", "task=exact")
@@ -62,7 +62,7 @@ def test_a_run_and_its_evaluation(cli):
         *events.Tags()["scalars"]
     }
     assert events.Scalars("nash_conv")[-1].value == pytest.approx(result["nash_conv"])
-    assert events.Tags()["images"] == ["strategy"]
+    assert events.Tags()["images"] == ["strategy", "values"]
     assert b"learner.lr" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
 
 
@@ -76,7 +76,7 @@ def test_grades_come_from_the_snapshots_and_never_change_what_is_learned(cli, mo
     assert usual["nash_conv"] == asked["nash_conv"]
     assert sum("nash_conv" in row for row in read_metrics(Path("asked"))) == 7
     assert sum("nash_conv" in row for row in read_metrics(Path("usual"))) > 1
-    assert [type(policy).__name__ for policy in tabulated] == ["NetworkPolicy"]  # the last grade
+    assert not tabulated
 
 
 @pytest.mark.slow

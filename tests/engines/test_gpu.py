@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 from importlib.util import find_spec
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -35,6 +36,7 @@ from vecgame.engines import KernelEngine, TensorEngine, drivers
 from vecgame.engines.jit import cuda, launch
 from vecgame.engines.kernels import shoes_in_a_launch
 from vecgame.engines.selftest.parity import random_legal_action, team
+from vecgame.games.flop_holdem import rules as flop_rules
 from vecgame.models import MLP, Collector, Random, SelfPlay, Setup
 
 DRIVERS = {
@@ -250,7 +252,12 @@ def test_a_self_play_update_stays_on_the_device_and_never_waits(game, monkeypatc
 def test_tensor_steps_stay_on_the_device_and_never_wait(name, device):
     """`check_game` does the same on `meta`. No game's code asks which kind of GPU it has."""
     game = GAMES[name]
-    with fake_tensors():
+    assert game.constants is not None  # its tables are made outside the fake mode
+
+    def on_device(constants, device):  # a real table cannot be copied there
+        return constants._replace(strengths=torch.zeros(1, dtype=torch.int64, device=device))
+
+    with fake_tensors(), patch.object(flop_rules, "_on_device", on_device):
         engine = TensorEngine(game, torch.device(device))
         s, shoes = engine.empty(4), torch.arange(4, device=device)
         state = engine.step(s, torch.zeros_like(shoes), shoes)  # steps, settles and deals

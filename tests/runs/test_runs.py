@@ -117,7 +117,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(cli):
     assert process.returncode == 1 and "checkpoint.safetensors: File too large" in said
     assert "Traceback" not in said and not list(Path("run").glob("*.partial"))
     assert Path("run", folder.CHECKPOINT).read_bytes() == before
-    assert cli.train("resume=run", "games=1e5")["games"] == 102_400
+    assert cli.train("resume=run", "games=1e5")["games"] == 101_376
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_the_slurm_config_asks_for_a_gpu_and_resumes_when_requeued(cli):
         time.sleep(0.1)
     assert "#SBATCH --gpus-per-node=1" in next(Path("sweep").rglob("*submission.sh")).read_text()
     assert [read_result(Path("sweep/1"))[key] for key in ("status", "together")] == ["done", 2]
-    assert "has finished its 40,960 games" in Path("srun.log").read_text()
+    assert "has finished its 43,008 games" in Path("srun.log").read_text()
 
 
 def test_slurm_without_a_multirun_never_trains_here(cli):

@@ -14,7 +14,7 @@ from torch import nn
 import vecgame
 from vecgame import Blackjack, Kuhn, Leduc, Run, Trainer, TwentyOne, View, load_policy
 from vecgame.grading.tree_solver import TreeSolver
-from vecgame.models import MLP, BatchLearner, NetworkPolicy, Threshold
+from vecgame.models import MLP, BatchLearner, NetworkPolicy, SelfPlay, Threshold
 
 SMALL = "game.players=2", "game.decks=0"
 pytestmark = pytest.mark.filterwarnings("ignore:.*(overrides|exploited|parent class)")
@@ -95,9 +95,9 @@ def test_both_backends_log_the_same_curves(cli, line):
         ("game=leduc learner.magnet=1", "Mirror", 5e-3),
         ("game=kuhn learner.lr=5e-3", "Mirror", 5e-3),
         ("game=holdem", "Mirror", 1e-3),
-        ("game=kuhn opponents=random", "SelfPlay", 5e-3),
-        ("game=kuhn learner=selfplay", "SelfPlay", 5e-3),
-        ("game.players=2", "SelfPlay", 5e-3),
+        ("game=kuhn opponents=random", "SelfPlay", 0.01),
+        ("game=kuhn learner=selfplay", "SelfPlay", 0.01),
+        ("game.players=2", "SelfPlay", 0.01),
     ],
 )
 def test_the_default_learner_follows_the_game(cli, line, learner, lr):
@@ -140,10 +140,18 @@ class Unsolved(TwentyOne):
         return None
 
 
+class Relapsing(SelfPlay):
+    """Towards the end it learns to prefer the worse action."""
+
+    def loss(self, batch, values, win_logit):
+        labels = batch.value if self.progress < 0.7 else batch.value.flip(-1)
+        return super().loss(batch._replace(value=labels), values, win_logit)
+
+
 @pytest.mark.slow
 def test_the_strongest_baseline_ranks_and_the_best_policy_is_measured_on_fresh_deals(cli):
-    keys = "games=4e4", "learner.lr=0.3", "learner.schedule=constant", "learner.batch=1000"
-    run = vecgame.train(*keys, "out=run", game=Unsolved(2, 0))
+    keys = "games=4e4", "learner.lr=0.05", "learner.schedule=constant", "learner.batch=1000"
+    run = vecgame.train(*keys, "grades=8", "out=run", game=Unsolved(2, 0), learner=Relapsing)
     result, name = result_of("run"), "baseline/threshold_17"
     curve = {row["games"]: row[name] for row in run.metrics if name in row}
     assert (result["metric"]["name"], result["objective"]) == (name, curve[40_000])

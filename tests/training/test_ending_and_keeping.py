@@ -122,5 +122,14 @@ def test_a_sweep_ranks_the_two_decks_apart(cli, fixture, keys, metric):
     shutil.copytree(FIXTURES / fixture, "sweep/0")
     assert ranking() == [(metric, "all", ["0"])]
     same = "game.players=2", "model.hidden=[2]", "games=2000", "grades=1", *keys.split()
+    earlier = (
+        "lr=5e-3",
+        "focus=0.03",
+        "warmup=0",
+        "betas=[0.9,0.99]",
+        "value_weight=0.1",
+        "win_weight=0.02",
+    )
+    same += "model.win_per_action=false", *(f"learner.{each}" for each in earlier)
     assert cli.train(*same, "seed=1", "out=sweep/1")["graded_decks"] == 1
     assert ranking() == [(metric, "all", ["1"]), (f"{metric}_infinite", "all", ["0"])]

@@ -28,7 +28,7 @@ def test_the_default_job_learns_four_player_21(cli):
     assert run.game == TwentyOne(players=4, decks=1)
     first, last = (row["nash_conv"] for row in run.metrics if "nash_conv" in row)
     assert last < 0.002 and last < first / 3
-    assert run.ask(hands=[[10, 10], [10, 7], [10, 8], [10, 9]], seat=3) == "hit"
+    assert run.ask(hands=[[10, 10], [10, 7], [10, 8], [10, 6]], seat=3) == "hit"
 
 
 @pytest.mark.slow

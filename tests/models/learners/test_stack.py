@@ -26,7 +26,7 @@ pytestmark = [
 ]
 
 # The settings of a stack's second run, which differs from its first in all that may differ.
-_SELF_PLAY = {"lr": 0.01, "focus": 0.3, "epsilon": 0.5, "betas": (0.5, 0.9), "weight_decay": 0.3}
+_SELF_PLAY = {"lr": 0.005, "focus": 0.3, "epsilon": 0.5, "betas": (0.5, 0.9), "weight_decay": 0.3}
 _SELF_PLAY |= {"max_grad_norm": 0.01, "ema_span": 1}
 _SELF_PLAY |= {"advantage_weight": 0.5, "value_weight": 2, "win_weight": 1}
 _PPO = {"lr": 0.01, "clip": 0.01, "gae_lambda": 0.5, "entropy": 1, "magnet": 2, "magnet_rate": 0.5}
