@@ -121,11 +121,11 @@ def has_bar() -> bool:
 def progress_bar(total: int) -> Iterator[None]:
     """Draw a bar for `show` to move, on a terminal or in a notebook. It vanishes at the end."""
     with (_notebook_bar if _is_in_notebook() else _terminal_bar)(total) as move_bar:
-        _status.move_bar = move_bar
+        outer, _status.move_bar = _status.move_bar, move_bar
         try:
             yield
         finally:
-            _status.move_bar, _status.spoke_at = None, time.monotonic()
+            _status.move_bar, _status.spoke_at = outer, time.monotonic()
 
 
 def _is_in_notebook() -> bool:

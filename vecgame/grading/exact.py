@@ -57,7 +57,7 @@ def grade(game: Game, policy: Policy) -> dict[str, Any]:
     """Solve for `policy` in every seat. The keys are those that `task=exact` writes."""
     require_fit(policy, game)
     solver = solver_for(game)
-    return checked_figures(solver, game, solver.grade(policy)) | solver.errors(policy)
+    return checked_figures(solver, game, solver.grade(policy)) | solver.for_curves().errors(policy)
 
 
 def checked_figures(solver: Solver, game: Game, found: dict[str, Any]) -> dict[str, Any]:

@@ -17,12 +17,7 @@ _RENAMED = [
     ({"memory": "buffer_size", "exploration": "epsilon", "target_rate": "tau"}, {"minibatch"}),
 ]
 # How self-play and the league learned before they had these keys.
-_EARLIER = {
-    "warmup": 0,
-    "betas": [0.9, 0.99],
-    "value_weight": 0.1,
-    "win_weight": 0.02,
-}
+_EARLIER = {"warmup": 0, "betas": [0.9, 0.99], "value_weight": 0.1, "win_weight": 0.02}
 _RETUNED = *_EARLIER, "lr", "batch", "focus", "generation", "survivors"  # of those two
 
 

@@ -96,7 +96,7 @@ class TwentyOneSolver(Solver):
         p_hit, latest = self._p_hit(policy), self._latest
         is_same = latest and latest.p_hit.device == p_hit.device and latest.p_hit.equal(p_hit)
         if not (latest and is_same) or (with_values and latest.values is None):
-            latest = self._latest = self._evaluate(p_hit, with_values or policy.gives_estimates)
+            latest = self._latest = self._evaluate(p_hit, with_values)
         return latest
 
     def _evaluate(self, p_hit: Tensor, with_values: bool) -> Evaluation:
@@ -128,7 +128,8 @@ class TwentyOneSolver(Solver):
         ]
 
     def grade_together(self, policies: Sequence[Policy]) -> list[dict[str, Any]]:
-        if len(policies) == 1:
+        if len(policies) == 1:  # one pass serves its grade, its errors and its pictures
+            self.evaluate(policies[0], with_values=policies[0].gives_estimates)
             return super().grade_together(policies)
         p_hits = [*map(self._p_hit, policies)]
         induction, figures = self._induction(device := p_hits[0].device), list[dict[str, Any]]()
