@@ -229,6 +229,7 @@ def simulate():
     patch.setattr(cuda_engine, "BLOCK", 3)
     patch.setattr(cuda, "jit", lambda jit=cuda.jit, **_: jit)  # the simulator takes fewer options
     patch.setattr(cuda, "from_cuda_array_interface", _host_array, raising=False)
+    patch.setattr(cuda, "as_cuda_array", lambda table, sync: table.numpy(), raising=False)
     patch.setattr(cuda, "external_stream", int)
     for name, game in GAMES.items():
         simulated = run_every_driver(KernelEngine(game, HOST_AS_CUDA), 24)

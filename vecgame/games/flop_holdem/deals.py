@@ -7,7 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vecgame.games.flop_holdem.kernel import RANKS, SUITS, place_of_strength
+from vecgame.games.flop_holdem.kernel import (
+    BIN_BYTE,
+    BINS,
+    RANKS,
+    SUITS,
+    TOP_BIN_BYTE,
+    place_of_strength,
+)
 from vecgame.games.holdem import hands
 from vecgame.games.packing import in_byte
 
@@ -44,7 +51,12 @@ def deals(deck: int) -> Deals:
 
 @lru_cache(maxsize=4)
 def strengths(deck: int) -> Tensor:
-    """Each hand's `Deals.strength`, at its `place_of_strength`."""
+    """Each hand's `Deals.strength` and its two bins, at its `place_of_strength`."""
     listed, table = deals(deck), torch.zeros(3 * RANKS**5, dtype=torch.int64)
-    table[place_of_strength(listed.hole, listed.flop)] = listed.strength
+    most = (deck - 3) * (deck - 4)  # twice the hands on a flop
+    own = torch.arange(most + 1)
+    # The fourth power gives most of the bins to the strong hands, which play for the large pots.
+    entries = own | in_byte(1 + own * BINS // most, BIN_BYTE)
+    entries |= in_byte(1 + own**4 * BINS // most**4, TOP_BIN_BYTE)
+    table[place_of_strength(listed.hole, listed.flop)] = entries[listed.strength]
     return table

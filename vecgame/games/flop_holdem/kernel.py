@@ -9,7 +9,7 @@ from vecgame.arithmetic import Integers, unless
 from vecgame.chance import small_below
 from vecgame.core import COUNTER, SEAT, Row, do_nothing, jitable
 from vecgame.games.holdem.hands import count, rank_of, suit_of
-from vecgame.games.packing import byte, in_byte
+from vecgame.games.packing import BYTE_BITS, all_below, byte, in_byte
 from vecgame.games.small_poker import kernel as betting
 from vecgame.games.small_poker.kernel import BOARD, CARD_0, CARD_1, ROUND, SEATS, step
 
@@ -19,6 +19,9 @@ SUITS, RANKS = 4, 13
 BIG_BLIND = 2
 BINS = 63  # of a hand's strength
 FLOP_FIELDS, STRENGTH_FIELDS = 8, 2  # the second are the last of the first
+
+# An entry of the table of strengths has two bins in its highest bytes, and the strength below.
+BIN_BYTE, TOP_BIN_BYTE = range(FLOP_FIELDS - STRENGTH_FIELDS, FLOP_FIELDS)
 
 # For each seat, the `flop_fields` that it will see. The deal works them out only once.
 FLOP_0, FLOP_1, WORDS = range(betting.WORDS, betting.WORDS + 3)
@@ -153,7 +156,7 @@ def place_of_strength(hole: Any, flop: Any) -> Any:
 @jitable
 def strength(r: Constants, hole: Any, flop: Any) -> Any:
     """The hands on this flop that are weaker, plus those that are no stronger."""
-    return r.strengths[place_of_strength(hole, flop)]
+    return r.strengths[place_of_strength(hole, flop)] & all_below(BYTE_BITS * BIN_BYTE)
 
 
 @jitable
@@ -162,10 +165,10 @@ def flop_fields(r: Constants, hole: Any, flop: Any) -> Any:
     cards = _descending(
         _canonical(hole, flop, 0), _canonical(hole, flop, 1), _canonical(hole, flop, 2)
     )
-    own, most = strength(r, hole, flop), (r.deck - 3) * (r.deck - 4)
-    # The fourth power gives most of the bins to the strong hands, which play for the large pots.
-    fields = in_byte(1 + own * BINS // most, 6)
-    fields = fields | in_byte(1 + own * own * own * own * BINS // (most * most * most * most), 7)
+    entry = r.strengths[place_of_strength(hole, flop)]
+    fields = in_byte(byte(entry, BIN_BYTE), BIN_BYTE) | in_byte(
+        byte(entry, TOP_BIN_BYTE), TOP_BIN_BYTE
+    )
     for index in range(3):
         fields = fields | in_byte(1 + rank_of(cards[index]), index)
         fields = fields | in_byte(suit_of(cards[index]), 3 + index)
