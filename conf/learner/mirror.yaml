@@ -10,5 +10,4 @@ magnet: 2 # the weight of the policy's divergence from the magnet, in stakes
 magnet_rate: 0.03 # how far the magnet follows the policy in a step
 barrier: 0.03 # about what each bad action may cost at a decision, in stakes
 final_barrier: 0.004 # it falls to this over the budget
-weight_decay: 0 # of the actor; decoupled, as in AdamW
 headroom: 2 # a GPU's batch starts with room for games so many times as long as random ones

@@ -45,7 +45,6 @@ class MirrorSettings(OptimiserSettings):
     magnet_rate: PerRun[Share] = 0.03
     barrier: PerRun[Rate] = 0.03
     final_barrier: PerRun[Rate] = 0.004
-    weight_decay: PerRun[Weight] = 0
     headroom: Headroom = 2
 
 
@@ -78,9 +77,7 @@ class Mirror(BatchLearner):
         self.actor, self.critic, settings = setup.network(0), setup.network(1), self.settings
         self.magnet, self.average = (copy.deepcopy(self.actor).eval() for _ in range(2))
         # Momentum makes the actor answer its opponent late, which feeds the cycling.
-        self.actor_optimiser = Optimiser.configured(
-            self.actor, settings, momentum=0, weight_decay=settings.weight_decay
-        )
+        self.actor_optimiser = Optimiser.configured(self.actor, settings, momentum=0)
         self.critic_optimiser = Optimiser.configured(self.critic, settings)
         names = "average", "actor", "critic", "magnet", "actor_optimiser", "critic_optimiser"
         modules = {name: vars(self)[name] for name in names}
