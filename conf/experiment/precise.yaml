@@ -9,9 +9,10 @@ games: 1.2e8
 game:
   decks: 0
 model:
-  hidden: [128, 128]
+  hidden: [128, 128, 128]
 learner:
   lr: 5e-3
   batch: 32768
   redraws: 128
   focus: 0.01
+  win_weight: 0.15
