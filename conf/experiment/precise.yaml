@@ -5,7 +5,7 @@ defaults:
   - override /model: mlp
   - override /learner: selfplay
 
-games: 1.2e8
+games: 1.5e8
 game:
   decks: 0
 model:

@@ -90,7 +90,7 @@ class Turns:
 
         Each of `runs` has an equal part of the games, and so many `tables` of its own.
         """
-        waiting, lineups, games = self._tables, self._lineups, self._games.view(runs, -1)
+        waiting, games = self._tables, self._games.view(runs, -1)
         self._keep(games[:, :tables].flatten())
         self._seen = self._seen[0][self._games], self._seen[1][self._games]
         latest, last = games[:, tables - 1 : tables], games[:, -1:]
@@ -102,14 +102,14 @@ class Turns:
             new, old = waiting[self._games], self._tables
             old.words.copy_(new.words.where(takes, old.words))
             self._tables = Tables(self._engine, old.words, new.counters.where(takes, old.counters))
-            self._lineups, self._state = lineups[self._games], self._engine.look(old.words)
+            self._state = self._engine.look(old.words)
             self._turn()
 
     def _keep(self, rows: Tensor) -> None:
         """Go on with these tables alone."""
         self._tables = self._tables[rows]
         self._state = self._engine.look(self._tables.words)
-        self._games, self._lineups = (x.index_select(0, rows) for x in (self._games, self._lineups))
+        self._games = self._games.index_select(0, rows)
 
     def _turn(self, are_all_live: bool = False) -> None:
         """One action at each table that has a game."""
@@ -125,7 +125,7 @@ class Turns:
         played = action = sample(p.where(~p.isnan(), legal), tables.counters)
         is_decision = is_live
         if players.in_their_turns:
-            player = self._lineups.gather(1, state.seat[:, None])[:, 0]
+            player = self._lineups[self._games, state.seat]
             theirs = players.in_their_turns(view, (player - 1).clamp(min=0), tables.counters)
             played, is_decision = action.where(player == 0, theirs), is_live & (player == 0)
 
@@ -145,4 +145,5 @@ class Turns:
 
     def _let_opponents_move(self) -> None:
         if team := self._players.until_its_turn:
-            self._state = self._engine.finish(self._tables, team, self._lineups)
+            lineups = self._lineups.index_select(0, self._games)
+            self._state = self._engine.finish(self._tables, team, lineups)
