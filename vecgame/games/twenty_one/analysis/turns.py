@@ -89,7 +89,7 @@ class Turns:
         for rows, sources, _ in (*_LEVELS, _BUSTED):
             reach[:, rows] += inflow[:, rows, sources] @ hitters[:, sources]
             if rows != _BUSTED.rows:
-                torch.mul(reach[:, rows], p_hit[rows] + TREMBLE, out=hitters[:, rows])
+                hitters[:, rows] = reach[:, rows] * (p_hit[rows] + TREMBLE)
         ends = torch.cat([reach[:, :-1] * (1 - p_hit + TREMBLE), reach[:, -1:]], 1)
         totals = ends.new_zeros((len(ends), len(FINISHED), ends.shape[2]))
         _write(finished, totals.index_add_(1, self._finished, ends))
@@ -127,7 +127,7 @@ class Turns:
             gain = after_hitting.view_as(value[:, rows]) - value[:, rows]
             advantage[rows] = (belief[:, rows] * gain[:, :, others:]).sum(0).real
             hits[rows, responding] = (advantage[rows, :1] > self.tie).to(hits.dtype)
-            value[:, rows].addcmul_(gain, hits[rows])
+            value[:, rows] += gain * hits[rows]
         _write(dealt, value[:, self._dealt, :others].transpose(1, 2))
         _write(results, torch.stack([hold, advantage])[:, self._playing.argsort()].movedim(2, 0))
 
