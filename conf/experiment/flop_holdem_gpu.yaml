@@ -4,7 +4,7 @@ defaults:
   - override /game: flop_holdem
   - override /learner: mirror_flop_gpu
 
-games: 4e8
+games: 3e8
 precision: tf32
 model:
-  hidden: [128, 128]
+  hidden: [128, 128, 128]
