@@ -7,7 +7,7 @@ The kernels read each member's weights *packed* into one vector. Each layer is a
 `[input, output]` followed by its bias, and is padded with zeros to the sizes of `Shape`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -365,5 +365,6 @@ def outputs(
     """What the last layer gives, for a network or for all members of an ensemble."""
     seen = observation.reshape(parameters[-1].shape[:-1].numel(), -1, observation.shape[-1])
     seen = seen if seen[0].is_contiguous() else seen.contiguous()
-    result: Tensor = _Network.apply(packing_of(encoding, parameters), exact, seen, *parameters)
+    network: Callable[..., Tensor] = _Network.apply
+    result = network(packing_of(encoding, parameters), exact, seen, *parameters)
     return result.view(*observation.shape[:-1], -1)
